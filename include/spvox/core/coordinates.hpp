@@ -1,0 +1,116 @@
+// The active cells of a sparse tensor.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "spvox/core/check_indices.hpp"
+#include "spvox/core/extents.hpp"
+#include "spvox/core/sites.hpp"
+#include "spvox/core/tensor.hpp"
+
+namespace spvox {
+
+/// Distinct cells in a batch of grids, checked once and never changed.
+///
+/// Copies share the cells and the indice pairs that layers build from them. Pairs are cached by
+/// geometry, so layers that can share them do.
+template <int Dim, DevicePolicy Device>
+class Coordinates {
+  using State = std::shared_ptr<const detail::Sites<Dim, Device>>;
+
+ public:
+  /// Copies `indices`, of shape `[N, 1 + Dim]`: the batch index, then a position on each axis of
+  /// `shape`. Rows keep their order. Waits once, and throws `InvalidArgument` for a row outside the
+  /// grid or two rows in one cell.
+  template <class Index, class Other>
+  Coordinates(const Tensor<Index, 2, Other>& indices, const Extents<Dim>& shape, int batch_size = 1)
+      : Coordinates("Coordinates", indices, shape, batch_size) {}
+
+  /// Coordinates of another device do not compile.
+  template <class Other>
+  Coordinates(const Coordinates<Dim, Other>& other)
+      : state_(detail::if_same_device<Device, Other, State>(detail::Access::state(other))) {}
+
+  [[nodiscard]] const Device& device() const { return state_->device(); }
+  [[nodiscard]] const Extents<Dim>& shape() const { return state_->grid.shape; }
+  [[nodiscard]] int batch_size() const { return state_->grid.batch_size; }
+
+  /// `[capacity(), 1 + Dim]`. Rows from `rows()` on are unspecified.
+  [[nodiscard]] const Tensor<const std::int32_t, 2, Device>& indices() const {
+    return state_->indices;
+  }
+
+  /// The rows in memory: the capacity that their operation stated, or else `rows()`.
+  [[nodiscard]] std::int64_t capacity() const { return state_->rows.capacity; }
+
+  /// The rows in use. Waits only if their operation stated a capacity.
+  [[nodiscard]] std::int64_t rows() const {
+    const detail::RowCount& rows = state_->rows;
+    if (!rows.needed) return rows.capacity;
+    return detail::lesser(detail::fetch(device(), rows.needed.get()), rows.capacity);
+  }
+
+  /// Throws `CapacityError` for the first operation on the way to these coordinates that found more
+  /// rows than its capacity. Waits if any stated one.
+  void check_capacity() const {
+    for (const auto& [operation, rows] : state_->capacities) {
+      const std::int32_t needed = detail::fetch(device(), rows.needed.get());
+      if (needed <= rows.capacity) continue;
+      throw CapacityError(detail::message(operation, "found ", needed, " rows but the capacity is ",
+                                          rows.capacity, "; raise it to at least ", needed),
+                          needed);
+    }
+  }
+
+  /// A copy without the cached pairs. The cells are not checked again.
+  template <DevicePolicy Target>
+  [[nodiscard]] Coordinates<Dim, Target> to(const Target& target) const {
+    const detail::Sites<Dim, Device>& from = *state_;
+    const auto keys = from.grid.with_key_type([&]<class Key>(Key) -> detail::Buffer<void> {
+      return detail::copy_to(target, device(), from.template keys_as<Key>(), capacity());
+    });
+    detail::Sites<Dim, Target> copy{
+        from.grid, from.rows.to(target, device()), from.indices.to(target), keys,
+        detail::copy_to(target, device(), from.order.get(), capacity())};
+    for (const auto& [operation, rows] : from.capacities) {
+      copy.capacities.push_back({operation, rows.to(target, device())});
+    }
+    return detail::Access::make<Coordinates<Dim, Target>>(detail::share(std::move(copy)));
+  }
+
+  /// Frees the cached pairs. Layers build them again when they need them.
+  void release_pairs() const { state_->cache->clear(); }
+
+  /// Whether both are copies of one object; the cells are not compared.
+  [[nodiscard]] bool same_as(const Coordinates& other) const { return state_ == other.state_; }
+
+ private:
+  friend detail::Access;
+
+  explicit Coordinates(State state) : state_(std::move(state)) {}
+
+  template <class Index, class Other>
+  Coordinates(std::string_view operation, const Tensor<Index, 2, Other>& indices,
+              const Extents<Dim>& shape, int batch_size) {
+    static_assert(std::is_same_v<const Index, const std::int32_t>,
+                  "spvox: indices are std::int32_t; convert them with .cast<std::int32_t>()");
+    state_ = detail::share(detail::sites_from_indices<Dim, Device>(
+        operation, indices, detail::Grid<Dim>::checked(operation, batch_size, shape)));
+  }
+
+  State state_;
+};
+
+namespace detail {
+
+template <int Dim, class Device>
+Rows rows_of(const Coordinates<Dim, Device>& coordinates) {
+  return Access::state(coordinates)->rows.view();
+}
+
+}  // namespace detail
+}  // namespace spvox

@@ -1,0 +1,135 @@
+// What a device policy is, and the checks that keep the operands of one operation together.
+//
+// Operations are written once, over primitives that each backend overloads in `spvox::detail` on
+// its policy type. docs/architecture.md lists them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace spvox {
+namespace detail {
+
+/// The base of `Cpu` and `Cuda`. It brings `spvox::detail` into argument-dependent look-up, so an
+/// operation finds the primitives of a backend that was included after it.
+struct Policy {};
+
+/// The base of the policy whose memory the host can read.
+struct HostPolicy : Policy {};
+
+/// Lets the library reach the private parts of its own public classes.
+struct Access {
+  template <class Object>
+  static auto& state(Object& object) {
+    return object.state_;
+  }
+
+  template <class Object, class... Arguments>
+  static Object make(Arguments&&... arguments) {
+    return Object(std::forward<Arguments>(arguments)...);
+  }
+};
+
+// A class, unlike a function, is instantiated where it is named, which puts this sentence ahead of
+// any other error.
+template <class A, class B>
+struct SameDevice : std::is_same<A, B> {
+  static_assert(std::is_same_v<A, B>,
+                "spvox: the operands are on different devices; move one with .to(device)");
+};
+
+/// True, or a compile error. Put the rest of a function under `if constexpr` on it, and that error
+/// is the only one.
+template <class A, class B>
+inline constexpr bool require_same_device = SameDevice<A, B>::value;
+
+/// `value` as a `Result`, or that compile error alone: the check for a member initialiser.
+template <class A, class B, class Result, class Value, bool Same = require_same_device<A, B>>
+const Result& if_same_device(const Value& value) {
+  if constexpr (Same) return value;
+}
+
+/// Uninitialised device memory. It frees itself in stream order, on the device that made it.
+template <class T>
+using Buffer = std::shared_ptr<T>;
+
+template <class T, class Device>
+Buffer<T> allocate(const Device& device, std::int64_t count) {
+  if (count == 0) return nullptr;
+  return std::static_pointer_cast<T>(
+      allocate_bytes(device, static_cast<std::size_t>(count) * sizeof(T)));
+}
+
+template <class T, class Device>
+Buffer<T> allocate_zeros(const Device& device, std::int64_t count) {
+  Buffer<T> buffer = allocate<T>(device, count);
+  if (buffer) fill_bytes(device, buffer.get(), 0, static_cast<std::size_t>(count) * sizeof(T));
+  return buffer;
+}
+
+/// A copy of `source[0, count)` on `target`. Null stays null.
+template <class T, class Target, class Source>
+Buffer<T> copy_to(const Target& target, const Source& device, const T* source, std::int64_t count) {
+  Buffer<T> buffer = allocate<T>(target, source ? count : 0);
+  if (buffer) {
+    copy_bytes(target, buffer.get(), device, source, static_cast<std::size_t>(count) * sizeof(T));
+  }
+  return buffer;
+}
+
+/// Waits for the device and returns one value from its memory.
+template <class T, class Device>
+T fetch(const Device& device, const T* source) {
+  T value;
+  download(device, &value, source, sizeof value);
+  return value;
+}
+
+/// Gathers the operands of one operation, which runs on its input's device.
+///
+/// An operand on another GPU throws. An operand on another stream is ordered both ways: the
+/// operation waits for it, and when this object dies its stream waits for the operation, so that it
+/// is neither overwritten nor freed too early.
+template <class Device>
+class Operands {
+ public:
+  /// `input` is a sparse tensor, whose features may be on another stream than its coordinates.
+  template <class Input>
+  Operands(std::string_view operation, const Input& input)
+      : operation_(operation), device_(input.device()) {
+    add("its features are", input.features().device());
+  }
+
+  Operands(const Operands&) = delete;
+  Operands& operator=(const Operands&) = delete;
+
+  ~Operands() {
+    for (const Device& other : others_) try_order_after(other, device_);
+  }
+
+  /// `subject` starts a clause of an error message, as in "the weights are".
+  void add(std::string_view subject, const Device& other) {
+    if (other == device_) return;
+    check_reachable(operation_, "the input is", device_, subject, other);
+    others_.push_back(other);
+    order_after(device_, other);
+  }
+
+ private:
+  std::string_view operation_;
+  Device device_;
+  std::vector<Device> others_;
+};
+
+}  // namespace detail
+
+/// `Cpu` or `Cuda`.
+template <class Device>
+concept DevicePolicy = std::is_base_of_v<detail::Policy, Device>;
+
+}  // namespace spvox

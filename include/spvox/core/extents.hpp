@@ -1,0 +1,54 @@
+// One integer for each spatial axis.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+
+#include "spvox/core/portable.hpp"
+
+namespace spvox {
+
+/// A grid shape, kernel size, stride, padding or dilation, in the order of the index columns
+/// (z, y, x in three dimensions). `3` means 3 on every axis, and `{3, 1, 1}` gives each its own.
+template <int Dim>
+class Extents {
+  static_assert(1 <= Dim && Dim <= 4, "spvox: a grid has 1 to 4 dimensions");
+
+ public:
+  SPVOX_HOST_DEVICE constexpr Extents(int all = 0) {
+    for (int& value : values_) value = all;
+  }
+
+  template <std::integral... Values>
+    requires(Dim > 1 && sizeof...(Values) == Dim)
+  SPVOX_HOST_DEVICE constexpr Extents(Values... values) : values_{static_cast<int>(values)...} {}
+
+  SPVOX_HOST_DEVICE constexpr int& operator[](int axis) { return values_[axis]; }
+  SPVOX_HOST_DEVICE constexpr int operator[](int axis) const { return values_[axis]; }
+
+  [[nodiscard]] constexpr const int* begin() const { return values_; }
+  [[nodiscard]] constexpr const int* end() const { return values_ + Dim; }
+
+  friend bool operator==(const Extents&, const Extents&) = default;
+
+ private:
+  int values_[Dim]{};
+};
+
+namespace detail {
+
+/// Only for extents whose product is known to fit.
+template <int Dim>
+SPVOX_HOST_DEVICE constexpr std::int64_t volume(const Extents<Dim>& extents) {
+  std::int64_t product = 1;
+  for (int axis = 0; axis < Dim; ++axis) product *= extents[axis];
+  return product;
+}
+
+template <int Dim>
+constexpr char axis_name(int axis) {
+  return "tzyx"[4 - Dim + axis];
+}
+
+}  // namespace detail
+}  // namespace spvox

@@ -1,0 +1,114 @@
+// What code that runs on both the host and the GPU needs, in place of the standard library.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <cstring>
+
+// Only attributes depend on the compiler here. Host code must be the same under nvcc and without
+// it, because the linker keeps one copy of each inline function.
+#ifdef __CUDACC__
+#define SPVOX_HOST_DEVICE __host__ __device__
+#else
+#define SPVOX_HOST_DEVICE
+#endif
+
+// An inlined function takes the instruction set of its caller, which the CPU kernels rely on.
+#ifdef __GNUC__
+#define SPVOX_INLINE inline __attribute__((always_inline))
+#else
+#define SPVOX_INLINE inline
+#endif
+
+namespace spvox::detail {
+
+template <class T>
+SPVOX_HOST_DEVICE constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+SPVOX_HOST_DEVICE constexpr T greater(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T>
+SPVOX_HOST_DEVICE constexpr T ceil_div(T value, T divisor) {
+  return value / divisor + (value % divisor != 0);
+}
+
+template <class T>
+SPVOX_HOST_DEVICE constexpr T round_up(T value, T multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+template <class To, class From>
+SPVOX_HOST_DEVICE SPVOX_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+/// The first position in `sorted[0, count)` that holds `value` or more. The number of steps depends
+/// on `count` alone, so a warp stays together and a CPU has nothing to mispredict.
+template <class T>
+SPVOX_HOST_DEVICE int lower_bound(const T* sorted, int count, T value) {
+  if (count == 0) return 0;
+  int first = 0;
+  while (count > 1) {
+    const int half = count / 2;
+    first += sorted[first + half] < value ? half : 0;
+    count -= half;
+  }
+  return first + (sorted[first] < value);
+}
+
+SPVOX_HOST_DEVICE inline void atomic_increment(std::int32_t& target) {
+#ifdef __CUDA_ARCH__
+  atomicAdd(&target, 1);
+#else
+  std::atomic_ref(target).fetch_add(1, std::memory_order_relaxed);
+#endif
+}
+
+SPVOX_HOST_DEVICE inline void atomic_min(std::uint32_t& target, std::uint32_t value) {
+#ifdef __CUDA_ARCH__
+  atomicMin(&target, value);
+#else
+  const std::atomic_ref shared(target);
+  std::uint32_t seen = shared.load(std::memory_order_relaxed);
+  while (value < seen && !shared.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {
+  }
+#endif
+}
+
+/// `N` values that move as one. On the GPU their address must be a multiple of their size, up to
+/// 16 bytes; on the host any address will do.
+template <class T, int N>
+struct alignas(lesser<int>(sizeof(T) * N, 16)) Pack {
+  T values[N];
+
+  SPVOX_HOST_DEVICE SPVOX_INLINE T& operator[](int i) { return values[i]; }
+  SPVOX_HOST_DEVICE SPVOX_INLINE const T& operator[](int i) const { return values[i]; }
+
+  SPVOX_HOST_DEVICE static SPVOX_INLINE Pack load(const T* source) {
+#ifdef __CUDA_ARCH__
+    return *reinterpret_cast<const Pack*>(source);
+#else
+    Pack pack;
+    std::memcpy(pack.values, source, sizeof pack.values);
+    return pack;
+#endif
+  }
+
+  SPVOX_HOST_DEVICE SPVOX_INLINE void store(T* target) const {
+#ifdef __CUDA_ARCH__
+    *reinterpret_cast<Pack*>(target) = *this;
+#else
+    std::memcpy(target, values, sizeof values);
+#endif
+  }
+};
+
+}  // namespace spvox::detail

@@ -1,0 +1,86 @@
+// The active outputs of a regular convolution, found from its inputs.
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+
+#include "spvox/core/extents.hpp"
+#include "spvox/core/grid.hpp"
+#include "spvox/core/window.hpp"
+
+namespace spvox::detail {
+
+/// Lists the outputs of a regular convolution that each input reaches.
+///
+/// On one axis the taps that land on an output come every `stride / gcd(stride, dilation)`, so the
+/// outputs form a short arithmetic progression: a 3/2/1 layer has 8 candidates to try, not 27.
+template <class Key, int Dim>
+class Reach {
+ public:
+  /// The outputs of one input.
+  struct Outputs {
+    int batch;
+    int size;
+    Extents<Dim> last;
+    Extents<Dim> count;
+  };
+
+  Reach(const Window<Dim>& window, const Grid<Dim>& output, const std::int32_t* inputs)
+      : window_(window), output_(output), inputs_(inputs) {
+    for (int axis = 0; axis < Dim; ++axis) {
+      const int divisor = std::gcd(window.stride[axis], window.dilation[axis]);
+      tap_step_[axis] = lesser(window.stride[axis] / divisor, window.kernel[axis]);
+      output_step_[axis] = window.dilation[axis] / divisor;
+    }
+  }
+
+  /// The most outputs that one input can have.
+  [[nodiscard]] int fanout() const {
+    int product = 1;
+    for (int axis = 0; axis < Dim; ++axis) {
+      product *= ceil_div(window_.kernel[axis], tap_step_[axis]);
+    }
+    return product;
+  }
+
+  [[nodiscard]] SPVOX_HOST_DEVICE Outputs outputs(int row) const {
+    const std::int32_t* index = inputs_ + std::int64_t{row} * (1 + Dim);
+    Outputs outputs{index[0], 1, 0, 0};
+    for (int axis = 0; axis < Dim; ++axis) {
+      // Counted down from the last output whose window starts at or before the input.
+      const int position = index[1 + axis] + window_.padding[axis];
+      const int stride = window_.stride[axis];
+      const int dilation = window_.dilation[axis];
+      int tap = 0;
+      while (tap < tap_step_[axis] && (position - tap * dilation) % stride != 0) ++tap;
+      if (tap == tap_step_[axis]) return {index[0], 0, 0, 0};
+      int output = (position - tap * dilation) / stride;
+      for (; tap < window_.kernel[axis] && output >= 0; tap += tap_step_[axis]) {
+        if (output < output_.shape[axis] && outputs.count[axis]++ == 0) outputs.last[axis] = output;
+        output -= output_step_[axis];
+      }
+      outputs.size *= outputs.count[axis];
+    }
+    return outputs;
+  }
+
+  /// The key of output `n`, below `outputs.size`.
+  [[nodiscard]] SPVOX_HOST_DEVICE Key key(const Outputs& outputs, int n) const {
+    auto key = static_cast<Key>(outputs.batch);
+    for (int axis = 0; axis < Dim; ++axis) {
+      const int steps = n % outputs.count[axis];
+      n /= outputs.count[axis];
+      key = output_.append(key, axis, outputs.last[axis] - steps * output_step_[axis]);
+    }
+    return key;
+  }
+
+ private:
+  Window<Dim> window_;
+  Grid<Dim> output_;
+  const std::int32_t* inputs_;  // [rows, 1 + Dim]
+  Extents<Dim> tap_step_;
+  Extents<Dim> output_step_;
+};
+
+}  // namespace spvox::detail

@@ -1,0 +1,70 @@
+// How many rows a sparse tensor has, when only the device may know.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "spvox/core/device.hpp"
+#include "spvox/core/error.hpp"
+#include "spvox/core/portable.hpp"
+
+namespace spvox::detail {
+
+/// Rows are numbered with `int`. The margin lets kernels round a count up to whole tiles.
+inline constexpr std::int64_t max_rows = 2'000'000'000;
+
+inline int checked_rows(std::string_view operation, std::int64_t rows, std::string_view what) {
+  if (rows > max_rows) {
+    fail(operation, rows, " ", what, " are over the limit of ", max_rows, "; split the batch");
+  }
+  return static_cast<int>(rows);
+}
+
+inline void check_capacity_option(std::string_view operation, std::optional<int> capacity) {
+  if (!capacity) return;
+  require_at_least(operation, "capacity", *capacity, 1);
+  checked_rows(operation, *capacity, "rows of capacity");
+}
+
+/// The row count as a kernel sees it. The host sizes launches and buffers by `capacity`.
+struct Rows {
+  int capacity = 0;
+  /// Device memory; it exceeds `capacity` after an overflow. Null if every row is in use.
+  const std::int32_t* needed = nullptr;
+
+  [[nodiscard]] SPVOX_HOST_DEVICE int count() const {
+    return needed ? lesser(*needed, capacity) : capacity;
+  }
+};
+
+/// The owner of a `Rows`.
+struct RowCount {
+  int capacity = 0;
+  Buffer<std::int32_t> needed{};
+
+  [[nodiscard]] Rows view() const { return {capacity, needed.get()}; }
+
+  /// Sizes an output whose row count a kernel has left in `needed`. This is the one wait of an
+  /// operation, and a stated capacity removes it.
+  template <class Device>
+  static RowCount settle(const Device& device, const Buffer<std::int32_t>& needed,
+                         std::optional<int> capacity) {
+    if (capacity) return {*capacity, needed};
+    return {fetch(device, needed.get())};
+  }
+
+  template <class Target, class Device>
+  [[nodiscard]] RowCount to(const Target& target, const Device& device) const {
+    return {capacity, copy_to(target, device, needed.get(), 1)};
+  }
+};
+
+/// A capacity that some operation stated, kept so that an overflow can be reported afterwards.
+struct StatedCapacity {
+  std::string operation;
+  RowCount rows;
+};
+
+}  // namespace spvox::detail

@@ -1,0 +1,128 @@
+// Features at the active cells of a grid.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "spvox/core/coordinates.hpp"
+#include "spvox/core/half.hpp"
+#include "spvox/core/tensor.hpp"
+
+namespace spvox {
+namespace detail {
+
+inline constexpr int max_channels = 1 << 15;
+
+template <class T, int Dim>
+struct ScatterToDense {
+  Grid<Dim> grid;
+  Rows rows;
+  std::int64_t channels;
+  const std::int32_t* indices;
+  const T* features;
+  T* dense;  // [batch, channels, grid...]
+
+  // Rows vary fastest: sorted rows are neighbours in the dense map, and scattered writes cost more
+  // than scattered reads.
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    const std::int64_t channel = i / rows.capacity;
+    const std::int64_t row = i % rows.capacity;
+    if (row >= rows.count()) return;
+    const std::int32_t* index = indices + row * (1 + Dim);
+    std::int64_t offset = index[0] * channels + channel;
+    for (int axis = 0; axis < Dim; ++axis) offset = grid.append(offset, axis, index[1 + axis]);
+    dense[offset] = features[row * channels + channel];
+  }
+};
+
+}  // namespace detail
+
+/// One row of features for each cell of some `Coordinates`. Copies share both.
+template <class T, int Dim, DevicePolicy Device>
+class SparseTensor {
+  static_assert(detail::is_feature_type<T>, "spvox: features are float or spvox::Half");
+
+ public:
+  using value_type = T;
+
+  /// Shares `features`, of shape `[coordinates.capacity(), channels]`.
+  SparseTensor(const Tensor<T, 2, Device>& features, const Coordinates<Dim, Device>& coordinates)
+      : features_(features), coordinates_(coordinates) {
+    check_reachable("SparseTensor", "the features are", features.device(), "the coordinates are",
+                    coordinates.device());
+    if (features.extent(0) != coordinates.capacity()) {
+      detail::fail("SparseTensor", "features need one row for each of the ", coordinates.capacity(),
+                   " rows of indices, got the shape ", features.shape());
+    }
+    if (features.extent(1) < 1 || features.extent(1) > detail::max_channels) {
+      detail::fail("SparseTensor", "features need 1 to ", detail::max_channels,
+                   " channels, got the shape ", features.shape());
+    }
+  }
+
+  /// Builds the coordinates as well; see their constructor.
+  template <class Index, class Other>
+  SparseTensor(const Tensor<T, 2, Device>& features, const Tensor<Index, 2, Other>& indices,
+               const Extents<Dim>& shape, int batch_size = 1)
+      : SparseTensor(features, checked_beside<Index>(features, indices, shape, batch_size)) {}
+
+  /// A tensor of another device does not compile.
+  template <class Other>
+  SparseTensor(const SparseTensor<T, Dim, Other>& other)
+      : SparseTensor(detail::if_same_device<Device, Other, SparseTensor>(other)) {}
+
+  /// `[capacity, channels]`. Rows from `rows()` on are unspecified.
+  [[nodiscard]] const Tensor<T, 2, Device>& features() const { return features_; }
+  [[nodiscard]] const Coordinates<Dim, Device>& coordinates() const { return coordinates_; }
+  [[nodiscard]] int channels() const { return static_cast<int>(features_.extent(1)); }
+
+  // These are the coordinates'. Operations on a tensor run on its `device()`.
+  [[nodiscard]] const Device& device() const { return coordinates_.device(); }
+  [[nodiscard]] const Extents<Dim>& shape() const { return coordinates_.shape(); }
+  [[nodiscard]] int batch_size() const { return coordinates_.batch_size(); }
+  [[nodiscard]] std::int64_t rows() const { return coordinates_.rows(); }
+  [[nodiscard]] const Tensor<const std::int32_t, 2, Device>& indices() const {
+    return coordinates_.indices();
+  }
+
+  /// Always a copy. Waits only when it goes from a GPU to the CPU.
+  template <DevicePolicy Target>
+  [[nodiscard]] SparseTensor<T, Dim, Target> to(const Target& target) const {
+    return {features_.to(target), coordinates_.to(target)};
+  }
+
+  /// Converted features on the same coordinates.
+  template <class U>
+  [[nodiscard]] SparseTensor<U, Dim, Device> cast() const {
+    return {features_.template cast<U>(), coordinates_};
+  }
+
+  /// `[batch, channels, shape...]`, with zeros at inactive cells.
+  [[nodiscard]] Tensor<T, Dim + 2, Device> dense() const {
+    Shape<Dim + 2> extents{batch_size(), channels()};
+    for (int axis = 0; axis < Dim; ++axis) extents[2 + axis] = shape()[axis];
+    const detail::Operands<Device> operands("dense", *this);
+    const auto result = Tensor<T, Dim + 2, Device>::zeros(device(), extents);
+    const auto& sites = *detail::Access::state(coordinates_);
+    for_each(device(), features_.size(),
+             detail::ScatterToDense<T, Dim>{sites.grid, sites.rows.view(), channels(),
+                                            indices().data(), features_.data(), result.data()});
+    return result;
+  }
+
+ private:
+  template <class Index>
+  static Coordinates<Dim, Device> checked_beside(const Tensor<T, 2, Device>& features,
+                                                 const Tensor<Index, 2, Device>& indices,
+                                                 const Extents<Dim>& shape, int batch_size) {
+    check_reachable("SparseTensor", "the features are", features.device(), "the indices are",
+                    indices.device());
+    return detail::Access::make<Coordinates<Dim, Device>>("SparseTensor", indices, shape,
+                                                          batch_size);
+  }
+
+  Tensor<T, 2, Device> features_;
+  Coordinates<Dim, Device> coordinates_;
+};
+
+}  // namespace spvox

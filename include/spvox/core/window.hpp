@@ -1,0 +1,152 @@
+// The geometry of a convolution, and the inputs that an output reads.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+#include "spvox/core/error.hpp"
+#include "spvox/core/extents.hpp"
+#include "spvox/core/grid.hpp"
+
+namespace spvox::detail {
+
+inline constexpr int max_taps = 1 << 15;
+
+enum class ConvKind : std::uint8_t { submanifold, regular };
+
+/// On each axis, tap `k` of output `o` reads input `o * stride - padding + k * dilation`. Taps are
+/// numbered last axis fastest. A *column* is the run of taps along the last axis: its inputs are
+/// neighbours among the sorted keys, so one search finds them all.
+template <int Dim>
+struct Window {
+  ConvKind kind;
+  Extents<Dim> kernel;
+  Extents<Dim> stride;
+  Extents<Dim> padding;
+  Extents<Dim> dilation;
+
+  static Window regular(std::string_view operation, const Extents<Dim>& kernel,
+                        const Extents<Dim>& stride, const Extents<Dim>& padding,
+                        const Extents<Dim>& dilation) {
+    const auto at_least = [&](std::string_view name, const Extents<Dim>& values, int minimum) {
+      for (const int value : values) {
+        if (value < minimum) fail(operation, name, " must be at least ", minimum, ", got ", values);
+      }
+    };
+    at_least("kernel_size", kernel, 1);
+    at_least("stride", stride, 1);
+    at_least("padding", padding, 0);
+    at_least("dilation", dilation, 1);
+    const Window window{ConvKind::regular, kernel, stride, padding, dilation};
+    std::int64_t taps = 1;
+    for (int axis = 0; axis < Dim; ++axis) {
+      taps *= kernel[axis];
+      if (taps > max_taps) fail(operation, "kernel_size ", kernel, " has over ", max_taps, " taps");
+      if (window.span(axis) > std::numeric_limits<int>::max()) {
+        fail(operation, "kernel_size ", kernel, " with dilation ", dilation,
+             " spans 2^31 cells or more; use a smaller dilation");
+      }
+    }
+    return window;
+  }
+
+  static Window submanifold(std::string_view operation, const Extents<Dim>& kernel,
+                            const Extents<Dim>& dilation) {
+    Window window = regular(operation, kernel, 1, 0, dilation);
+    window.kind = ConvKind::submanifold;
+    for (int axis = 0; axis < Dim; ++axis) {
+      if (kernel[axis] % 2 == 0) {
+        fail(operation, "kernel_size must be odd to have a centre, got ", kernel, "; use ",
+             kernel[axis] - 1, " or ", kernel[axis] + 1, " on axis ", axis_name<Dim>(axis));
+      }
+      window.padding[axis] = kernel[axis] / 2 * dilation[axis];
+    }
+    return window;
+  }
+
+  friend bool operator==(const Window&, const Window&) = default;
+
+  [[nodiscard]] SPVOX_HOST_DEVICE int taps() const { return static_cast<int>(volume(kernel)); }
+  [[nodiscard]] SPVOX_HOST_DEVICE int column_taps() const { return kernel[Dim - 1]; }
+
+  [[nodiscard]] std::int64_t span(int axis) const {
+    return std::int64_t{kernel[axis] - 1} * dilation[axis] + 1;
+  }
+
+  /// Also guarantees that every position this geometry computes on `input` fits an `int`.
+  [[nodiscard]] Grid<Dim> output_grid(std::string_view operation, const Grid<Dim>& input) const {
+    Extents<Dim> shape;
+    for (int axis = 0; axis < Dim; ++axis) {
+      const std::int64_t padded = input.shape[axis] + 2 * std::int64_t{padding[axis]};
+      if (padded < span(axis)) {
+        fail(operation, "the kernel spans ", span(axis), " cells on axis ", axis_name<Dim>(axis),
+             " but the grid ", input.shape, " with padding ", padding, " has ", padded,
+             "; use a grid of at least ", span(axis) - 2 * std::int64_t{padding[axis]},
+             " there, or more padding");
+      }
+      if (padded > std::numeric_limits<int>::max()) {
+        fail(operation, "the grid ", input.shape, " with padding ", padding,
+             " spans 2^31 cells or more on axis ", axis_name<Dim>(axis), "; use a smaller grid");
+      }
+      shape[axis] = static_cast<int>((padded - span(axis)) / stride[axis]) + 1;
+    }
+    return Grid<Dim>::checked(operation, input.batch_size, shape);
+  }
+
+  /// Where the first tap of a column lies, relative to `output * stride`.
+  [[nodiscard]] SPVOX_HOST_DEVICE Extents<Dim> column_offset(int column) const {
+    Extents<Dim> offset;
+    offset[Dim - 1] = -padding[Dim - 1];
+    for (int axis = Dim - 2; axis >= 0; --axis) {
+      offset[axis] = column % kernel[axis] * dilation[axis] - padding[axis];
+      column /= kernel[axis];
+    }
+    return offset;
+  }
+};
+
+/// The input cells that one column of one output reads. They lie on one line of the grid.
+template <class Key, int Dim>
+class Column {
+ public:
+  SPVOX_HOST_DEVICE Column(const Grid<Dim>& input, const Window<Dim>& window,
+                           const Extents<Dim>& offset, const std::int32_t* output)
+      : line_(static_cast<Key>(output[0])),
+        start_(output[Dim] * window.stride[Dim - 1] + offset[Dim - 1]),
+        step_(window.dilation[Dim - 1]),
+        length_(input.shape[Dim - 1]) {
+    for (int axis = 0; axis < Dim - 1; ++axis) {
+      const int position = output[1 + axis] * window.stride[axis] + offset[axis];
+      in_grid_ &= within(position, input.shape[axis]);
+      line_ = input.append(line_, axis, position);
+    }
+    line_ = input.append(line_, Dim - 1, 0);
+  }
+
+  /// False if the whole line lies in the padding; nothing else may be asked then.
+  [[nodiscard]] SPVOX_HOST_DEVICE bool in_grid() const { return in_grid_; }
+
+  [[nodiscard]] SPVOX_HOST_DEVICE bool in_grid(int tap) const {
+    return within(start_ + tap * step_, length_);
+  }
+
+  /// A tap in the padding gets the key at the nearer end of the line. So keys never decrease from
+  /// tap to tap, nor from one sorted output to the next.
+  [[nodiscard]] SPVOX_HOST_DEVICE Key key(int tap) const {
+    return line_ + static_cast<Key>(lesser(greater(start_ + tap * step_, 0), length_ - 1));
+  }
+
+ private:
+  SPVOX_HOST_DEVICE static bool within(int position, int extent) {
+    return static_cast<unsigned>(position) < static_cast<unsigned>(extent);
+  }
+
+  Key line_;
+  int start_;
+  int step_;
+  int length_;
+  bool in_grid_ = true;
+};
+
+}  // namespace spvox::detail

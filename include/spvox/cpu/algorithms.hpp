@@ -1,0 +1,101 @@
+// The CPU's loop, scan and sort primitives.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "spvox/core/rows.hpp"
+#include "spvox/core/sites.hpp"
+#include "spvox/cpu/memory.hpp"
+
+namespace spvox::detail {
+
+/// Calls `task(0)` to `task(count - 1)`, handing them to threads one at a time.
+template <class Task>
+void run_tasks(const Cpu& cpu, std::int64_t count, const Task& task) {
+  Access::state(cpu)->threads.run(count, task);
+}
+
+template <class Body>
+void for_each(const Cpu& cpu, std::int64_t count, const Body& body) {
+  constexpr std::int64_t grain = 8192;
+  run_tasks(cpu, ceil_div(count, grain), [&](std::int64_t task) {
+    const Body local = body;  // stores cannot alias a local, so its members stay in registers
+    const std::int64_t end = lesser(count, (task + 1) * grain);
+    for (std::int64_t i = task * grain; i < end; ++i) local(i);
+  });
+}
+
+inline void inclusive_sum(const Cpu&, std::int32_t* values, int count) {
+  std::partial_sum(values, values + count, values);
+}
+
+/// A stable radix sort on the low `bits` of the keys. `values` may be null.
+template <class Key>
+void sort_by_key(const Cpu& cpu, Buffer<Key>& keys, Buffer<std::int32_t>& values, int count,
+                 int bits) {
+  constexpr int widest_digit = 11;  // its counters still fit the first-level cache
+  const int digit_bits = ceil_div(bits, ceil_div(bits, widest_digit));
+  std::vector<int> starts(std::size_t{1} << digit_bits);
+  const auto mask = static_cast<Key>(starts.size() - 1);
+  auto spare_keys = allocate<Key>(cpu, count);
+  auto spare_values = allocate<std::int32_t>(cpu, values ? count : 0);
+  for (int shift = 0; shift < bits; shift += digit_bits) {
+    const Key* from = keys.get();
+    std::ranges::fill(starts, 0);
+    for (int i = 0; i < count; ++i) ++starts[(from[i] >> shift) & mask];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), 0);
+    for (int i = 0; i < count; ++i) {
+      const int place = starts[(from[i] >> shift) & mask]++;
+      spare_keys.get()[place] = from[i];
+      if (values) spare_values.get()[place] = values.get()[i];
+    }
+    std::swap(keys, spare_keys);
+    std::swap(values, spare_values);
+  }
+}
+
+/// The distinct keys that `source` gives for `rows`, sorted. See `Reach` for what a source is.
+template <class Key, int Dim, class Source>
+SortedKeys<Key> distinct_keys(std::string_view operation, const Cpu& cpu, const Source& source,
+                              Rows rows, const Grid<Dim>& grid, std::optional<int> capacity) {
+  const int inputs = rows.count();
+  const int bound =
+      checked_rows(operation, std::int64_t{inputs} * source.fanout(), "candidate outputs");
+  auto keys = allocate<Key>(cpu, bound);
+
+  // Each task fills the start of its own stretch; the gaps are closed afterwards.
+  constexpr int grain = 4096;
+  const std::int64_t stretch = std::int64_t{grain} * source.fanout();
+  std::vector<int> filled(static_cast<std::size_t>(ceil_div(inputs, grain)));
+  run_tasks(cpu, std::ssize(filled), [&](std::int64_t task) {
+    Key* next = keys.get() + task * stretch;
+    const int first = static_cast<int>(task) * grain;
+    for (int row = first; row < lesser(first + grain, inputs); ++row) {
+      const auto outputs = source.outputs(row);
+      for (int n = 0; n < outputs.size; ++n) *next++ = source.key(outputs, n);
+    }
+    filled[task] = static_cast<int>(next - (keys.get() + task * stretch));
+  });
+  int count = 0;
+  for (std::int64_t task = 0; task < std::ssize(filled); ++task) {
+    std::memmove(keys.get() + count, keys.get() + task * stretch, filled[task] * sizeof(Key));
+    count += filled[task];
+  }
+
+  Buffer<std::int32_t> no_values;
+  sort_by_key(cpu, keys, no_values, count, grid.key_bits());
+  const auto needed = allocate<std::int32_t>(cpu, 1);
+  *needed = static_cast<std::int32_t>(std::unique(keys.get(), keys.get() + count) - keys.get());
+  const RowCount found = RowCount::settle(cpu, needed, capacity);
+  const auto kept = allocate<Key>(cpu, found.capacity);
+  std::copy_n(keys.get(), found.view().count(), kept.get());
+  return {kept, found};
+}
+
+}  // namespace spvox::detail

@@ -1,0 +1,64 @@
+// The CPU policy.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <thread>
+
+#include "spvox/core/device.hpp"
+#include "spvox/core/error.hpp"
+#include "spvox/cpu/host_pool.hpp"
+#include "spvox/cpu/instruction_set.hpp"
+#include "spvox/cpu/thread_pool.hpp"
+
+namespace spvox {
+
+/// A handle on some threads and a memory pool. Copies share them, and tensors keep them alive.
+/// Results have the same bits for any number of threads.
+class Cpu : public detail::HostPolicy {
+ public:
+  /// One thread for each hardware thread.
+  Cpu() : Cpu(std::max(1, static_cast<int>(std::thread::hardware_concurrency()))) {}
+
+  /// `threads` counts the calling thread.
+  explicit Cpu(int threads) : Cpu(threads, supported_instruction_sets().back()) {}
+
+  /// Uses `set` instead of the fastest instruction set.
+  Cpu(int threads, InstructionSet set) : state_(std::make_shared<State>(threads, set)) {
+    detail::require_at_least("Cpu", "threads", threads, 1);
+    const auto supported = supported_instruction_sets();
+    if (std::ranges::count(supported, set) == 0) {
+      detail::fail("Cpu", "this processor cannot run ", name(set), "; use ",
+                   name(supported.back()));
+    }
+  }
+
+  // Moves copy, so that no handle is ever empty.
+  Cpu(const Cpu&) = default;
+  Cpu& operator=(const Cpu&) = default;
+  ~Cpu() = default;
+
+  [[nodiscard]] int threads() const { return state_->threads.threads(); }
+  [[nodiscard]] InstructionSet instruction_set() const { return state_->set; }
+
+  /// Does nothing, since CPU work is done when its call returns. It serves code for both devices.
+  void synchronize() const {}
+
+  /// Whether both are copies of one handle.
+  friend bool operator==(const Cpu& a, const Cpu& b) { return a.state_ == b.state_; }
+
+ private:
+  friend detail::Access;
+
+  struct State {
+    State(int count, InstructionSet chosen) : set(chosen), threads(count) {}
+
+    InstructionSet set;
+    detail::HostPool memory;
+    detail::ThreadPool threads;
+  };
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace spvox

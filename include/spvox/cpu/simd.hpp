@@ -1,0 +1,59 @@
+// Compiles one piece of code for every instruction set, and picks among them at run time.
+#pragma once
+
+#include "spvox/core/portable.hpp"
+#include "spvox/cpu/instruction_set.hpp"
+
+namespace spvox::detail {
+
+/// The vector registers of an instruction set. Zero bytes means plain scalars.
+template <int Bytes, int Count>
+struct Registers {
+  static constexpr int bytes = Bytes;
+  static constexpr int count = Count;
+};
+
+template <class T, int Bytes>
+struct Vector {
+#ifdef __GNUC__
+  // An alias declaration would drop the attribute under nvcc.
+  typedef T Type __attribute__((vector_size(Bytes)));  // NOLINT(modernize-use-using)
+#endif
+  static constexpr int lanes = Bytes / sizeof(T);
+};
+
+template <class T>
+struct Vector<T, 0> {
+  using Type = T;
+  static constexpr int lanes = 1;
+};
+
+#ifdef SPVOX_X86_VECTORS
+template <class Kernel>
+__attribute__((target("avx512f,avx512bw,fma"))) void run_avx512(const Kernel& kernel) {
+  kernel.template run<Registers<64, 32>>();
+}
+
+template <class Kernel>
+__attribute__((target("avx2,fma"))) void run_avx2(const Kernel& kernel) {
+  kernel.template run<Registers<32, 16>>();
+}
+#endif
+
+/// Calls `kernel.run<Registers>()` as code for `set`. That function and all that it calls must be
+/// `SPVOX_INLINE`: one that stays out of line, as a lambda may, gets the baseline instructions.
+template <class Kernel>
+void run_vectorized(InstructionSet set, const Kernel& kernel) {
+  switch (set) {
+#ifdef SPVOX_X86_VECTORS
+    case InstructionSet::avx512: return run_avx512(kernel);
+    case InstructionSet::avx2: return run_avx2(kernel);
+    case InstructionSet::sse2: return kernel.template run<Registers<16, 16>>();
+#elif defined(SPVOX_ARM_VECTORS)
+    case InstructionSet::neon: return kernel.template run<Registers<16, 32>>();
+#endif
+    default: return kernel.template run<Registers<0, 16>>();
+  }
+}
+
+}  // namespace spvox::detail

@@ -1,0 +1,122 @@
+// What the copies of one `Cuda` share.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <type_traits>
+#include <unordered_set>
+
+#include "spvox/cuda/status.cuh"
+
+namespace spvox::detail {
+
+/// Destroys a runtime object on its own GPU. The runtime defers that until queued work is done.
+template <class Handle, cudaError_t (*Destroy)(Handle)>
+struct Destroyer {
+  int ordinal = 0;
+
+  void operator()(Handle handle) const noexcept {
+    if (const DeviceGuard guard(ordinal, std::nothrow); guard.selected())
+      succeeded(Destroy(handle));
+  }
+};
+
+template <class Handle, cudaError_t (*Destroy)(Handle)>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Handle, Destroy>>;
+
+using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
+
+inline OwnedEvent make_event(int ordinal) {
+  const DeviceGuard guard(ordinal);
+  cudaEvent_t event = nullptr;
+  guard.check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  return {event, {ordinal}};
+}
+
+class CudaContext {
+ public:
+  CudaContext(int device, std::optional<cudaStream_t> borrowed) : ordinal(existing(device)) {
+    const DeviceGuard guard(ordinal);
+    const auto attribute = [&](cudaDeviceAttr which) {
+      int value = 0;
+      guard.check(cudaDeviceGetAttribute(&value, which, ordinal), "reading an attribute");
+      return value;
+    };
+    multiprocessors = attribute(cudaDevAttrMultiProcessorCount);
+    max_shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+
+    if (borrowed) {
+      stream = *borrowed;
+      check_stream(guard);
+    } else {
+      guard.check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+      own_stream_ = {stream, {ordinal}};
+    }
+
+    // A pool of our own, because the default one belongs to the whole process and gives its memory
+    // back at every wait.
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {cudaMemLocationTypeDevice, ordinal};
+    guard.check(cudaMemPoolCreate(&pool, &properties), "creating a memory pool");
+    own_pool_ = {pool, {ordinal}};
+    std::uint64_t keep = std::numeric_limits<std::uint64_t>::max();
+    guard.check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep),
+                "configuring a memory pool");
+  }
+
+  /// Raises a kernel's limit on dynamic shared memory, once: the limit is kept for each GPU.
+  void allow_shared_memory(const DeviceGuard& guard, const void* kernel, int bytes) {
+    const std::scoped_lock lock(mutex_);
+    if (configured_.contains(kernel)) return;
+    guard.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+                "reserving shared memory");
+    configured_.insert(kernel);
+  }
+
+  int ordinal;
+  int multiprocessors = 0;
+  int max_shared_bytes = 0;
+  cudaStream_t stream = nullptr;
+  cudaMemPool_t pool = nullptr;
+
+ private:
+  static int existing(int ordinal) {
+    int count = 0;
+    check(cudaGetDeviceCount(&count), "looking for GPUs", ordinal);
+    if (ordinal < 0 || ordinal >= count) {
+      fail("Cuda", "there is no cuda:", ordinal, "; use an ordinal from 0 to ", count - 1);
+    }
+    return ordinal;
+  }
+
+  void check_stream(const DeviceGuard& guard) const {
+#if CUDART_VERSION >= 12080
+    int owner = 0;
+    guard.check(cudaStreamGetDevice(stream, &owner), "looking up the stream");
+    if (owner == ordinal) return;
+    fail<DeviceMismatch>("Cuda", "the stream belongs to cuda:", owner, " but the ordinal is ",
+                         ordinal, "; create the stream while cuda:", ordinal, " is current");
+#else
+    // These runtimes cannot name a stream's GPU, but they refuse it an event of another.
+    const cudaError_t status = cudaEventRecord(make_event(ordinal).get(), stream);
+    if (!succeeded(status) && status == cudaErrorInvalidResourceHandle) {
+      fail<DeviceMismatch>("Cuda", "the stream does not belong to cuda:", ordinal,
+                           "; create the stream while cuda:", ordinal, " is current");
+    }
+    guard.check(status, "looking up the stream");
+#endif
+  }
+
+  Owned<cudaStream_t, cudaStreamDestroy> own_stream_;
+  Owned<cudaMemPool_t, cudaMemPoolDestroy> own_pool_;
+  std::mutex mutex_;
+  std::unordered_set<const void*> configured_;
+};
+
+}  // namespace spvox::detail

@@ -1,0 +1,96 @@
+// The active outputs of a regular convolution on CUDA. A hash set drops the repeated candidates,
+// so the radix sort sees each output once.
+#pragma once
+
+#include <cstdint>
+#include <cub/block/block_scan.cuh>
+#include <optional>
+#include <string_view>
+
+#include "spvox/core/rows.hpp"
+#include "spvox/core/sites.hpp"
+#include "spvox/cuda/algorithms.cuh"
+#include "spvox/cuda/hash_set.cuh"
+#include "spvox/cuda/launch.cuh"
+
+namespace spvox::detail {
+
+/// A set, and its members in the order of their arrival.
+template <class Key>
+struct KeyCollector {
+  HashSet<Key> set;
+  Key* members;
+  std::int32_t* count;
+};
+
+template <class Key>
+struct ResetCollector {
+  KeyCollector<Key> collector;
+  int padded_members;
+
+  __device__ void operator()(std::int64_t i) const {
+    collector.set.slots[i] = HashSet<Key>::empty;
+    if (i < padded_members) collector.members[i] = HashSet<Key>::empty;
+    if (i == 0) *collector.count = 0;
+  }
+};
+
+inline constexpr int collect_threads = 256;
+
+/// One thread for each candidate. A block appends its new keys with one atomic.
+template <class Key, class Source>
+static __global__ void __launch_bounds__(collect_threads)
+    collect_keys_kernel(Source source, Rows rows, int fanout, KeyCollector<Key> collector) {
+  using Scan = cub::BlockScan<int, collect_threads, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ typename Scan::TempStorage scratch;
+  __shared__ int block_start;
+
+  const int candidate = static_cast<int>(blockIdx.x) * collect_threads + thread_id();
+  const int row = candidate / fanout;
+  Key key = 0;
+  bool is_new = false;
+  if (row < rows.count()) {
+    const auto outputs = source.outputs(row);
+    if (const int n = candidate - row * fanout; n < outputs.size) {
+      key = source.key(outputs, n);
+      is_new = collector.set.insert(key);
+    }
+  }
+
+  int place = 0;
+  int total = 0;
+  Scan(scratch).ExclusiveSum(int{is_new}, place, total);
+  if (total == 0) return;
+  if (thread_id() == 0) block_start = atomicAdd(collector.count, total);
+  __syncthreads();
+  if (is_new) collector.members[block_start + place] = key;
+}
+
+/// The distinct keys that `source` gives for `rows`, sorted. See `Reach` for what a source is.
+template <class Key, int Dim, class Source>
+SortedKeys<Key> distinct_keys(std::string_view operation, const Cuda& gpu, const Source& source,
+                              Rows rows, const Grid<Dim>& grid, std::optional<int> capacity) {
+  const int fanout = source.fanout();
+  const int candidates =
+      checked_rows(operation, std::int64_t{rows.capacity} * fanout, "candidate outputs");
+  // With a capacity the host never learns the count, so it sorts as many keys as there could be,
+  // padded with keys that go last. That also makes the survivors of an overflow the smallest keys.
+  const int bound = greater(static_cast<int>(lesser<std::int64_t>(candidates, grid.cells())),
+                            capacity.value_or(0));
+
+  const std::uint32_t size = HashSet<Key>::size_for(bound);
+  const auto slots = allocate<Key>(gpu, size);
+  const auto count = allocate<std::int32_t>(gpu, 1);
+  auto keys = allocate<Key>(gpu, bound);
+  const KeyCollector<Key> collector{{slots.get(), size}, keys.get(), count.get()};
+  for_each(gpu, size, ResetCollector<Key>{collector, capacity ? bound : 0});
+  launch(gpu, collect_keys_kernel<Key, Source>,
+         {.blocks = ceil_div(candidates, collect_threads), .threads = collect_threads}, source,
+         rows, fanout, collector);
+
+  const RowCount found = RowCount::settle(gpu, count, capacity);
+  sort_keys(gpu, keys, capacity ? bound : found.capacity, grid.key_bits());
+  return {keys, found};
+}
+
+}  // namespace spvox::detail

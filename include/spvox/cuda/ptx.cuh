@@ -1,0 +1,73 @@
+// The inline PTX of the convolution, with stand-ins for what sm_75 lacks.
+#pragma once
+
+#include <cstdint>
+
+namespace spvox::detail {
+
+/// Sixteen bytes: the unit of every copy and shared-memory access.
+using Chunk = uint4;
+
+__device__ inline std::uint32_t shared_address(const void* pointer) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// Starts copying a chunk from global to shared memory. Unless `present`, it reads nothing and
+/// writes zeros.
+__device__ inline void copy_async(Chunk* target, const void* source, bool present) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
+               "l"(source), "r"(present ? 16 : 0)
+               : "memory");
+#else
+  *target = present ? __ldg(static_cast<const Chunk*>(source)) : Chunk{};
+#endif
+}
+
+/// Closes a group of this thread's copies.
+__device__ inline void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/// Waits for all but this thread's latest `Pending` groups.
+template <int Pending>
+__device__ void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#endif
+}
+
+/// Loads four 8x8 matrices of 16-bit values. Lane `l` names row `l % 8` of matrix `l / 8`.
+__device__ inline void load_matrices(std::uint32_t (&fragments)[4], const Chunk* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+/// `sums[16x8] += a[16x8] * b[8x8]`, from fp16 into fp32.
+__device__ inline void mma_16x8x8(float (&sums)[4], std::uint32_t a0, std::uint32_t a1,
+                                  std::uint32_t b) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a0), "r"(a1), "r"(b));
+}
+
+/// `sums[16x8] += a[16x16] * b[16x8]`, from fp16 into fp32.
+__device__ inline void mma_16x8x16(float (&sums)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
+                                   std::uint32_t b1) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#else
+  mma_16x8x8(sums, a[0], a[1], b0);
+  mma_16x8x8(sums, a[2], a[3], b1);
+#endif
+}
+
+}  // namespace spvox::detail

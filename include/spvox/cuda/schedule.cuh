@@ -1,0 +1,141 @@
+// Orders the outputs so that rows which lack the same taps share a tile, which can then skip them.
+//
+// Each block sorts one segment. That takes one launch where a device-wide sort takes five, gives
+// most of its gain, and keeps a tile's inputs close together. The order changes no result.
+#pragma once
+
+#include <cstdint>
+#include <cub/block/block_merge_sort.cuh>
+#include <cub/block/block_radix_sort.cuh>
+
+#include "spvox/core/rows.hpp"
+#include "spvox/core/window.hpp"
+#include "spvox/cuda/launch.cuh"
+#include "spvox/cuda/neighbors.cuh"
+
+namespace spvox::detail {
+
+struct Segment {
+  static constexpr int bits = 11;
+  static constexpr int rows = 1 << bits;
+  static constexpr int threads = 512;
+  static constexpr int rows_per_thread = rows / threads;
+};
+
+/// Condenses a mask of up to 64 taps to the planes of the kernel that it touches, a plane being the
+/// taps with one position on one axis. Scans are surfaces, so whole planes go missing together: the
+/// 9 planes of a 3x3x3 kernel group rows better than its 27 taps do, in a third of the passes.
+struct Planes {
+  static constexpr int limit = 16;
+
+  int count = 0;
+  std::uint64_t taps[limit] = {};
+
+  template <int Dim>
+  explicit Planes(const Window<Dim>& window) {
+    for (int axis = Dim - 1, step = 1; axis >= 0; step *= window.kernel[axis--]) {
+      const int extent = window.kernel[axis];
+      for (int position = 0; extent > 1 && position < extent && count < limit;
+           ++position, ++count) {
+        for (int tap = 0; tap < window.taps(); ++tap) {
+          if (tap / step % extent == position) taps[count] |= std::uint64_t{1} << tap;
+        }
+      }
+    }
+  }
+
+  /// The rank in Gray-code order, where consecutive sets differ by one plane.
+  [[nodiscard]] __device__ std::uint32_t rank(std::uint64_t mask) const {
+    std::uint32_t rank = 0;
+    SPVOX_UNROLL
+    for (int plane = 0; plane < limit; ++plane) {
+      if (mask & taps[plane]) rank ^= (2U << plane) - 1;
+    }
+    return rank;
+  }
+};
+
+struct TapMasks {
+  const std::uint32_t* words;  // [rows, words_per_row]
+  int words_per_row;
+
+  [[nodiscard]] __device__ const std::uint32_t* of(int row) const {
+    return words + std::int64_t{row} * words_per_row;
+  }
+};
+
+template <class Shape>
+static __global__ void __launch_bounds__(Shape::threads)
+    sort_by_planes_kernel(TapMasks masks, Planes planes, Rows rows, std::int32_t* schedule) {
+  constexpr int digit_bits = 5;
+  using Sort = cub::BlockRadixSort<std::uint32_t, Shape::threads, Shape::rows_per_thread,
+                                   cub::NullType, digit_bits>;
+  __shared__ typename Sort::TempStorage scratch;
+
+  const int first = static_cast<int>(blockIdx.x) * Shape::rows;
+  const int count = rows.count() - first;
+  if (count <= 0) return;
+
+  // The row rides in the low bits of its key. The sort is stable, so absent rows stay last.
+  std::uint32_t keys[Shape::rows_per_thread];
+  SPVOX_UNROLL
+  for (int i = 0; i < Shape::rows_per_thread; ++i) {
+    const int row = thread_id() * Shape::rows_per_thread + i;
+    keys[i] = ~0U;
+    if (row < count) {
+      const std::uint32_t* words = masks.of(first + row);
+      const std::uint64_t high = masks.words_per_row > 1 ? words[1] : 0;
+      keys[i] = planes.rank(high << taps_per_word | words[0]) << Shape::bits | row;
+    }
+  }
+  Sort(scratch).SortBlockedToStriped(keys, Shape::bits, Shape::bits + greater(planes.count, 1));
+  SPVOX_UNROLL
+  for (int i = 0; i < Shape::rows_per_thread; ++i) {
+    const int slot = i * Shape::threads + thread_id();
+    if (slot < count) schedule[first + slot] = first + static_cast<int>(keys[i] % Shape::rows);
+  }
+}
+
+/// Masks of more than 64 taps are no radix key, so a merge sort compares them word by word.
+template <class Shape>
+static __global__ void __launch_bounds__(Shape::threads)
+    sort_by_masks_kernel(TapMasks masks, Rows rows, std::int32_t* schedule) {
+  using Sort = cub::BlockMergeSort<std::int32_t, Shape::threads, Shape::rows_per_thread>;
+  __shared__ typename Sort::TempStorage scratch;
+
+  const int count = rows.count();
+  const int segment = static_cast<int>(blockIdx.x) * Shape::rows;
+  if (segment >= count) return;
+  const int first = segment + thread_id() * Shape::rows_per_thread;
+
+  std::int32_t sorted[Shape::rows_per_thread];
+  SPVOX_UNROLL
+  for (int i = 0; i < Shape::rows_per_thread; ++i) sorted[i] = first + i;
+  Sort(scratch).Sort(sorted, [=](int a, int b) {
+    if (a < count && b < count) {
+      for (int word = masks.words_per_row - 1; word >= 0; --word) {
+        if (masks.of(a)[word] != masks.of(b)[word]) return masks.of(a)[word] < masks.of(b)[word];
+      }
+    }
+    return a < b;
+  });
+  SPVOX_UNROLL
+  for (int i = 0; i < Shape::rows_per_thread; ++i) {
+    if (first + i < count) schedule[first + i] = sorted[i];
+  }
+}
+
+/// Fills `schedule[rows]` with a permutation of the rows.
+template <int Dim>
+void schedule_rows(const Cuda& gpu, const Window<Dim>& window, TapMasks masks, Rows rows,
+                   std::int32_t* schedule) {
+  const LaunchShape shape{.blocks = ceil_div(rows.capacity, Segment::rows),
+                          .threads = Segment::threads};
+  if (masks.words_per_row <= 2) {
+    launch(gpu, sort_by_planes_kernel<Segment>, shape, masks, Planes(window), rows, schedule);
+  } else {
+    launch(gpu, sort_by_masks_kernel<Segment>, shape, masks, rows, schedule);
+  }
+}
+
+}  // namespace spvox::detail

@@ -1,0 +1,172 @@
+// Reads and writes safetensors files. This header alone needs nlohmann/json, so spvox.hpp leaves it
+// out.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "spvox/core/state_dict.hpp"
+#include "spvox/io/file.hpp"
+
+namespace spvox {
+namespace detail {
+
+inline constexpr const char* safetensors_metadata = "__metadata__";
+
+/// What the header says of one tensor. Offsets count from the end of the header.
+struct TensorEntry {
+  std::string name;
+  DataType type;
+  std::vector<std::int64_t> shape;
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+/// The file starts with the length of the header, then the header, a JSON object.
+inline std::pair<nlohmann::json, std::uint64_t> read_header(InputFile& file) {
+  constexpr std::uint64_t max_length = 100'000'000;  // the format's own limit
+  constexpr int max_depth = 8;
+  std::uint64_t length = 0;
+  if (file.size() >= sizeof length) file.read(0, &length, sizeof length);
+  if (length == 0 || length > max_length || length > file.size() - sizeof length) {
+    file.reject("has ", file.size(), " bytes and claims a header of ", length,
+                "; it is cut short or no safetensors file");
+  }
+  std::string header(length, '\0');
+  file.read(sizeof length, header.data(), length);
+  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
+    if (depth > max_depth) file.reject("has a header nested over ", max_depth, " deep");
+    return true;
+  };
+  auto json = nlohmann::json::parse(header, limit_depth);
+  if (!json.is_object()) file.reject("has a header that is no JSON object");
+  return {std::move(json), sizeof length + length};
+}
+
+inline TensorEntry parse_entry(const InputFile& file, const std::string& name,
+                               const nlohmann::json& json) {
+  const auto counts = [&](const char* field) {
+    const nlohmann::json& list = json.at(field);
+    const auto is_count = [](const nlohmann::json& value) {
+      return value.is_number_unsigned() && value.get<std::int64_t>() >= 0;
+    };
+    if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_count)) {
+      file.reject("gives ", name, " the ", field, " ", list.dump(), ", which is no list of counts");
+    }
+    return list.get<std::vector<std::int64_t>>();
+  };
+  const auto dtype = json.at("dtype").get<std::string>();
+  const auto type = std::ranges::find(data_types, dtype, &DataTypeInfo::name) - data_types.begin();
+  if (type == std::ssize(data_types)) file.reject("gives ", name, " the unknown dtype ", dtype);
+  const auto offsets = counts("data_offsets");
+  if (offsets.size() != 2 || offsets[0] > offsets[1]) {
+    file.reject("gives ", name, " the data_offsets ", offsets, ", which are no range");
+  }
+  return {name, static_cast<DataType>(type), counts("shape"), offsets[0], offsets[1]};
+}
+
+/// Tensors must fill the data exactly, so a file cannot claim more memory than its own size.
+inline void check_coverage(const InputFile& file, std::vector<TensorEntry>& entries,
+                           std::uint64_t data_bytes) {
+  std::ranges::sort(entries, {}, [](const TensorEntry& e) { return std::pair(e.begin, e.end); });
+  std::int64_t end = 0;
+  for (const TensorEntry& entry : entries) {
+    if (entry.begin != end) file.reject("has a gap or an overlap before ", entry.name);
+    end = entry.end;
+  }
+  if (std::cmp_not_equal(end, data_bytes)) {
+    file.reject("holds ", data_bytes, " bytes of data but its header lists ", end,
+                "; it is cut short or damaged");
+  }
+}
+
+inline StoredTensor read_tensor(InputFile& file, const TensorEntry& entry,
+                                std::uint64_t data_start) {
+  std::vector<std::byte> bytes(static_cast<std::size_t>(entry.end - entry.begin));
+  file.read(data_start + entry.begin, bytes.data(), bytes.size());
+  try {
+    return {entry.type, entry.shape, std::move(bytes)};
+  } catch (const InvalidArgument&) {
+    file.reject("gives ", entry.name, " ", entry.end - entry.begin, " bytes, which do not fit ",
+                info(entry.type).name, entry.shape);
+  }
+}
+
+}  // namespace detail
+
+namespace io {
+
+/// Throws `FileError`.
+[[nodiscard]] inline StateDict read_safetensors(const std::filesystem::path& path) {
+  detail::InputFile file("io::read_safetensors", path);
+  try {
+    const auto [header, data_start] = detail::read_header(file);
+    StateDict dict;
+    std::vector<detail::TensorEntry> entries;
+    for (const auto& item : header.items()) {
+      if (item.key() != detail::safetensors_metadata) {
+        entries.push_back(detail::parse_entry(file, item.key(), item.value()));
+      } else if (!item.value().is_null()) {
+        item.value().get_to(dict.metadata);
+      }
+    }
+    detail::check_coverage(file, entries, file.size() - data_start);
+    for (const auto& entry : entries) {
+      dict.tensors.emplace(entry.name, detail::read_tensor(file, entry, data_start));
+    }
+    return dict;
+  } catch (const nlohmann::json::exception& error) {
+    file.reject("has a malformed header: ", error.what());
+  }
+}
+
+/// Replaces the file at `path` in one step. Throws `FileError`, and leaves an earlier file whole.
+inline void write_safetensors(const std::filesystem::path& path, const StateDict& dict) {
+  constexpr std::string_view operation = "io::write_safetensors";
+  if (dict.tensors.contains(detail::safetensors_metadata)) {
+    detail::fail(operation, "the format reserves the key __metadata__; rename that tensor");
+  }
+  // Wide types go first, which aligns every tensor for readers that map the file.
+  std::vector<const std::pair<const std::string, StoredTensor>*> items;
+  for (const auto& item : dict.tensors) items.push_back(&item);
+  std::ranges::stable_sort(items, {},
+                           [](auto* item) { return -detail::info(item->second.type()).bytes; });
+
+  auto json = nlohmann::json::object();
+  if (!dict.metadata.empty()) json[detail::safetensors_metadata] = dict.metadata;
+  std::uint64_t offset = 0;
+  for (const auto* item : items) {
+    const StoredTensor& tensor = item->second;
+    json[item->first] = {{"dtype", detail::info(tensor.type()).name},
+                         {"shape", tensor.shape()},
+                         {"data_offsets", {offset, offset + tensor.bytes().size()}}};
+    offset += tensor.bytes().size();
+  }
+  std::string header;
+  try {
+    header = json.dump();
+  } catch (const nlohmann::json::exception& error) {
+    detail::fail(operation, "keys and metadata must be UTF-8: ", error.what());
+  }
+  header.resize(detail::round_up<std::size_t>(header.size(), 8), ' ');
+
+  detail::replace_file(operation, path, [&](std::ostream& stream) {
+    const std::uint64_t length = header.size();
+    stream.write(reinterpret_cast<const char*>(&length), sizeof length) << header;
+    for (const auto* item : items) {
+      const auto bytes = item->second.bytes();
+      stream.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+    }
+  });
+}
+
+}  // namespace io
+}  // namespace spvox

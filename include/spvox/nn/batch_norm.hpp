@@ -1,0 +1,177 @@
+// Batch normalisation with running statistics.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "spvox/core/sparse_tensor.hpp"
+#include "spvox/nn/parameter.hpp"
+#include "spvox/nn/state.hpp"
+#include "spvox/ops/pointwise.hpp"
+
+namespace spvox {
+
+struct BatchNormOptions {
+  int channels = 0;
+  double eps = 1e-5;
+};
+
+namespace detail {
+
+template <class Sum>
+struct FoldBatchNorm {
+  double eps;
+  const Sum* weight;
+  const Sum* bias;
+  const Sum* mean;
+  const Sum* variance;
+  Sum* scale;
+  Sum* shift;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    const double factor = weight[i] / ::sqrt(variance[i] + eps);
+    scale[i] = static_cast<Sum>(factor);
+    shift[i] = static_cast<Sum>(bias[i] - mean[i] * factor);
+  }
+};
+
+/// The parameters of a batch norm, and what they fold to: `y = x * scale + shift`.
+template <class Sum, class Device>
+struct NormState {
+  using Vector = Tensor<const Sum, 1, Device>;
+
+  BatchNormOptions options;
+  Vector weight;
+  Vector bias;
+  Vector mean;
+  Vector variance;
+  std::int64_t batches_tracked = 0;
+  Tensor<Sum, 1, Device> scale{weight.device(), weight.shape()};
+  Tensor<Sum, 1, Device> shift{weight.device(), weight.shape()};
+
+  [[nodiscard]] NormState folded() const {
+    for_each(weight.device(), options.channels,
+             FoldBatchNorm<Sum>{options.eps, weight.data(), bias.data(), mean.data(),
+                                variance.data(), scale.data(), shift.data()});
+    return *this;
+  }
+
+  /// Makes this norm a step of `epilogue`, for rows of `channels`.
+  template <class T>
+  void attach(std::string_view operation, int channels, Operands<Device>& operands,
+              Epilogue<T>& epilogue) const {
+    if (channels != options.channels) {
+      fail(operation, "the batch norm has ", options.channels, " channels but gets rows of ",
+           channels, "; give it .channels = ", channels);
+    }
+    operands.add("the batch norm is", scale.device());
+    epilogue.scale = scale.data();
+    epilogue.shift = shift.data();
+  }
+};
+
+}  // namespace detail
+
+/// `(x - running_mean) / sqrt(running_var + eps) * weight + bias` on each channel, as PyTorch's
+/// `BatchNorm1d` in evaluation mode. It starts with PyTorch's initial values.
+template <class T, DevicePolicy Device>
+class BatchNorm1d : public detail::Stateful {
+  using Sum = Accumulator<T>;
+  using State = detail::NormState<Sum, Device>;
+
+ public:
+  /// `[channels]`.
+  using Vector = Tensor<const Sum, 1, Device>;
+
+  BatchNorm1d(const Device& device, const BatchNormOptions& options)
+      : state_(initial(device, options)) {}
+
+  /// A layer of another device does not compile.
+  template <class Other>
+  BatchNorm1d(const BatchNorm1d<T, Other>& other)
+      : BatchNorm1d(detail::if_same_device<Device, Other, BatchNorm1d>(other)) {}
+
+  [[nodiscard]] const Device& device() const { return state_.weight.device(); }
+  [[nodiscard]] const BatchNormOptions& options() const { return state_.options; }
+  [[nodiscard]] const Vector& weight() const { return state_.weight; }
+  [[nodiscard]] const Vector& bias() const { return state_.bias; }
+  [[nodiscard]] const Vector& running_mean() const { return state_.mean; }
+  [[nodiscard]] const Vector& running_var() const { return state_.variance; }
+
+  /// Copies all four.
+  void set_parameters(const Vector& weight, const Vector& bias, const Vector& running_mean,
+                      const Vector& running_var) {
+    const auto checked = [&](std::string_view name, const Vector& value) {
+      return detail::replacement("BatchNorm1d", name, state_.weight, value);
+    };
+    state_ = State{options(),
+                   checked("weight", weight),
+                   checked("bias", bias),
+                   checked("running_mean", running_mean),
+                   checked("running_var", running_var),
+                   state_.batches_tracked}
+                 .folded();
+  }
+
+  template <DevicePolicy Target>
+  [[nodiscard]] BatchNorm1d<T, Target> to(const Target& target) const {
+    BatchNorm1d<T, Target> copy(target, options());
+    copy.set_parameters(weight().to(target), bias().to(target), running_mean().to(target),
+                        running_var().to(target));
+    detail::Access::state(copy).batches_tracked = state_.batches_tracked;
+    return copy;
+  }
+
+  template <int Dim, class Other>
+  [[nodiscard]] SparseTensor<T, Dim, Other> operator()(const SparseTensor<T, Dim, Other>& x) const {
+    if constexpr (detail::require_same_device<Device, Other>) {
+      detail::Operands<Device> operands("BatchNorm1d", x);
+      detail::Epilogue<T> epilogue;
+      state_.attach("BatchNorm1d", x.channels(), operands, epilogue);
+      return detail::apply_epilogue(x, epilogue);
+    }
+  }
+
+ private:
+  friend detail::Access;
+  friend detail::Stateful;
+
+  static State initial(const Device& device, const BatchNormOptions& options) {
+    const int channels = detail::checked_channels("BatchNorm1d", "channels", options.channels);
+    if (!(options.eps >= 0))
+      detail::fail("BatchNorm1d", "eps must be at least 0, got ", options.eps);
+    const Vector zeros = Vector::zeros(device, {channels});
+    const Vector ones(device, {channels}, std::vector<Sum>(channels, 1));
+    return State{options, ones, zeros, zeros, ones}.folded();
+  }
+
+  void load(detail::StateReader& reader, const std::string& prefix) {
+    const std::int64_t channels = options().channels;
+    const auto take = [&](const char* name) {
+      return Vector(device(), {channels}, reader.take<Sum>(prefix + name, {channels}));
+    };
+    State loaded{options(), take("weight"), take("bias"), take("running_mean"),
+                 take("running_var")};
+    // Old and stripped checkpoints lack the counter, and PyTorch accepts them.
+    if (const std::string key = prefix + "num_batches_tracked"; reader.has(key)) {
+      loaded.batches_tracked = reader.take<std::int64_t>(key, {}).front();
+    }
+    state_ = loaded.folded();
+  }
+
+  void save(StateDict& dict, WeightLayout /*layout*/, const std::string& prefix) const {
+    dict.tensors.emplace(prefix + "weight", weight());
+    dict.tensors.emplace(prefix + "bias", bias());
+    dict.tensors.emplace(prefix + "running_mean", running_mean());
+    dict.tensors.emplace(prefix + "running_var", running_var());
+    dict.tensors.emplace(prefix + "num_batches_tracked",
+                         StoredTensor({}, std::vector{state_.batches_tracked}));
+  }
+
+  State state_;
+};
+
+}  // namespace spvox

@@ -1,0 +1,107 @@
+// Layers applied one after another.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "spvox/nn/convolution.hpp"
+
+namespace spvox {
+namespace detail {
+
+template <class Layer>
+inline constexpr bool is_convolution = false;
+template <template <int> class Options, class T, int Dim, class Device>
+inline constexpr bool is_convolution<Convolution<Options, T, Dim, Device>> = true;
+
+template <class Layer>
+inline constexpr bool is_batch_norm = false;
+template <class T, class Device>
+inline constexpr bool is_batch_norm<BatchNorm1d<T, Device>> = true;
+
+template <class Layer, class Target>
+auto moved_to(const Layer& layer, const Target& target) {
+  if constexpr (requires { layer.to(target); }) {
+    return layer.to(target);
+  } else {
+    return layer;
+  }
+}
+
+}  // namespace detail
+
+/// `Sequential net{conv, norm, ReLU{}}`. A layer is anything that can be called on the output of
+/// the one before, another `Sequential` included, and its keys start with its position.
+///
+/// A batch norm, an activation or both after a convolution run in its epilogue.
+template <class... Layers>
+class Sequential {
+ public:
+  explicit Sequential(Layers... layers) : layers_(std::move(layers)...) {}
+
+  template <class Input>
+  [[nodiscard]] auto operator()(const Input& x) const {
+    return run_from<0>(x);
+  }
+
+  template <std::size_t Index>
+  [[nodiscard]] auto& layer() {
+    return std::get<Index>(layers_);
+  }
+
+  template <std::size_t Index>
+  [[nodiscard]] const auto& layer() const {
+    return std::get<Index>(layers_);
+  }
+
+  /// Layers with no `to` of their own are copied.
+  template <DevicePolicy Target>
+  [[nodiscard]] auto to(const Target& target) const {
+    return std::apply(
+        [&](const Layers&... layers) {
+          return Sequential<decltype(detail::moved_to(layers, target))...>(
+              detail::moved_to(layers, target)...);
+        },
+        layers_);
+  }
+
+  template <class Visit>
+  void for_each_member(Visit&& visit) {
+    int position = 0;
+    std::apply([&](Layers&... layers) { (visit(std::to_string(position++), layers), ...); },
+               layers_);
+  }
+
+ private:
+  struct End {};
+
+  template <std::size_t Index>
+  using Layer = std::tuple_element_t<Index, std::tuple<Layers..., End, End>>;
+
+  /// Takes `x` by value and lets go of it, so that only two outputs are alive at a time.
+  template <std::size_t Index, class Input>
+  [[nodiscard]] auto run_from(Input x) const {
+    if constexpr (Index == sizeof...(Layers)) {
+      return x;
+    } else if constexpr (detail::is_convolution<Layer<Index>>) {
+      constexpr bool norm = detail::is_batch_norm<Layer<Index + 1>>;
+      constexpr std::size_t next = Index + 1 + norm;
+      constexpr bool activation = std::is_convertible_v<Layer<next>, detail::FusedActivation>;
+      typename Layer<Index>::Fused fused;
+      if constexpr (norm) fused.norm.emplace(layer<Index + 1>());
+      if constexpr (activation) fused.activation = layer<next>();
+      auto y = layer<Index>()(Input(std::move(x)), fused);
+      return run_from<next + activation>(std::move(y));
+    } else {
+      auto y = layer<Index>()(Input(std::move(x)));
+      return run_from<Index + 1>(std::move(y));
+    }
+  }
+
+  std::tuple<Layers...> layers_;
+};
+
+}  // namespace spvox

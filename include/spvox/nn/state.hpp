@@ -1,0 +1,181 @@
+// Moves the parameters of a model to and from a state dict.
+//
+// A model takes part by naming its members:
+//
+//   template <class Visit> void for_each_member(Visit&& visit) { visit("conv1", conv1); ... }
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "spvox/core/error.hpp"
+#include "spvox/core/state_dict.hpp"
+
+namespace spvox {
+
+/// How a checkpoint stores convolution weights. Shapes cannot tell, so the caller says.
+enum class WeightLayout : std::uint8_t {
+  /// spconv 1.x: `[kernel..., in, out]`.
+  spconv1,
+  /// spconv 2.2 and later: `[out, kernel..., in]`, except that the values of a one-tap layer with
+  /// stride 1 lie in `[in, out]` order under that shape.
+  spconv2,
+};
+
+/// A state dict that does not fit its model. Each list holds full keys.
+class StateDictError : public InvalidArgument {
+ public:
+  struct Keys {
+    std::vector<std::string> missing;
+    std::vector<std::string> unused;
+    /// Of the wrong shape or type.
+    std::vector<std::string> misshapen;
+  };
+
+  StateDictError(const std::string& message, Keys keys)
+      : InvalidArgument(message), keys_(std::make_shared<const Keys>(std::move(keys))) {}
+
+  [[nodiscard]] const Keys& keys() const noexcept { return *keys_; }
+
+ private:
+  std::shared_ptr<const Keys> keys_;  // shared, so that copying the exception cannot throw
+};
+
+namespace detail {
+
+/// Hands a layer its tensors, and notes what does not fit.
+class StateReader {
+ public:
+  StateReader(const StateDict& dict, WeightLayout weight_layout)
+      : layout(weight_layout), dict_(dict) {}
+
+  WeightLayout layout;
+
+  [[nodiscard]] bool has(const std::string& key) const { return dict_.tensors.contains(key); }
+
+  /// Zeros if the tensor does not fit; `finish` throws before anything can use them.
+  template <class T>
+  std::vector<T> take(const std::string& key, const std::vector<std::int64_t>& shape) {
+    used_.insert(key);
+    if (const auto found = dict_.tensors.find(key); found == dict_.tensors.end()) {
+      faults_.missing.push_back(key);
+    } else if (const StoredTensor& stored = found->second;
+               stored.shape() != shape || !stored.converts_to<T>()) {
+      faults_.misshapen.push_back(key);
+      mismatches_.push_back(text(key, " is ", info(stored.type()).name, stored.shape(),
+                                 " but should be ", info(data_type_of<T>()).name, shape));
+    } else {
+      return stored.values<T>();
+    }
+    return std::vector<T>(static_cast<std::size_t>(element_count("load_state_dict", shape)));
+  }
+
+  void finish(std::string_view prefix) {
+    for (const auto& [key, tensor] : dict_.tensors) {
+      if (key.starts_with(prefix) && !used_.contains(key)) faults_.unused.push_back(key);
+    }
+    const std::string faults = clause("missing", faults_.missing) +
+                               clause("unused", faults_.unused) + clause("misshapen", mismatches_);
+    if (faults.empty()) return;
+    throw StateDictError(
+        message("load_state_dict", faults, "check the model, the weight layout and the prefix"),
+        faults_);
+  }
+
+ private:
+  static std::string clause(std::string_view kind, const std::vector<std::string>& items) {
+    constexpr std::size_t most = 8;
+    if (items.empty()) return "";
+    const std::span shown(items.data(), lesser(items.size(), most));
+    return text(items.size(), " ", kind, items.size() > most ? ", starting with " : " ", shown,
+                "; ");
+  }
+
+  const StateDict& dict_;
+  std::set<std::string> used_;
+  StateDictError::Keys faults_;
+  std::vector<std::string> mismatches_;
+};
+
+/// The base of the layers that own parameters. Each has, for this class alone,
+/// `void load(StateReader&, prefix)` and `void save(StateDict&, WeightLayout, prefix) const`.
+struct Stateful {
+  /// Calls `visit(prefix, layer)` for every such layer in `model`.
+  template <class Model, class Visit>
+  static void for_each_layer(Model& model, const std::string& prefix, const Visit& visit) {
+    const auto descend = [&](std::string_view name, auto& member) {
+      for_each_layer(member, prefix + std::string(name) + ".", visit);
+    };
+    if constexpr (std::is_base_of_v<Stateful, Model>) {
+      visit(prefix, model);
+    } else if constexpr (has_members<Model>) {
+      model.for_each_member(descend);
+    }
+  }
+
+  template <class Layer>
+  static void load(Layer& layer, StateReader& reader, const std::string& prefix) {
+    layer.load(reader, prefix);
+  }
+
+  template <class Layer>
+  static void save(const Layer& layer, StateDict& dict, WeightLayout layout,
+                   const std::string& prefix) {
+    layer.save(dict, layout, prefix);
+  }
+
+ private:
+  struct AnyVisit {
+    template <class Member>
+    void operator()(std::string_view, Member&) const {}
+  };
+
+  template <class Model>
+  static constexpr bool has_members = requires(Model& model) { model.for_each_member(AnyVisit{}); };
+};
+
+/// `module.backbone` and `module.backbone.` mean the same.
+inline std::string dotted(std::string_view prefix) {
+  return std::string(prefix) + (prefix.empty() || prefix.ends_with('.') ? "" : ".");
+}
+
+}  // namespace detail
+
+/// Loads every parameter of `model` from the keys under `prefix`, and ignores other keys. Throws
+/// `StateDictError` if a tensor is missing, unused or misshapen. On any error the model is
+/// unchanged.
+template <class Model>
+void load_state_dict(Model& model, const StateDict& dict, WeightLayout layout,
+                     std::string_view prefix = "") {
+  detail::StateReader reader(dict, layout);
+  std::vector<std::function<void()>> commits;
+  detail::Stateful::for_each_layer(model, detail::dotted(prefix),
+                                   [&](const std::string& path, auto& layer) {
+                                     auto loaded = layer;
+                                     detail::Stateful::load(loaded, reader, path);
+                                     commits.emplace_back([&layer, loaded] { layer = loaded; });
+                                   });
+  reader.finish(detail::dotted(prefix));
+  for (const auto& commit : commits) commit();
+}
+
+/// The parameters of `model`, under PyTorch's keys. Waits.
+template <class Model>
+[[nodiscard]] StateDict state_dict(const Model& model, WeightLayout layout) {
+  StateDict dict;
+  // Nothing is changed; the cast spares every model a second, const `for_each_member`.
+  detail::Stateful::for_each_layer(const_cast<Model&>(model), "",
+                                   [&](const std::string& path, const auto& layer) {
+                                     detail::Stateful::save(layer, dict, layout, path);
+                                   });
+  return dict;
+}
+
+}  // namespace spvox

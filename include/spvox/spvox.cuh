@@ -1,0 +1,7 @@
+// spvox on the CPU and on CUDA, for nvcc.
+#pragma once
+
+#include "spvox/cuda/convolution.cuh"
+#include "spvox/cuda/cuda.cuh"
+#include "spvox/cuda/distinct_keys.cuh"
+#include "spvox/spvox.hpp"
