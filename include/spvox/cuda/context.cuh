@@ -70,12 +70,14 @@ class CudaContext {
                 "configuring a memory pool");
   }
 
-  /// Raises a kernel's limit on dynamic shared memory, once: the limit is kept for each GPU.
-  void allow_shared_memory(const DeviceGuard& guard, const void* kernel, int bytes) {
+  /// Lifts the limit on dynamic shared memory of a kernel with no static one. Each GPU keeps its
+  /// own.
+  void allow_shared_memory(const DeviceGuard& guard, const void* kernel) {
     const std::scoped_lock lock(mutex_);
     if (configured_.contains(kernel)) return;
-    guard.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
-                "reserving shared memory");
+    guard.check(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes),
+        "reserving shared memory");
     configured_.insert(kernel);
   }
 

@@ -78,14 +78,15 @@ void convolve(const Cuda& gpu, const PairTable<Cuda>& table, const ConvProblem<T
 
   const Epilogue<T>& epilogue = problem.epilogue;
   const GemmArguments<T> arguments{
+      .source = {.taps = table.taps,
+                 .channels = epilogue.channels,
+                 .input_bytes = static_cast<unsigned>(chunks * chunk_bytes),
+                 .tap_bytes =
+                     static_cast<unsigned>(FilterLayout<T, Cuda>(problem.shape).depth * sizeof(T)),
+                 .input = input,
+                 .filter = problem.filter,
+                 .neighbors = table.neighbors.get()},
       .rows = problem.output_rows,
-      .taps = table.taps,
-      .input_chunks = chunks,
-      .tap_chunks =
-          static_cast<int>(FilterLayout<T, Cuda>(problem.shape).depth / chunk_elements<T>),
-      .input = reinterpret_cast<const Chunk*>(input),
-      .filter = reinterpret_cast<const Chunk*>(problem.filter),
-      .neighbors = table.neighbors.get(),
       .schedule = table.schedule.get(),
       .epilogue = epilogue,
       .aligned_rows = rows_start_on_chunks(epilogue.output, epilogue.channels) &&

@@ -38,8 +38,7 @@ void launch(const Cuda& gpu, void (*kernel)(Parameters...), const LaunchShape& s
   if (shape.blocks == 0) return;
   const DeviceGuard guard(gpu.ordinal());
   if (shape.shared_bytes > 0) {
-    Access::state(gpu)->allow_shared_memory(guard, reinterpret_cast<const void*>(kernel),
-                                            shape.shared_bytes);
+    Access::state(gpu)->allow_shared_memory(guard, reinterpret_cast<const void*>(kernel));
   }
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(shape.blocks), static_cast<unsigned>(shape.blocks_y));

@@ -9,6 +9,16 @@
 
 namespace spvox::detail {
 
+/// The first chunks of a stage that a lane reads.
+struct LaneOperands {
+  Swizzled inputs;
+  Swizzled weights;
+
+  [[nodiscard]] __device__ LaneOperands shifted(int bytes) const {
+    return {inputs.shifted(bytes), weights.shifted(bytes)};
+  }
+};
+
 /// `depth` is how many input channels one instruction takes. Each tap is padded to a multiple of
 /// it, so no instruction mixes two taps, and a row's bits do not depend on the rest of its tile.
 template <class T>
@@ -19,30 +29,33 @@ template <>
 struct Multiplier<Half> {
   static constexpr int depth = 16;
 
-  template <class Tile, class Sums>
-  __device__ static void step(Sums& sums, const typename Tile::Stage& stage,
-                              const bool (&live)[Sums::groups]) {
-    constexpr int slices = step_chunks / 2;
+  template <class Sums, class Stage>
+  __device__ static LaneOperands operands(const Stage& stage) {
     const int lane = lane_id();
+    return {{stage.inputs, Sums::first_row() + lane % 16, lane / 16},
+            {stage.weights, Sums::first_column() + lane / 16 * 8 + lane % 8, lane / 8 % 2}};
+  }
+
+  template <class Sums>
+  __device__ static void step(Sums& sums, LaneOperands from, const bool (&live)[Sums::groups]) {
+    constexpr int slices = step_chunks / 2;
 
     std::uint32_t weights[slices][Sums::blocks / 2][4];
     SPVOX_UNROLL
     for (int slice = 0; slice < slices; ++slice) {
       SPVOX_UNROLL
       for (int pair = 0; pair < Sums::blocks / 2; ++pair) {
-        const int column = Sums::first_column() + pair * 16 + lane / 16 * 8 + lane % 8;
-        load_matrices(weights[slice][pair], stage.weights.at(column, 2 * slice + lane / 8 % 2));
+        load_matrices(weights[slice][pair], from.weights.at(16 * pair, 2 * slice));
       }
     }
 
     SPVOX_UNROLL
     for (int group = 0; group < Sums::groups; ++group) {
-      if (!live[group]) continue;
-      const int row = Sums::first_row() + group * group_rows + lane % 16;
+      if (Sums::groups > 1 && !live[group]) continue;
       std::uint32_t inputs[slices][4];
       SPVOX_UNROLL
       for (int slice = 0; slice < slices; ++slice) {
-        load_matrices(inputs[slice], stage.inputs.at(row, 2 * slice + lane / 16));
+        load_matrices(inputs[slice], from.inputs.at(group * group_rows, 2 * slice));
       }
       SPVOX_UNROLL
       for (int slice = 0; slice < slices; ++slice) {
@@ -61,33 +74,36 @@ template <>
 struct Multiplier<float> {
   static constexpr int depth = 4;
 
-  template <class Tile, class Sums>
-  __device__ static void step(Sums& sums, const typename Tile::Stage& stage,
-                              const bool (&live)[Sums::groups]) {
-    using Floats = Pack<float, depth>;
-    const auto load = [](const Chunk* chunk) { return *reinterpret_cast<const Floats*>(chunk); };
-    const int lane = lane_id();
+  template <class Sums, class Stage>
+  __device__ static LaneOperands operands(const Stage& stage) {
+    return {{stage.inputs, Sums::first_row() + lane_id() / 4, 0},
+            {stage.weights, Sums::first_column() + lane_id() % 4 * 2, 0}};
+  }
 
+  template <class Sums>
+  __device__ static void step(Sums& sums, LaneOperands from, const bool (&live)[Sums::groups]) {
 #pragma unroll 2
     for (int chunk = 0; chunk < step_chunks; ++chunk) {
-      Floats weights[Sums::blocks][2];
+      float weights[Sums::blocks][2][depth];
       SPVOX_UNROLL
       for (int i = 0; i < 2 * Sums::blocks; ++i) {
-        const int column = Sums::first_column() + i / 2 * 8 + lane % 4 * 2 + i % 2;
-        weights[i / 2][i % 2] = load(stage.weights.at(column, chunk));
+        load_floats(weights[i / 2][i % 2], from.weights.at(i / 2 * 8 + i % 2, chunk));
+      }
+      // Dead groups are loaded too, so that no load waits behind a branch.
+      float inputs[Sums::groups][2][depth];
+      SPVOX_UNROLL
+      for (int i = 0; i < 2 * Sums::groups; ++i) {
+        load_floats(inputs[i / 2][i % 2], from.inputs.at(8 * i, chunk));
       }
       SPVOX_UNROLL
       for (int group = 0; group < Sums::groups; ++group) {
-        if (!live[group]) continue;
-        const int row = Sums::first_row() + group * group_rows + lane / 4;
-        const Floats inputs[] = {load(stage.inputs.at(row, chunk)),
-                                 load(stage.inputs.at(row + 8, chunk))};
+        if (Sums::groups > 1 && !live[group]) continue;
         SPVOX_UNROLL
         for (int k = 0; k < depth; ++k) {
           SPVOX_UNROLL
           for (int i = 0; i < 4 * Sums::blocks; ++i) {
             float& sum = sums.values[group][i / 4][i % 4];
-            sum = fmaf(inputs[i % 4 / 2][k], weights[i / 4][i % 2][k], sum);
+            sum = fmaf(inputs[group][i % 4 / 2][k], weights[i / 4][i % 2][k], sum);
           }
         }
       }

@@ -8,19 +8,23 @@ namespace spvox::detail {
 /// Sixteen bytes: the unit of every copy and shared-memory access.
 using Chunk = uint4;
 
-__device__ inline std::uint32_t shared_address(const void* pointer) {
-  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+/// An address in the shared state space, as PTX takes it.
+using SharedAddress = std::uint32_t;
+
+__device__ inline SharedAddress shared_address(const void* pointer) {
+  return static_cast<SharedAddress>(__cvta_generic_to_shared(pointer));
 }
 
-/// Starts copying a chunk from global to shared memory. Unless `present`, it reads nothing and
-/// writes zeros.
-__device__ inline void copy_async(Chunk* target, const void* source, bool present) {
+/// Starts copying a chunk from global to shared memory. Unless `present`, it writes zeros, and
+/// `source` may be any number.
+__device__ inline void copy_async(SharedAddress target, std::uint64_t source, bool present) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
-               "l"(source), "r"(present ? 16 : 0)
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
+               "r"(present ? 16 : 0)
                : "memory");
 #else
-  *target = present ? __ldg(static_cast<const Chunk*>(source)) : Chunk{};
+  *static_cast<Chunk*>(__cvta_shared_to_generic(target)) =
+      present ? __ldg(reinterpret_cast<const Chunk*>(source)) : Chunk{};
 #endif
 }
 
@@ -39,11 +43,18 @@ __device__ void wait_for_copies() {
 #endif
 }
 
+__device__ inline void load_floats(float (&values)[4], SharedAddress chunk) {
+  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(values[0]), "=f"(values[1]), "=f"(values[2]), "=f"(values[3])
+               : "r"(chunk)
+               : "memory");
+}
+
 /// Loads four 8x8 matrices of 16-bit values. Lane `l` names row `l % 8` of matrix `l / 8`.
-__device__ inline void load_matrices(std::uint32_t (&fragments)[4], const Chunk* row) {
+__device__ inline void load_matrices(std::uint32_t (&fragments)[4], SharedAddress row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
-               : "r"(shared_address(row))
+               : "r"(row)
                : "memory");
 }
 

@@ -1,6 +1,7 @@
 // The shape of the work that one block of the convolution does, and its shared memory.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "spvox/core/half.hpp"
@@ -16,27 +17,51 @@ inline constexpr int step_chunks = 8;
 /// Output rows are gathered, multiplied and skipped in groups of this many.
 inline constexpr int group_rows = 16;
 
-/// `Height` lines of chunks. Each line is permuted by its number, so that a whole line, and one
-/// chunk from each of 8 consecutive lines, both cover all the banks once.
-template <int Height>
-struct Swizzled {
-  Chunk chunks[Height][step_chunks];
+inline constexpr int chunk_bytes = sizeof(Chunk);
+inline constexpr int line_bytes = step_chunks * chunk_bytes;
 
-  __device__ Chunk* at(int line, int chunk) { return &chunks[line][chunk ^ (line & 7)]; }
-  __device__ const Chunk* at(int line, int chunk) const {
-    return &chunks[line][chunk ^ (line & 7)];
+/// `value`, held in a register from here on. ptxas would otherwise derive it from `threadIdx` again
+/// in every step of the main loop; it cannot see through a shuffle. The whole warp must call this.
+__device__ inline unsigned pinned(unsigned value) {
+  return __shfl_sync(all_lanes, value, lane_id());
+}
+
+/// A chunk in an array of lines in shared memory. Chunk `c` of line `l` lies at `c ^ (l % 8)`, so a
+/// whole line, and one chunk from each of 8 consecutive lines, both cover all the banks once.
+///
+/// A thread works out its first chunk once, and reaches each of its others with an XOR or a
+/// constant.
+class Swizzled {
+ public:
+  __device__ Swizzled(const void* lines, int line, int chunk)
+      : address_(pinned(shared_address(lines) + line * line_bytes +
+                        (chunk ^ (line % 8)) * chunk_bytes)) {}
+
+  /// The same chunk in another stage.
+  [[nodiscard]] __device__ Swizzled shifted(int bytes) const { return Swizzled(address_ + bytes); }
+
+  /// The chunk `lines` down and `chunks` along. Neither sum may carry within its low three bits.
+  [[nodiscard]] __device__ SharedAddress at(int lines, int chunks) const {
+    return (address_ ^ ((chunks ^ (lines % 8)) * chunk_bytes)) + lines * line_bytes;
   }
+
+ private:
+  __device__ explicit Swizzled(SharedAddress address) : address_(address) {}
+
+  SharedAddress address_;
 };
 
 /// A block computes `Rows` outputs by `Cols` channels, and each of its warps `WarpRows` by
-/// `WarpCols` of them, with `Stages` steps in shared memory at a time.
-template <int Rows, int Cols, int WarpRows, int WarpCols, int Stages>
+/// `WarpCols` of them, with `Stages` steps in shared memory at a time. The compiler may use the
+/// registers that `Blocks` of them leave on a multiprocessor.
+template <int Rows, int Cols, int WarpRows, int WarpCols, int Stages, int Blocks>
 struct Tile {
   static constexpr int rows = Rows;
   static constexpr int cols = Cols;
   static constexpr int warp_rows = WarpRows;
   static constexpr int warp_cols = WarpCols;
   static constexpr int stages = Stages;
+  static constexpr int blocks = Blocks;
   static constexpr int groups = Rows / group_rows;
   static constexpr int warps = (Rows / WarpRows) * (Cols / WarpCols);
   static constexpr int threads = warps * warp_size;
@@ -44,19 +69,26 @@ struct Tile {
   static_assert(WarpRows % group_rows == 0 && WarpCols % 16 == 0 && Stages >= 2);
 
   /// The operands of one step.
-  struct Stage {
-    Swizzled<Rows> inputs;
-    Swizzled<Cols> weights;  // a line for each output channel
+  struct alignas(line_bytes) Stage {
+    Chunk inputs[Rows][step_chunks];
+    Chunk weights[Cols][step_chunks];  // a line for each output channel
+    std::uint32_t live[groups];        // whether a group has any input in this step
   };
 
   struct Shared {
     Stage stages[Stages];
+    alignas(Chunk) std::int32_t output_rows[Rows];  // -1 past the last output
+    std::uint32_t taps_of_warp[warps];
     /// For the current word of taps. The padding spreads the taps over the banks.
     alignas(Chunk) std::int32_t neighbors[taps_per_word][Rows + 4];
-    alignas(Chunk) std::int32_t output_rows[Rows];  // -1 past the last output
-    std::uint32_t live[Stages][groups];             // whether a group has any input in that step
-    std::uint32_t taps_of_warp[warps];
   };
+
+  /// Leaves out the neighbours of taps that do not exist, which can make room for another block.
+  static constexpr int shared_bytes(int taps) {
+    return offsetof(Shared, neighbors) + lesser(taps, taps_per_word) * sizeof(Shared::neighbors[0]);
+  }
+
+  __device__ static int first_channel() { return static_cast<int>(blockIdx.y) * Cols; }
 };
 
 /// A warp's sums, laid out as `mma.sync` leaves them: in each block of 16 rows by 8 columns, lane

@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.24)
+project(spvox VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "Sparse tensors and sparse convolution for CPU and CUDA")
+
+find_package(Threads REQUIRED)
+
+add_library(spvox INTERFACE)
+add_library(spvox::spvox ALIAS spvox)
+target_include_directories(spvox INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(spvox INTERFACE cxx_std_20)
+target_link_libraries(spvox INTERFACE Threads::Threads)
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+option(SPVOX_WITH_CUDA "Build the CUDA programs if nvcc is found" ON)
+option(SPVOX_BUILD_EXAMPLES "Build the examples" ON)
+option(SPVOX_BUILD_TESTS "Build the tests" ON)
+option(SPVOX_BUILD_BENCHMARKS "Build the benchmarks" ON)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/cuda.cmake)
+include(cmake/dependencies.cmake)
+
+add_compile_options(
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-Wall;-Wextra;-Wpedantic;-Wshadow>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
+
+enable_testing()
+if(SPVOX_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(SPVOX_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+if(SPVOX_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,91 @@
+// Usage: spvox_bench [SCAN] [--benchmark_filter=REGEX] [other Google Benchmark flags]
+#include <algorithm>
+#include <iostream>
+#include <utility>
+
+#include "backbone/street_scene.hpp"
+#include "suite.hpp"
+
+namespace {
+
+using spvox::Cpu;
+
+/// Independent chains of multiply-adds that never leave the registers.
+struct PeakKernel {
+  static constexpr int rounds = 1 << 20;
+
+  float seed;
+  float* result;
+  double* flop;
+
+  template <class Registers>
+  SPVOX_INLINE void run() const {
+    using Vector = spvox::detail::Vector<float, Registers::bytes>;
+    chains<Vector>(std::make_integer_sequence<int, Registers::count * 3 / 4>{});
+  }
+
+  template <class Vector, int... Chain>
+  SPVOX_INLINE void chains(std::integer_sequence<int, Chain...> /*chains*/) const {
+    using Lanes = typename Vector::Type;
+    const Lanes factor = Lanes{} + seed;
+    Lanes sums[] = {(factor * float{Chain})...};
+    for (int round = 0; round < rounds; ++round)
+      ((sums[Chain] = sums[Chain] * factor + factor), ...);
+    const Lanes total = (sums[Chain] + ...);
+    std::memcpy(result, &total, sizeof total);
+    *flop = 2.0 * rounds * sizeof...(Chain) * Vector::lanes;
+  }
+};
+
+/// The best rate of one thread, times the threads.
+double peak_flops(const Cpu& cpu) {
+  double best = 0;
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    float seed = 0.5F;
+    float result[16];
+    double flop = 0;
+    benchmark::DoNotOptimize(seed);
+    const double time = bench::seconds(cpu, [&] {
+      spvox::detail::run_vectorized(cpu.instruction_set(), PeakKernel{seed, result, &flop});
+      benchmark::DoNotOptimize(result);
+    });
+    best = std::max(best, flop / time);
+  }
+  return best * cpu.threads();
+}
+
+template <class T>
+void add_cpu_benchmarks(const bench::Points& scan, const Cpu& cpu, const std::string& type) {
+  const std::string title = "cpu/" + type + "/" + std::string(name(cpu.instruction_set())) +
+                            "/threads:" + std::to_string(cpu.threads());
+  bench::Suite<Cpu>{title, cpu, 1, [cpu] { return peak_flops(cpu); }}.add_all<T>(scan);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  benchmark::Initialize(&argc, argv);
+  if (argc > 2 || (argc == 2 && argv[1][0] == '-')) {
+    std::cerr << "usage: spvox_bench [SCAN] [--benchmark_filter=REGEX]; see --help\n";
+    return 1;
+  }
+  const Cpu all;
+  const auto scan = argc == 2 ? spvox::io::read_points(argv[1]) : backbone::StreetScene{}.scan(all);
+  benchmark::AddCustomContext("scan", argc == 2 ? argv[1] : "built-in street scene");
+
+  add_cpu_benchmarks<float>(scan, Cpu{1}, "f32");
+  if (all.threads() > 1) add_cpu_benchmarks<float>(scan, all, "f32");
+  if (all.instruction_set() == spvox::InstructionSet::avx512) {
+    add_cpu_benchmarks<float>(scan, Cpu{1, spvox::InstructionSet::avx2}, "f32");
+  }
+  add_cpu_benchmarks<spvox::Half>(scan, Cpu{1}, "f16");
+#ifdef BENCH_HAS_CUDA
+  bench::add_gpu_benchmarks(scan);
+#endif
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::ClearRegisteredBenchmarks();  // frees their tensors while CUDA is still loaded
+  benchmark::Shutdown();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,111 @@
+// The benchmarks, written once for both devices. Their layers are those of SpMiddleFHD.
+#pragma once
+
+#include <benchmark/benchmark.h>
+
+#include <functional>
+#include <spvox/spvox.hpp>
+#include <string>
+
+#include "backbone/seeded_weights.hpp"
+#include "backbone/stopwatch.hpp"
+
+namespace bench {
+
+using Points = spvox::Tensor<float, 2, spvox::Cpu>;
+
+template <class Device, class Work>
+double seconds(const Device& device, const Work& work) {
+  backbone::Stopwatch<Device> stopwatch(device);
+  stopwatch.mark();
+  work();
+  stopwatch.mark();
+  return stopwatch.laps().front() / 1000;
+}
+
+template <class Device>
+struct Suite {
+  std::string name;
+  Device device;
+  /// Calls in one timing. Several keep a GPU's queue full, as a network does.
+  int calls = 1;
+  /// Measures the device's FLOP/s on multiply-adds alone.
+  std::function<double()> peak;
+
+  /// With `flop`, it also reports useful GFLOP/s and their share of the peak, measured just before.
+  void add(const std::string& title, const std::function<void()>& work, double flop = 0) const {
+    const auto body = [*this, work, flop](benchmark::State& state) {
+      const double peak_rate = flop > 0 ? peak() : 0;
+      work();  // fills the memory pool
+      double total = 0;
+      for ([[maybe_unused]] const auto iteration : state) {
+        const double time = seconds(device, [&] {
+          for (int i = 0; i < calls; ++i) work();
+        });
+        state.SetIterationTime(time / calls);
+        total += time / calls;
+      }
+      if (flop == 0) return;
+      const double rate = flop * static_cast<double>(state.iterations()) / total;
+      state.counters["GFLOP/s"] = rate / 1e9;
+      state.counters["peak"] = peak_rate / 1e9;
+      state.counters["%peak"] = 100 * rate / peak_rate;
+    };
+    benchmark::RegisterBenchmark((name + "/" + title).c_str(), body)
+        ->UseManualTime()
+        ->Unit(benchmark::kMillisecond);
+  }
+
+  template <class T>
+  void add_all(const Points& scan) const {
+    spvox::SpMiddleFHD<T, Device> model(device);
+    backbone::amplify_initial_weights(model);
+    const auto points = scan.to(device);
+    const auto voxelize = [points, options = model.kitti_voxels()] {
+      return spvox::voxelize(points, options).tensor;
+    };
+    add("voxelize", voxelize);
+
+    // Each benchmark gets its own coordinates, so that none finds or frees another's pairs.
+    const auto x = voxelize().template cast<T>();
+    double total_flop = 0;
+    std::string previous;
+    static_cast<void>(
+        model(x, [&](const std::string& layer, const auto& conv, const auto& in, const auto&) {
+          const double flop = 2.0 * static_cast<double>(conv.pairs(in.coordinates()).count()) *
+                              conv.options().in_channels * conv.options().out_channels;
+          total_flop += flop;
+          constexpr bool strided = requires { conv.options().stride; };
+          const std::string kind = (strided ? "strided/" : "subm/") + layer + "/";
+          const std::string rows = std::to_string(in.rows()) + "_rows";
+          if (strided || rows != previous) {
+            add("pairs/" + kind + rows, [conv, cells = in.coordinates().to(device)] {
+              cells.release_pairs();
+              static_cast<void>(conv.pairs(cells));
+            });
+          }
+          previous = strided ? "" : rows;
+          add(
+              "layer/" + kind + std::to_string(in.channels()) + "to" +
+                  std::to_string(conv.options().out_channels),
+              [conv, input = in.to(device)] {
+                static_cast<void>(conv(input, {.activation = spvox::ReLU{}}));
+              },
+              flop);
+        }));
+
+    add("backbone/cached_pairs", [model, x] { static_cast<void>(model(x)); }, total_flop);
+    add(
+        "backbone/with_pairs",
+        [model, input = x.to(device)] {
+          input.coordinates().release_pairs();
+          static_cast<void>(model(input));
+        },
+        total_flop);
+  }
+};
+
+/// In cuda.cu. It adds nothing where there is no GPU.
+void add_gpu_benchmarks(const Points& scan);
+
+}  // namespace bench

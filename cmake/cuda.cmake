@@ -1,0 +1,36 @@
+# Enables CUDA C++20 if there is a compiler for it, and sets SPVOX_HAS_CUDA.
+
+set(SPVOX_HAS_CUDA OFF)
+if(SPVOX_WITH_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+if(NOT SPVOX_WITH_CUDA OR NOT CMAKE_CUDA_COMPILER)
+  message(STATUS "spvox: building without CUDA")
+  return()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  # "native" is an error on a machine with no GPU.
+  execute_process(COMMAND nvidia-smi --list-gpus RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)
+  if(no_gpu EQUAL 0)
+    set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "CUDA architectures")
+  else()
+    set(CMAKE_CUDA_ARCHITECTURES 80 CACHE STRING "CUDA architectures")
+  endif()
+endif()
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared CACHE STRING "Shared or Static")
+
+# CMake before 3.25.2 does not know nvcc's flag for C++20.
+set(CMAKE_CUDA_STANDARD 17)
+enable_language(CUDA)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+  message(STATUS "spvox: building without CUDA, since nvcc ${CMAKE_CUDA_COMPILER_VERSION} is older than 12")
+  return()
+endif()
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA_STANDARD 20)
+
+set(SPVOX_HAS_CUDA ON)
+message(STATUS "spvox: building with CUDA for architectures ${CMAKE_CUDA_ARCHITECTURES}")

@@ -1,0 +1,97 @@
+// Runs a LiDAR scan through a sparse backbone and reports on each layer.
+#include <iomanip>
+#include <iostream>
+#include <spvox/io/safetensors.hpp>
+#include <spvox/spvox.hpp>
+
+#include "arguments.hpp"
+#include "picture.hpp"
+#include "run.hpp"
+#include "street_scene.hpp"
+
+namespace backbone {
+namespace {
+
+Job prepare(const Arguments& arguments) {
+  const spvox::Cpu cpu = arguments.threads ? spvox::Cpu{*arguments.threads} : spvox::Cpu{};
+  Job job{arguments,
+          arguments.scan.empty() ? StreetScene{}.scan(cpu)
+                                 : spvox::io::read_points(arguments.scan, cpu),
+          std::nullopt};
+  if (job.points.extent(1) != 4) {
+    reject(arguments.scan + " has " + std::to_string(job.points.extent(1)) +
+           " values for each point but spmiddlefhd takes 4; give a KITTI scan");
+  }
+  if (!arguments.weights.empty()) job.weights = spvox::io::read_safetensors(arguments.weights);
+  return job;
+}
+
+Result run_where_asked(const Job& job) {
+  if (!job.arguments.gpu) return run(job, job.points.device());
+#ifdef BACKBONE_HAS_CUDA
+  return run_on_gpu(job, *job.arguments.gpu);
+#else
+  reject("this build has no CUDA; build it again with nvcc on the PATH, or use --device cpu");
+#endif
+}
+
+void print(const Job& job, const Result& result) {
+  const Arguments& arguments = job.arguments;
+  const spvox::Cpu& cpu = job.points.device();
+  std::cout << "scan: " << (arguments.scan.empty() ? "built-in street scene" : arguments.scan)
+            << ", " << job.points.extent(0)
+            << " points\nweights: " << (job.weights ? arguments.weights : "seeded, not trained")
+            << "\ndevice: ";
+  if (arguments.gpu) {
+    std::cout << "cuda:" << *arguments.gpu;
+  } else {
+    std::cout << "cpu (" << name(cpu.instruction_set()) << ", threads: " << cpu.threads() << ")";
+  }
+  std::cout << ", " << (arguments.half ? "f16" : "f32") << "\nvoxels: " << result.input.rows()
+            << " (points dropped: " << result.dropped.out_of_range << " out of range, "
+            << result.dropped.not_finite << " not finite, " << result.dropped.over_max_points
+            << " in full voxels)\n\n";
+
+  const auto row = [](const std::string& layer, const auto&... cells) {
+    std::cout << std::left << std::setw(14) << layer << std::right;
+    ((std::cout << std::setw(10) << cells), ...) << '\n';
+  };
+  std::cout << std::fixed << std::setprecision(3);
+  row("layer", "in", "out", "voxels", "pairs", "ms");
+  for (std::size_t i = 0; i < result.layers.size(); ++i) {
+    const LayerReport& layer = result.layers[i];
+    row(layer.name, layer.in_channels, layer.out_channels, layer.voxels, layer.pairs,
+        result.milliseconds[i]);
+  }
+  std::cout << "\nforward: " << total(result.milliseconds) << " ms\n";
+}
+
+void save(const Arguments& arguments, const Result& result) {
+  if (!arguments.output.empty()) {
+    spvox::io::write_safetensors(arguments.output, {{{"indices", result.output.indices()},
+                                                     {"features", result.output.features()}}});
+    std::cout << "output: " << arguments.output << '\n';
+  }
+  if (!arguments.picture.empty()) {
+    write_png(arguments.picture, draw(result.input, result.output));
+    std::cout << "picture: " << arguments.picture << '\n';
+  }
+}
+
+}  // namespace
+}  // namespace backbone
+
+int main(int argc, char** argv) try {
+  const auto arguments = backbone::parse_arguments({argv, argv + argc});
+  if (arguments.help) {
+    std::cout << backbone::usage;
+    return 0;
+  }
+  const auto job = backbone::prepare(arguments);
+  const auto result = backbone::run_where_asked(job);
+  backbone::print(job, result);
+  backbone::save(arguments, result);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

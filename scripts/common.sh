@@ -1,0 +1,42 @@
+# Sourced by the other scripts: installs what is missing, then configures and builds.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
+
+# Installs those of the named Debian packages that are absent.
+install_packages() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Where apt is absent or fails, CMake downloads the libraries instead.
+obtain_dependencies() {
+  local packages=(nlohmann-json3-dev doctest-dev libbenchmark-dev)
+  command -v cmake >/dev/null || packages+=(cmake)
+  command -v make >/dev/null || packages+=(make)
+  command -v "${CXX:-c++}" >/dev/null || packages+=(g++)
+  if command -v apt-get >/dev/null; then
+    install_packages "${packages[@]}" || echo "apt failed; CMake will download the libraries" >&2
+  fi
+  if ! command -v cmake >/dev/null; then
+    echo "spvox needs CMake 3.24 or later and a C++20 compiler; install them and run this again" >&2
+    return 1
+  fi
+}
+
+# build PRESET [TARGET]
+build() {
+  obtain_dependencies
+  cmake -S "$root" --preset "$1"
+  cmake --build "$root/build/$1" --parallel "$jobs" --target "${2:-all}"
+}

@@ -1,0 +1,61 @@
+# These run on both devices.
+set(portable_tests
+  core/half_test.cpp
+  core/sparse_tensor_test.cpp
+  core/tensor_test.cpp
+  models/sp_middle_fhd_test.cpp
+  nn/convolution_cases_test.cpp
+  nn/convolution_test.cpp
+  nn/sequential_test.cpp
+  nn/spconv_test.cpp
+  nn/state_test.cpp
+  ops/indice_pairs_test.cpp
+  ops/voxelize_test.cpp)
+set(portable_suites core ops convolution nn spconv spconv_model)
+
+add_library(test_support STATIC support/files.cpp)
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_link_libraries(test_support PUBLIC spvox::spvox doctest::doctest nlohmann_json::nlohmann_json)
+
+# Makes a test of each doctest suite. One that lacks its data or its GPUs runs no case, and is
+# reported as skipped.
+function(add_suites prefix program)
+  foreach(suite IN LISTS ARGN)
+    add_test(NAME ${prefix}.${suite} COMMAND ${program} --test-suite=${suite})
+    set_tests_properties(${prefix}.${suite} PROPERTIES
+      SKIP_RETURN_CODE 77 SKIP_REGULAR_EXPRESSION "test cases: +0 ")
+  endforeach()
+endfunction()
+
+add_library(test_main OBJECT support/main.cpp)
+target_link_libraries(test_main PUBLIC test_support)
+
+add_executable(cpu_tests ${portable_tests} cpu/cpu_test.cpp io/points_test.cpp io/safetensors_test.cpp)
+target_link_libraries(cpu_tests PRIVATE test_main)
+set_target_properties(cpu_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+add_suites(cpu cpu_tests ${portable_suites} spconv_full_scan cpu io)
+# Lets the out-of-memory test see a failed allocation under AddressSanitizer.
+set_tests_properties(cpu.core PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
+
+if(NOT MSVC)
+  add_executable(fast_math_test programs/fast_math.cpp)
+  target_compile_options(fast_math_test PRIVATE -ffast-math)
+  target_link_libraries(fast_math_test PRIVATE test_main)
+  add_test(NAME cpu.fast_math COMMAND fast_math_test)
+endif()
+
+if(SPVOX_BUILD_EXAMPLES)
+  add_test(NAME example.quickstart COMMAND quickstart)
+  set_tests_properties(example.quickstart PROPERTIES PASS_REGULAR_EXPRESSION "^3 voxels in, 12 out")
+  add_test(NAME example.backbone
+    COMMAND ${CMAKE_COMMAND} -DBACKBONE=$<TARGET_FILE:backbone>
+      -DWORK=${CMAKE_CURRENT_BINARY_DIR}/backbone -P ${CMAKE_CURRENT_SOURCE_DIR}/programs/backbone.cmake)
+endif()
+
+if(SPVOX_HAS_CUDA)
+  include(cuda.cmake)
+else()
+  add_test(NAME cuda COMMAND ${CMAKE_COMMAND} -E echo "built without CUDA")
+  set_tests_properties(cuda PROPERTIES SKIP_REGULAR_EXPRESSION "without CUDA")
+endif()

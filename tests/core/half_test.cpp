@@ -1,0 +1,62 @@
+#include <cmath>
+#include <limits>
+
+#include "support/checks.hpp"
+#include "support/device.hpp"
+
+namespace test {
+namespace {
+
+/// The value of a binary16 pattern, from its definition.
+float half_value(int bits) {
+  const int exponent = bits >> 10 & 31;
+  const auto fraction = static_cast<float>(bits & 1023);
+  float value = std::ldexp(exponent == 0 ? fraction : 1024 + fraction, std::max(exponent, 1) - 25);
+  if (exponent == 31) value = fraction == 0 ? INFINITY : NAN;
+  return bits >> 15 ? -value : value;
+}
+
+std::vector<float> through_half(const std::vector<float>& values) {
+  const spvox::Tensor<float, 1, Device> tensor(device(), {std::ssize(values)}, values);
+  return tensor.cast<spvox::Half>().cast<float>().to_vector();
+}
+
+}  // namespace
+
+TEST_SUITE("core") {
+  TEST_CASE("every Half widens to its defined value") {
+    std::vector<spvox::Half> halves;
+    std::vector<float> expected;
+    for (int bits = 0; bits < 1 << 16; ++bits) {
+      if (std::isnan(half_value(bits))) continue;
+      halves.push_back(std::bit_cast<spvox::Half>(static_cast<std::uint16_t>(bits)));
+      expected.push_back(half_value(bits));
+    }
+    const spvox::Tensor<spvox::Half, 1, Device> tensor(device(), {std::ssize(halves)}, halves);
+    CHECK(same_bits(tensor.cast<float>().to_vector(), expected));
+    CHECK(same_bits(through_half(expected), expected));
+  }
+
+  TEST_CASE("Half rounds to nearest, ties to even") {
+    std::vector<float> values;
+    std::vector<float> expected;
+    for (int bits = 0; bits < 0x7c00; ++bits) {
+      const float low = half_value(bits);
+      const float high = half_value(bits + 1);
+      const float middle = std::isinf(high) ? 65520 : (low + high) / 2;
+      values.insert(values.end(),
+                    {std::nextafter(middle, 0.0F), -middle, std::nextafter(middle, 1e9F)});
+      expected.insert(expected.end(), {low, bits % 2 == 0 ? -low : -high, high});
+    }
+    CHECK(same_bits(through_half(values), expected));
+  }
+
+  TEST_CASE("Half keeps overflow and NaN visible") {
+    const auto result = through_half({1e30F, -std::numeric_limits<float>::max(), NAN});
+    CHECK(result[0] == INFINITY);
+    CHECK(result[1] == -INFINITY);
+    CHECK(std::isnan(result[2]));
+  }
+}
+
+}  // namespace test

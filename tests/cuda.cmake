@@ -1,0 +1,49 @@
+# The tests that need nvcc.
+
+add_library(cuda_test_main OBJECT cuda/main.cu)
+target_link_libraries(cuda_test_main PUBLIC test_support)
+
+# Compiles all the sources as one CUDA file, since each file would pay for CUB and the kernels anew.
+function(add_cuda_tests program)
+  list(TRANSFORM ARGN REPLACE ".+" "#include \"\\0\"\n" OUTPUT_VARIABLE includes)
+  list(JOIN includes "" includes)
+  file(CONFIGURE OUTPUT ${program}.cu CONTENT "${includes}")
+  add_executable(${program} ${CMAKE_CURRENT_BINARY_DIR}/${program}.cu)
+  target_link_libraries(${program} PRIVATE cuda_test_main)
+endfunction()
+
+add_cuda_tests(cuda_tests
+  ${portable_tests} cuda/devices_test.cu cuda/streams_test.cu cuda/tiles_test.cu)
+add_suites(cuda cuda_tests ${portable_suites} cuda several_gpus)
+
+# The kernels without cp.async and the larger mma. A later GPU runs this code as well.
+add_cuda_tests(sm75_tests cuda/tiles_test.cu)
+set_target_properties(sm75_tests PROPERTIES CUDA_ARCHITECTURES 75)
+add_suites(sm75 sm75_tests convolution)
+
+if(SPVOX_BUILD_EXAMPLES)
+  add_test(NAME example.quickstart_cuda COMMAND quickstart_cuda)
+  set_tests_properties(example.quickstart_cuda PROPERTIES
+    PASS_REGULAR_EXPRESSION "^3 voxels in, 12 out" SKIP_REGULAR_EXPRESSION "looking for GPUs")
+endif()
+
+# These programs are only compiled, and no further than it takes to check them.
+set(check_program ${CMAKE_CUDA_COMPILER} -std=c++20 -ptx -I${PROJECT_SOURCE_DIR}/include)
+if(CMAKE_CUDA_HOST_COMPILER)
+  list(APPEND check_program -ccbin ${CMAKE_CUDA_HOST_COMPILER})
+endif()
+set(programs ${CMAKE_CURRENT_SOURCE_DIR}/programs)
+
+function(add_mixed_devices_test source case)
+  string(TOLOWER ${case} name)
+  add_test(NAME mixed_devices.${name}
+    COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${check_program};-D${case};${programs}/${source};-o;${name}.ptx"
+      -P ${programs}/first_error.cmake)
+endfunction()
+
+add_test(NAME opening_program COMMAND ${check_program} ${programs}/opening.cu)
+add_mixed_devices_test(opening.cu LAST_LINE)
+foreach(case INPUT_AND_WEIGHTS FEATURES_AND_INDICES FEATURES_AND_COORDINATES RESIDUAL FUSED_NORM
+             NORM ASSIGNMENT SET_WEIGHT SEQUENTIAL MODEL)
+  add_mixed_devices_test(mixed_devices.cu ${case})
+endforeach()

@@ -1,0 +1,97 @@
+// Which GPU does the work.
+#include "support/checks.hpp"
+#include "support/device.hpp"
+#include "support/inputs.hpp"
+
+namespace test {
+namespace {
+
+int current_gpu() {
+  int ordinal = -1;
+  REQUIRE(cudaGetDevice(&ordinal) == cudaSuccess);
+  return ordinal;
+}
+
+}  // namespace
+
+TEST_SUITE("cuda") {
+  TEST_CASE("an ordinal or a pointer that is no GPU's is an error") {
+    check_error<spvox::InvalidArgument>([] { return spvox::Cuda{gpu_count()}; },
+                                        {"there is no cuda:"});
+    check_error<spvox::InvalidArgument>([] { return spvox::Cuda{-1}; }, {"cuda:-1"});
+    float host[4] = {};
+    check_error<spvox::DeviceMismatch>(
+        [&] { return spvox::Tensor<float, 1, Device>::borrow(device(), {4}, host); },
+        {"host memory"});
+    CHECK(cudaGetLastError() == cudaSuccess);
+  }
+
+  TEST_CASE("the bound GPU gives the CPU's answer, and the current one stays current") {
+    const auto output = [](const auto& on) {
+      using On = std::decay_t<decltype(on)>;
+      Random random(15);
+      std::vector<spvox::Tensor<float, 2, On>> clouds;
+      clouds.reserve(3);
+      for (int i = 0; i < 3; ++i)
+        clouds.emplace_back(on, spvox::Shape<2>{500, 3}, random.values(1500));
+      const auto voxels = spvox::voxelize(clouds, {{0.01F, 0.01F, 0.01F}, {-1, -1, -1}, {1, 1, 1}});
+      const auto y = spvox::SubMConv3d<float, On>(on, {3, 6})(voxels.tensor);
+      CHECK(current_gpu() == 0);
+      return std::pair(indices_of(y), features_of(y));
+    };
+    const auto expected = output(spvox::Cpu{1});
+    const auto actual = output(device());
+    CHECK((actual.first == expected.first));
+    CHECK(relative_error(actual.second, expected.second) < 1e-6);
+    CHECK(current_gpu() == 0);
+  }
+}
+
+TEST_SUITE("several_gpus" * doctest::skip(gpu_count() < 2)) {
+  using Subm = spvox::SubMConv3d<float, Device>;
+
+  TEST_CASE("operands on two GPUs are an error, and moving one mends it") {
+    using spvox::DeviceMismatch;
+    const Device here = device();
+    const Device there{here.ordinal() - 1};
+    const auto x = block_of_ones(3, 4).on(here);
+    const auto far = x.to(there);
+    auto conv = unit_layer<Subm>(here, {4, 4});
+    const spvox::BatchNorm1d<float, Device> far_norm(there, {4});
+    check_error<DeviceMismatch>(
+        [&] { return conv(far); },
+        {"spvox::SubMConv3d: the input is on cuda:" + std::to_string(there.ordinal()) +
+         " but the weights are on cuda:" + std::to_string(here.ordinal()) +
+         "; move one with .to(device)"});
+    check_error<DeviceMismatch>([&] { return conv(x, {.residual = far}); }, {"residual"});
+    check_error<DeviceMismatch>([&] { return conv(x, {.norm = far_norm}); }, {"batch norm"});
+    check_error<DeviceMismatch>([&] { return far_norm(x); }, {"batch norm"});
+    check_error<DeviceMismatch>([&] { conv.set_weight(conv.weight().to(there)); }, {"weight"});
+    check_error<DeviceMismatch>([&] { return decltype(x)(x.features(), far.indices(), 3); },
+                                {"indices"});
+    check_error<DeviceMismatch>([&] { return decltype(x)(x.features(), far.coordinates()); },
+                                {"coordinates"});
+    check_error<DeviceMismatch>(
+        [&] {
+          return spvox::voxelize(std::vector{x.features(), far.features()},
+                                 {{1, 1, 1}, {}, {2, 2, 2}});
+        },
+        {"cloud"});
+    CHECK(features_of(conv(x))[52] == 108);
+    CHECK(features_of(conv.to(there)(far))[52] == 108);
+    CHECK(current_gpu() == 0);
+  }
+
+  TEST_CASE("a stream or a pointer of another GPU is an error") {
+    const Device first{0};
+    const spvox::Tensor<float, 1, Device> memory(first, {4});
+    check_error<spvox::DeviceMismatch>([&] { return Device{1, first.stream()}; },
+                                       {"stream", "cuda:1"});
+    check_error<spvox::DeviceMismatch>(
+        [&] { return decltype(memory)::borrow(Device{1}, {4}, memory.data()); },
+        {"cuda:0", "cuda:1"});
+    CHECK(cudaGetLastError() == cudaSuccess);
+  }
+}
+
+}  // namespace test

@@ -1,0 +1,94 @@
+// When the work happens: streams, lifetimes and graphs.
+#include "support/checks.hpp"
+#include "support/device.hpp"
+#include "support/inputs.hpp"
+
+namespace test {
+namespace {
+
+template <class On>
+auto small_net(const On& on, std::optional<int> capacity = {}) {
+  return spvox::Sequential{
+      spvox::SubMConv3d<float, On>(on, {4, 8}), spvox::ReLU{},
+      spvox::SparseConv3d<float, On>(on, {8, 8, 3, 2, 1, 1, true, 0, capacity}),
+      spvox::SubMConv3d<float, On>(on, {8, 3})};
+}
+
+}  // namespace
+
+TEST_SUITE("cuda") {
+  TEST_CASE("work runs on the caller's stream and outlives its tensors") {
+    Random random(16);
+    const auto input = random_input<float, 3>(random, 12, 400, 4);
+    const spvox::Cpu cpu{1};
+    cudaStream_t stream = nullptr;
+    REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
+    {
+      const Device gpu{0, stream};
+      CHECK(gpu.stream() == stream);
+      const auto y = small_net(gpu)(input.on(gpu));
+      const auto reuse = spvox::Tensor<float, 1, Device>::zeros(gpu, {1 << 20});
+      CHECK(relative_error(features_of(y), features_of(small_net(cpu)(input.on(cpu)))) < 1e-6);
+    }
+    CHECK(cudaStreamDestroy(stream) == cudaSuccess);
+  }
+
+  TEST_CASE("operands on several streams of one GPU are ordered") {
+    Random random(17);
+    const auto input = random_input<float, 3>(random, 12, 400, 8);
+    // Each operand is made on a stream of its own, and is gone before the result is read.
+    const auto output = [&](const auto& next_device) {
+      const auto x = input.on(next_device());
+      const auto elsewhere = [&] {
+        return spvox::SparseTensor<float, 3, Device>(x.features().to(next_device()),
+                                                     x.coordinates());
+      };
+      const spvox::SubMConv3d<float, Device> conv(next_device(), {8, 8});
+      Random same(18);
+      const auto y = conv(elsewhere(), {.norm = random_norm<float>(same, next_device(), 8),
+                                        .residual = elsewhere()});
+      return spvox::SparseTensor<float, 3, Device>(y.features().to(next_device()), y.coordinates())
+          .dense();
+    };
+    const Device one = device();
+    CHECK(same_bits(output(device).to_vector(), output([&] { return one; }).to_vector()));
+  }
+
+  TEST_CASE("with capacities, one graph replays frames of any size") {
+    constexpr int most_points = 600;
+    const Device gpu{0};
+    const spvox::VoxelOptions exact{{0.2F, 0.2F, 0.2F}, {-1, -1, -1}, {1, 1, 1}};
+    auto bounded = exact;
+    bounded.capacity = most_points;
+    const auto net = small_net(gpu, 125);
+    const spvox::Tensor<float, 2, Device> points(gpu, {most_points, 4});
+    const spvox::Tensor<float, 5, Device> map(gpu, {1, 3, 5, 5, 5});
+
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t frame = nullptr;
+    REQUIRE(cudaStreamBeginCapture(gpu.stream(), cudaStreamCaptureModeGlobal) == cudaSuccess);
+    {
+      const auto dense = net(spvox::voxelize(points, bounded).tensor).dense();
+      cudaMemcpyAsync(map.data(), dense.data(), map.size() * sizeof(float),
+                      cudaMemcpyDeviceToDevice, gpu.stream());
+    }
+    REQUIRE(cudaStreamEndCapture(gpu.stream(), &graph) == cudaSuccess);
+    REQUIRE(cudaGraphInstantiate(&frame, graph, 0) == cudaSuccess);
+
+    Random random(19);
+    for (const int count : {most_points, 0, 17}) {
+      auto values = random.values(std::int64_t{4} * count);
+      const spvox::Tensor<float, 2, Device> cloud(gpu, {count, 4}, values);
+      values.resize(points.size(), NAN);
+      cudaMemcpyAsync(points.data(), values.data(), values.size() * sizeof(float),
+                      cudaMemcpyHostToDevice, gpu.stream());
+      REQUIRE(cudaGraphLaunch(frame, gpu.stream()) == cudaSuccess);
+      CHECK(same_bits(map.to_vector(),
+                      small_net(gpu)(spvox::voxelize(cloud, exact).tensor).dense().to_vector()));
+    }
+    CHECK(cudaGraphExecDestroy(frame) == cudaSuccess);
+    CHECK(cudaGraphDestroy(graph) == cudaSuccess);
+  }
+}
+
+}  // namespace test

@@ -1,0 +1,95 @@
+#include <spvox/io/safetensors.hpp>
+
+#include "support/checks.hpp"
+#include "support/files.hpp"
+
+namespace test {
+namespace {
+
+std::string file_of(const std::string& header, const std::string& data) {
+  const std::uint64_t length = header.size();
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data;
+}
+
+std::string entry(const std::string& dtype, const std::string& shape, const std::string& offsets) {
+  return R"({"dtype":")" + dtype + R"(","shape":)" + shape + R"(,"data_offsets":)" + offsets + "}";
+}
+
+const std::string two_tensors =
+    file_of(R"({"b":)" + entry("BF16", "[2]", "[2,6]") + R"(,"h":)" + entry("F16", "[]", "[0,2]") +
+                R"(,"__metadata__":{"k":"v"}}  )",
+            "\x01\x3c\xc0\x3f\x20\xc1");
+
+}  // namespace
+
+TEST_SUITE("io") {
+  using spvox::io::read_safetensors;
+  using spvox::io::write_safetensors;
+
+  TEST_CASE("a file written byte by byte reads as its values") {
+    const Scratch scratch;
+    const auto dict = read_safetensors(scratch.write("a", two_tensors));
+    CHECK((dict.tensors.at("b").values<float>() == std::vector{1.5F, -10.0F}));
+    CHECK((dict.tensors.at("h").values<double>() == std::vector{1 + 0x1p-10}));
+    CHECK(dict.metadata.at("k") == "v");
+    check_error<spvox::InvalidArgument>([&] { return dict.tensors.at("b").values<int>(); },
+                                        {"BF16", "I32"});
+  }
+
+  TEST_CASE("a state dict survives a round trip") {
+    const Scratch scratch;
+    const spvox::StateDict dict{{{"a \"quoted\" key", {{3}, std::vector(3, spvox::Half{2})}},
+                                 {"count", {{}, std::vector<std::int64_t>{1LL << 60}}},
+                                 {"empty", {{0, 4}, std::vector<float>{}}}},
+                                {{"note", "line\nbreak"}}};
+    write_safetensors(scratch.path() / "a", dict);
+    const auto back = read_safetensors(scratch.path() / "a");
+    CHECK((back.metadata == dict.metadata));
+    REQUIRE(back.tensors.size() == 3);
+    for (const auto& [key, tensor] : dict.tensors) {
+      CHECK(back.tensors.at(key).type() == tensor.type());
+      CHECK((back.tensors.at(key).shape() == tensor.shape()));
+      CHECK(std::ranges::equal(back.tensors.at(key).bytes(), tensor.bytes()));
+    }
+  }
+
+  TEST_CASE("a damaged file names itself and the cause") {
+    const Scratch scratch;
+    const auto rejects = [&](const std::string& bytes, const std::string& cause) {
+      const auto path = scratch.write("damaged", bytes);
+      check_error<spvox::FileError>([&] { return read_safetensors(path); }, {path.string(), cause});
+    };
+    const auto one = [](const std::string& json) {
+      return file_of(R"({"t":)" + json + "}", "abcd");
+    };
+    for (std::size_t size = 0; size < two_tensors.size(); ++size)
+      rejects(two_tensors.substr(0, size), "cut short");
+    rejects(file_of("{", ""), "malformed");
+    rejects(file_of("[]", ""), "no JSON object");
+    rejects(file_of(std::string(100000, '['), ""), "nested");
+    rejects(one("{}"), "malformed");
+    rejects(one(entry("F31", "[1]", "[0,4]")), "F31");
+    rejects(one(entry("F32", "[-1]", "[0,4]")), "[-1]");
+    rejects(one(entry("F32", "[1000000000000]", "[0,4]")), "do not fit");
+    rejects(one(entry("F32", "[4611686018427387905]", "[0,4]")), "do not fit");
+    rejects(one(entry("F32", "[1000000000000]", "[0,4000000000000]")), "cut short");
+    rejects(one(entry("F32", "[1]", "[4,0]")), "no range");
+    rejects(one(entry("F16", "[1]", "[2,4]")), "gap");
+  }
+
+  TEST_CASE("a failed write leaves what was there, and nothing else") {
+    const Scratch scratch;
+    const auto path = scratch.write("kept", two_tensors);
+    std::filesystem::create_directory(scratch.path() / "folder");
+    check_error<spvox::InvalidArgument>([&] { write_safetensors(path, {{}, {{"\xff", ""}}}); },
+                                        {"UTF-8"});
+    for (const char* name : {"folder", "absent/file"}) {
+      check_error<spvox::FileError>([&] { write_safetensors(scratch.path() / name, {}); },
+                                    {name, "cannot be written"});
+    }
+    CHECK(read_safetensors(path).tensors.size() == 2);
+    CHECK(std::distance(std::filesystem::directory_iterator(scratch.path()), {}) == 2);
+  }
+}
+
+}  // namespace test

@@ -1,0 +1,103 @@
+#include <numeric>
+
+#include "support/checks.hpp"
+#include "support/device.hpp"
+#include "support/inputs.hpp"
+
+namespace test {
+namespace {
+
+struct Block {
+  spvox::SubMConv3d<float, Device> conv;
+  spvox::Sequential<spvox::ReLU, spvox::BatchNorm1d<float, Device>> tail;
+
+  Block(const Device& on, std::uint64_t seed)
+      : conv(on, {.in_channels = 2, .out_channels = 3, .seed = seed}), tail({}, {on, {3}}) {}
+
+  template <class Visit>
+  void for_each_member(Visit&& visit) {
+    visit("conv", conv);
+    visit("tail", tail);
+  }
+};
+
+}  // namespace
+
+TEST_SUITE("nn") {
+  using spvox::WeightLayout;
+  using Keys = std::vector<std::string>;
+
+  TEST_CASE("both checkpoint layouts load the same weights") {
+    std::vector<float> out_first(243);
+    std::iota(out_first.begin(), out_first.end(), 1.0F);
+    std::vector<float> out_last(243);
+    for (int i = 0; i < 243; ++i) out_last[i % 81 * 3 + i / 81] = out_first[i];
+    for (const auto layout : {WeightLayout::spconv1, WeightLayout::spconv2}) {
+      const auto& stored = layout == WeightLayout::spconv1 ? out_last : out_first;
+      spvox::SubMConv3d<float, Device> conv(device(), {3, 3, 3, 1, false});
+      spvox::load_state_dict(conv, {{{"weight", {{3, 3, 3, 3, 3}, stored}}}}, layout);
+      const auto y = conv(Input<>{3, {{0, 1, 1, 1}}, {0, 1, 0}, 3}.on(conv.device()));
+      CHECK((features_of(y) == std::vector<float>{41, 122, 203}));
+      CHECK((conv.weight().to_vector() == out_first));
+      CHECK((spvox::state_dict(conv, layout).tensors.at("weight").values<float>() == stored));
+    }
+  }
+
+  TEST_CASE("spconv 2 stores a one-tap layer of stride 1 transposed") {
+    const Device on = device();
+    const spvox::StateDict dict{
+        {{"weight", {{3, 1, 1, 1, 2}, std::vector<float>{1, 2, 3, 4, 5, 6}}}}};
+    const auto output = [&](auto conv) {
+      spvox::load_state_dict(conv, dict, WeightLayout::spconv2);
+      return features_of(conv(Input<>{2, {{0, 0, 0, 0}}, {1, 0}, 2}.on(on)));
+    };
+    using Strided = spvox::SparseConv3d<float, Device>;
+    CHECK((output(spvox::SubMConv3d<float, Device>(on, {2, 3, 1, 1, false})) ==
+           std::vector<float>{1, 2, 3}));
+    CHECK((output(Strided(on, {2, 3, 1, 1, 0, 1, false})) == std::vector<float>{1, 2, 3}));
+    CHECK((output(Strided(on, {2, 3, 1, 2, 0, 1, false})) == std::vector<float>{1, 3, 5}));
+  }
+
+  TEST_CASE("a model loads from under a prefix, and its copies stay as they were") {
+    const Block source(device(), 1);
+    spvox::StateDict dict{{{"module.head.weight", {{1}, std::vector{1.0F}}}}};
+    Keys keys;
+    for (const auto& [key, tensor] : spvox::state_dict(source, WeightLayout::spconv1).tensors) {
+      dict.tensors.emplace("module.backbone." + key, tensor);
+      keys.push_back(key);
+    }
+    CHECK((keys == Keys{"conv.bias", "conv.weight", "tail.1.bias", "tail.1.num_batches_tracked",
+                        "tail.1.running_mean", "tail.1.running_var", "tail.1.weight"}));
+    for (const char* prefix : {"module.backbone.", "module.backbone"}) {
+      Block target(device(), 2);
+      const Block copy = target;
+      spvox::load_state_dict(target, dict, WeightLayout::spconv1, prefix);
+      CHECK((target.conv.weight().to_vector() == source.conv.weight().to_vector()));
+      CHECK((copy.conv.weight().to_vector() != source.conv.weight().to_vector()));
+    }
+  }
+
+  TEST_CASE("a state dict that does not fit is reported by key and changes nothing") {
+    Block model(device(), 1);
+    const auto before = model.conv.weight().to_vector();
+    auto dict = spvox::state_dict(Block(device(), 2), WeightLayout::spconv2);
+    dict.tensors.erase("tail.1.running_var");
+    dict.tensors.erase("tail.1.num_batches_tracked");
+    dict.tensors.at("tail.1.bias") = {{4}, std::vector<float>(4)};
+    dict.tensors.at("tail.1.weight") = {{3}, std::vector<int>(3)};
+    dict.tensors.emplace("extra", dict.tensors.at("conv.bias"));
+    const auto load = [&] { spvox::load_state_dict(model, dict, WeightLayout::spconv2); };
+    check_error<spvox::StateDictError>(load, {"missing [tail.1.running_var]", "unused [extra]",
+                                              "tail.1.bias is F32[4] but should be F32[3]"});
+    try {
+      load();
+    } catch (const spvox::StateDictError& error) {
+      CHECK((error.keys().missing == Keys{"tail.1.running_var"}));
+      CHECK((error.keys().unused == Keys{"extra"}));
+      CHECK((error.keys().misshapen == Keys{"tail.1.weight", "tail.1.bias"}));
+    }
+    CHECK((model.conv.weight().to_vector() == before));
+  }
+}
+
+}  // namespace test

@@ -1,0 +1,53 @@
+// Comparisons that the tests share.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <spvox/core/half.hpp>
+#include <string>
+#include <vector>
+
+namespace test {
+
+/// `|actual - expected| / |expected|` in the L2 norm.
+template <class A, class B>
+double relative_error(const std::vector<A>& actual, const std::vector<B>& expected) {
+  REQUIRE(actual.size() == expected.size());
+  double error = 0;
+  double norm = 0;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    const double wanted = expected[i];
+    error += (actual[i] - wanted) * (actual[i] - wanted);
+    norm += wanted * wanted;
+  }
+  return error == 0 ? 0 : std::sqrt(error / norm);
+}
+
+/// For one layer on inputs that `T` holds exactly. For `Half` it is the rounding of the output.
+template <class T>
+inline constexpr double layer_tolerance = std::is_same_v<T, spvox::Half> ? 0x1p-11 : 2e-6;
+
+template <class T>
+bool same_bits(const std::vector<T>& a, const std::vector<T>& b) {
+  return std::ranges::equal(std::as_bytes(std::span(a)), std::as_bytes(std::span(b)));
+}
+
+/// Checks that `action` throws an `Exception` whose message holds every one of `parts`.
+template <class Exception, class Action>
+void check_error(const Action& action, const std::vector<std::string>& parts) {
+  try {
+    static_cast<void>(action());
+    FAIL_CHECK("nothing was thrown; expected: " << parts.front());
+  } catch (const Exception& error) {
+    const std::string message = error.what();
+    for (const std::string& part : parts) {
+      INFO(message, " lacks: ", part);
+      CHECK(message.find(part) != std::string::npos);
+    }
+  }
+}
+
+}  // namespace test

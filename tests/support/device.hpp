@@ -1,0 +1,33 @@
+// The device under test. The portable tests are compiled twice: by the host compiler for the CPU,
+// and by nvcc for CUDA.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#ifdef __CUDACC__
+#include <spvox/spvox.cuh>
+#else
+#include <spvox/spvox.hpp>
+#endif
+
+namespace test {
+
+#ifdef __CUDACC__
+using Device = spvox::Cuda;
+
+inline int gpu_count() {
+  int count = 0;
+  return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
+
+/// The last GPU, while the first stays current.
+inline Device device() { return Device{gpu_count() - 1}; }
+#else
+using Device = spvox::Cpu;
+
+inline Device device() { return Device{3}; }
+#endif
+
+}  // namespace test
+
+TYPE_TO_STRING(spvox::Half);
