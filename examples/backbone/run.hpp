@@ -58,9 +58,8 @@ inline std::string find_prefix(const spvox::StateDict& weights) {
 template <class T, class Device>
 Result run_as(const Job& job, const Device& device) {
   spvox::SpMiddleFHD<T, Device> model(device);
-  if (job.weights) {
-    spvox::load_state_dict(model, *job.weights, job.arguments.layout.value(),
-                           find_prefix(*job.weights));
+  if (job.weights && job.arguments.layout) {
+    spvox::load_state_dict(model, *job.weights, *job.arguments.layout, find_prefix(*job.weights));
   } else {
     amplify_initial_weights(model);
   }

@@ -1,4 +1,7 @@
 // When the work happens: streams, lifetimes and graphs.
+#include <chrono>
+#include <semaphore>
+
 #include "support/checks.hpp"
 #include "support/device.hpp"
 #include "support/inputs.hpp"
@@ -14,21 +17,43 @@ auto small_net(const On& on, std::optional<int> capacity = {}) {
       spvox::SubMConv3d<float, On>(on, {8, 3})};
 }
 
+/// Holds up a stream until it is opened. Whoever waits for that stream first makes it give up.
+struct Gate {
+  std::binary_semaphore open{0};
+  bool opened_in_time = false;
+
+  static void CUDART_CB wait(void* self) {
+    Gate& gate = *static_cast<Gate*>(self);
+    gate.opened_in_time = gate.open.try_acquire_for(std::chrono::minutes(1));
+  }
+};
+
 }  // namespace
 
 TEST_SUITE("cuda") {
-  TEST_CASE("work runs on the caller's stream and outlives its tensors") {
+  TEST_CASE("work runs on the caller's stream, waits for no other, and outlives its tensors") {
     Random random(16);
     const auto input = random_input<float, 3>(random, 12, 400, 4);
     const spvox::Cpu cpu{1};
+    const auto expected = features_of(small_net(cpu)(input.on(cpu)));
     cudaStream_t stream = nullptr;
     REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
     {
       const Device gpu{0, stream};
       CHECK(gpu.stream() == stream);
-      const auto y = small_net(gpu)(input.on(gpu));
-      const auto reuse = spvox::Tensor<float, 1, Device>::zeros(gpu, {1 << 20});
-      CHECK(relative_error(features_of(y), features_of(small_net(cpu)(input.on(cpu)))) < 1e-6);
+      const auto output = [&] {
+        const auto y = small_net(gpu)(input.on(gpu));
+        const auto reuse = spvox::Tensor<float, 1, Device>::zeros(gpu, {1 << 20});
+        return features_of(y);
+      };
+      output();  // loading a kernel for the first time may wait for the whole GPU
+
+      Gate gate;
+      REQUIRE(cudaLaunchHostFunc(cudaStreamLegacy, Gate::wait, &gate) == cudaSuccess);
+      CHECK(relative_error(output(), expected) < 1e-6);
+      gate.open.release();
+      REQUIRE(cudaStreamSynchronize(cudaStreamLegacy) == cudaSuccess);
+      CHECK(gate.opened_in_time);
     }
     CHECK(cudaStreamDestroy(stream) == cudaSuccess);
   }

@@ -31,14 +31,12 @@ TEST_SUITE("convolution") {
     const Device on = device();
     constexpr float pattern[] = {1e8F, 1, -1e8F, 3};
     Input<> input{{1, 1, 5000}, {}, {}};
+    std::vector<float> expected(5000);
     for (int x = 0; x < 5000; ++x) {
       input.indices.push_back({0, 0, 0, x});
       input.features.push_back(pattern[x % 4]);
-    }
-    std::vector<float> expected;
-    for (int x = 0; x < 5000; ++x) {
-      expected.push_back((x > 0 ? pattern[(x - 1) % 4] : 0) + pattern[x % 4] +
-                         (x < 4999 ? pattern[(x + 1) % 4] : 0));
+      expected[x] = (x > 0 ? pattern[(x - 1) % 4] : 0) + pattern[x % 4] +
+                    (x < 4999 ? pattern[(x + 1) % 4] : 0);
     }
     CHECK(same_bits(features_of(unit_layer<Subm>(on, {1, 1})(input.on(on))), expected));
   }

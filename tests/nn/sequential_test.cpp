@@ -39,7 +39,7 @@ TEST_SUITE("nn") {
   TEST_CASE("a Sequential folds the norm into the convolution") {
     const Device on = device();
     // The sum, 80000, is too large for Half. Only a fused norm sees it before it is rounded.
-    spvox::BatchNorm1d<spvox::Half, Device> quarter(on, {.channels = 1, .eps = 15});
+    const spvox::BatchNorm1d<spvox::Half, Device> quarter(on, {.channels = 1, .eps = 15});
     const spvox::Sequential net{unit_layer<spvox::SubMConv3d<spvox::Half, Device>>(on, {2, 1}),
                                 quarter};
     const auto x = Input<>{1, {{0, 0, 0, 0}}, {40000, 40000}, 2}.on<spvox::Half>(on);

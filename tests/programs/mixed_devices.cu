@@ -4,6 +4,7 @@
 using spvox::Cpu;
 using spvox::Cuda;
 
+// NOLINTBEGIN(misc-use-internal-linkage): nothing calls this code
 template <class Device>
 struct Parts {
   spvox::SparseTensor<float, 3, Device> x;
@@ -35,3 +36,4 @@ void mix([[maybe_unused]] Parts<Cpu>& cpu, [[maybe_unused]] Parts<Cuda>& gpu) {
   auto y = cpu.model(gpu.x);
 #endif
 }
+// NOLINTEND(misc-use-internal-linkage)

@@ -1,7 +1,7 @@
 // The program that introduces spvox. It must compile as it stands, and its last line must not.
 #include <spvox/spvox.cuh>
 
-void opening() {
+int main() {
   spvox::Cuda gpu{2};
   spvox::Cpu cpu;
 

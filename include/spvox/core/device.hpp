@@ -51,7 +51,7 @@ inline constexpr bool require_same_device = SameDevice<A, B>::value;
 /// `value` as a `Result`, or that compile error alone: the check for a member initialiser.
 template <class A, class B, class Result, class Value, bool Same = require_same_device<A, B>>
 const Result& if_same_device(const Value& value) {
-  if constexpr (Same) return value;
+  if constexpr (Same) return value;  // NOLINT(bugprone-return-const-ref-from-parameter)
 }
 
 /// Uninitialised device memory. It frees itself in stream order, on the device that made it.

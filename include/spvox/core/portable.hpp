@@ -55,13 +55,12 @@ SPVOX_HOST_DEVICE SPVOX_INLINE To bit_cast(From from) {
 template <class T>
 SPVOX_HOST_DEVICE int lower_bound(const T* sorted, int count, T value) {
   if (count == 0) return 0;
-  int first = 0;
-  while (count > 1) {
-    const int half = count / 2;
-    first += sorted[first + half] < value ? half : 0;
-    count -= half;
+  unsigned first = 0;
+  for (auto left = static_cast<unsigned>(count); left > 1; left -= left / 2) {
+    const unsigned middle = first + left / 2;
+    first = sorted[middle] < value ? middle : first;
   }
-  return first + (sorted[first] < value);
+  return static_cast<int>(first) + (sorted[first] < value);
 }
 
 SPVOX_HOST_DEVICE inline void atomic_increment(std::int32_t& target) {

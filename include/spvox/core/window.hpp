@@ -110,12 +110,15 @@ struct Window {
 template <class Key, int Dim>
 class Column {
  public:
+  Column() = default;
+
   SPVOX_HOST_DEVICE Column(const Grid<Dim>& input, const Window<Dim>& window,
                            const Extents<Dim>& offset, const std::int32_t* output)
       : line_(static_cast<Key>(output[0])),
         start_(output[Dim] * window.stride[Dim - 1] + offset[Dim - 1]),
         step_(window.dilation[Dim - 1]),
-        length_(input.shape[Dim - 1]) {
+        length_(input.shape[Dim - 1]),
+        in_grid_(true) {
     for (int axis = 0; axis < Dim - 1; ++axis) {
       const int position = output[1 + axis] * window.stride[axis] + offset[axis];
       in_grid_ &= within(position, input.shape[axis]);
@@ -146,7 +149,7 @@ class Column {
   int start_;
   int step_;
   int length_;
-  bool in_grid_ = true;
+  bool in_grid_;
 };
 
 }  // namespace spvox::detail

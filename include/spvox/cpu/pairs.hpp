@@ -43,8 +43,24 @@ struct PairTable<Cpu> {
   }
 };
 
-/// Appends the pairs of one column to `lists[column_taps][Band::max_slots]` and their `sizes`.
+/// The first position from `at` on that holds `key` or more, or else `last`.
+template <class Key>
+int seek(const Key* keys, int at, int last, Key key) {
+  // Counting the smaller ones among the next few has no branch to mispredict for a short move.
+  while (at + 4 <= last) {
+    const int smaller =
+        (keys[at] < key) + (keys[at + 1] < key) + (keys[at + 2] < key) + (keys[at + 3] < key);
+    at += smaller;
+    if (smaller < 4) return at;
+  }
+  while (at < last && keys[at] < key) ++at;
+  return at;
+}
+
+/// Writes the pairs of one column to `lists[column_taps][Band::max_slots]`, and their `sizes`.
+///
 /// The keys sought only grow, so after one binary search a cursor that moves forward finds them.
+/// Whether an input is there is a coin toss, so each list is written always and kept by counting.
 template <class Key, int Dim>
 void match_column(const Sites<Dim, Cpu>& input, const Window<Dim> window, int column_index,
                   const std::int32_t* outputs, int slots, Pair* lists, std::int32_t* sizes) {
@@ -53,21 +69,33 @@ void match_column(const Sites<Dim, Cpu>& input, const Window<Dim> window, int co
   const Key* keys = input.template keys_as<Key>();
   const int last = input.rows.view().count() - 1;
   if (last < 0) return;
-  int cursor = -1;
-  for (int slot = 0; slot < slots; ++slot) {
+
+  struct Occupied {
+    Column<Key, Dim> column;
+    Pair next;  // its first input that no tap has taken
+  };
+  Occupied occupied[Band::max_slots];
+  int count = 0;
+  for (int slot = 0, at = -1; slot < slots; ++slot) {
     const Column<Key, Dim> column(grid, window, offset, outputs + std::int64_t{slot} * (1 + Dim));
     if (!column.in_grid()) continue;
-    if (cursor < 0) cursor = lower_bound(keys, last, column.key(0));
-    while (cursor < last && keys[cursor] < column.key(0)) ++cursor;
-    // Whether a tap has an input is a coin toss, so write the pair always and keep it by counting.
-    for (int tap = 0, at = cursor; tap < window.column_taps(); ++tap) {
+    at = at < 0 ? lower_bound(keys, last, column.key(0)) : seek(keys, at, last, column.key(0));
+    occupied[count] = {column, {at, slot}};
+    count += keys[at] <= column.key(window.column_taps() - 1);
+  }
+
+  for (int tap = 0; tap < window.column_taps(); ++tap, lists += Band::max_slots) {
+    int size = 0;
+    for (auto& [column, next] : std::span(occupied, count)) {
       const Key key = column.key(tap);
-      while (at < last && keys[at] < key) ++at;
+      int at = next.input;
+      while (keys[at] < key && at < last) ++at;  // moves only under dilation
       const bool found = (keys[at] == key) & column.in_grid(tap);
-      lists[tap * Band::max_slots + sizes[tap]] = {at, slot};
-      sizes[tap] += found;
-      at += found & (at < last);
+      lists[size] = {at, next.slot};
+      size += found;
+      next.input = lesser(at + found, last);
     }
+    sizes[tap] = size;
   }
 }
 

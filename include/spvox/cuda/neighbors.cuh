@@ -23,6 +23,26 @@ struct NeighborSearch {
   const std::int32_t* outputs;  // [output rows, 1 + Dim]
   std::int32_t* neighbors;      // [output rows, taps]
   std::uint32_t* masks;         // [output rows, words]
+
+  /// Calls `found(tap, input row or -1)` for the taps `[begin, end)` of one column of one output.
+  template <class Found>
+  __device__ void match(int row, int column_index, int begin, int end, const Found& found) const {
+    const Column<Key, Dim> column(grid, window, window.column_offset(column_index),
+                                  outputs + std::int64_t{row} * (1 + Dim));
+    const int inputs = input_rows.count();
+    int at = column.in_grid() ? lower_bound(keys, inputs, column.key(begin)) : inputs;
+#pragma unroll 1
+    for (int tap = begin; tap < end; ++tap) {
+      const Key key = column.key(tap);
+      while (at < inputs && keys[at] < key) ++at;  // moves only under dilation
+      int input = -1;
+      if (at < inputs && keys[at] == key && column.in_grid(tap)) {
+        input = order ? order[at] : at;
+        ++at;
+      }
+      found(tap, input);
+    }
+  }
 };
 
 inline constexpr int max_search_warps = 16;
@@ -42,26 +62,13 @@ static __global__ void __launch_bounds__(max_search_warps* warp_size)
   const int first_tap = static_cast<int>(blockIdx.y) * taps_per_word;
   const int end_tap = lesser(first_tap + taps_per_word, taps);
   const int height = search.window.column_taps();
-  const int inputs = search.input_rows.count();
 
   if (lane_id() < rows) {
-    const std::int32_t* output = search.outputs + std::int64_t{first_row + lane_id()} * (1 + Dim);
-    for (int index = first_tap / height + warp_id(); index * height < end_tap; index += warps) {
-      const Column<Key, Dim> column(search.grid, search.window, search.window.column_offset(index),
-                                    output);
-      const int begin = greater(first_tap - index * height, 0);
-      const int end = lesser(end_tap - index * height, height);
-      int at = column.in_grid() ? lower_bound(search.keys, inputs, column.key(begin)) : inputs;
-      for (int tap = begin; tap < end; ++tap) {
-        const Key key = column.key(tap);
-        while (at < inputs && search.keys[at] < key) ++at;
-        int row = -1;
-        if (at < inputs && search.keys[at] == key && column.in_grid(tap)) {
-          row = search.order ? search.order[at] : at;
-          ++at;
-        }
-        found[index * height + tap - first_tap][lane_id()] = row;
-      }
+    for (int column = first_tap / height + warp_id(); column * height < end_tap; column += warps) {
+      const int start = column * height - first_tap;  // negative if it began in the word before
+      search.match(first_row + lane_id(), column, greater(-start, 0),
+                   lesser(end_tap - column * height, height),
+                   [&](int tap, int input) { found[start + tap][lane_id()] = input; });
     }
   }
   __syncthreads();

@@ -6,10 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <limits>
+#include <functional>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
-#include <tuple>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -58,7 +59,7 @@ inline TensorEntry parse_entry(const InputFile& file, const std::string& name,
     const auto is_count = [](const nlohmann::json& value) {
       return value.is_number_unsigned() && value.get<std::int64_t>() >= 0;
     };
-    if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_count)) {
+    if (!list.is_array() || !std::ranges::all_of(list, is_count)) {
       file.reject("gives ", name, " the ", field, " ", list.dump(), ", which is no list of counts");
     }
     return list.get<std::vector<std::int64_t>>();
@@ -135,15 +136,14 @@ inline void write_safetensors(const std::filesystem::path& path, const StateDict
     detail::fail(operation, "the format reserves the key __metadata__; rename that tensor");
   }
   // Wide types go first, which aligns every tensor for readers that map the file.
-  std::vector<const std::pair<const std::string, StoredTensor>*> items;
-  for (const auto& item : dict.tensors) items.push_back(&item);
-  std::ranges::stable_sort(items, {},
-                           [](auto* item) { return -detail::info(item->second.type()).bytes; });
+  std::multimap<int, const std::pair<const std::string, StoredTensor>*, std::greater<>> by_width;
+  for (const auto& item : dict.tensors)
+    by_width.emplace(detail::info(item.second.type()).bytes, &item);
 
   auto json = nlohmann::json::object();
   if (!dict.metadata.empty()) json[detail::safetensors_metadata] = dict.metadata;
   std::uint64_t offset = 0;
-  for (const auto* item : items) {
+  for (const auto& [width, item] : by_width) {
     const StoredTensor& tensor = item->second;
     json[item->first] = {{"dtype", detail::info(tensor.type()).name},
                          {"shape", tensor.shape()},
@@ -161,7 +161,7 @@ inline void write_safetensors(const std::filesystem::path& path, const StateDict
   detail::replace_file(operation, path, [&](std::ostream& stream) {
     const std::uint64_t length = header.size();
     stream.write(reinterpret_cast<const char*>(&length), sizeof length) << header;
-    for (const auto* item : items) {
+    for (const auto& [width, item] : by_width) {
       const auto bytes = item->second.bytes();
       stream.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
     }

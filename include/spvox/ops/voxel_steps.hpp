@@ -169,7 +169,7 @@ struct FillVoxels {
 
   SPVOX_HOST_DEVICE void write_voxel(std::int64_t voxel, std::int64_t first) const {
     const SortedPoints<Key>& sorted = cap.sorted;
-    const std::int64_t most = lesser<std::int64_t>(max_points, sorted.count - first);
+    const auto most = lesser<std::int64_t>(max_points, sorted.count - first);
     int count = 1;
     while (count < most && sorted.keys[first + count] == sorted.keys[first]) ++count;
     for (int channel = 0; channel < channels; ++channel) {
