@@ -37,6 +37,8 @@ TEST_SUITE("core") {
     check_rejected({4, {}, {}, 1, 0}, {"batch_size", "got 0"});
     check_rejected({1 << 21, {}, {}}, {"2^62"});
     check_rejected({4, {}, {}, 0}, {"channels", "[0, 0]"});
+    check_error<spvox::InvalidArgument>([] { return spvox::Extents<2>{1, (1LL << 32) + 8}; },
+                                        {"fit an int", "4294967304"});
     const auto x = block_of_ones(2).on(device());
     check_error<spvox::InvalidArgument>(
         [&] { return spvox::SparseTensor(x.features().slice(0, 7), x.coordinates()); },

@@ -79,6 +79,26 @@ TEST_SUITE("cuda") {
     CHECK(same_bits(output(device).to_vector(), output([&] { return one; }).to_vector()));
   }
 
+  TEST_CASE("pairs built in a capture serve only its graph") {
+    const Device gpu{0};
+    const auto x = block_of_ones(3).on(gpu);
+    const auto conv = unit_layer<spvox::SubMConv3d<float, Device>>(gpu, {1, 1});
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t frame = nullptr;
+    REQUIRE(cudaStreamBeginCapture(gpu.stream(), cudaStreamCaptureModeGlobal) == cudaSuccess);
+    const auto y = conv(x);
+    REQUIRE(cudaStreamEndCapture(gpu.stream(), &graph) == cudaSuccess);
+    CHECK(features_of(conv(x))[13] == 27);
+    REQUIRE(cudaGraphInstantiate(&frame, graph, cudaGraphInstantiateFlagAutoFreeOnLaunch) ==
+            cudaSuccess);
+    for (int launch = 0; launch < 2; ++launch) {
+      REQUIRE(cudaGraphLaunch(frame, gpu.stream()) == cudaSuccess);
+      CHECK(features_of(y)[13] == 27);
+    }
+    CHECK(cudaGraphExecDestroy(frame) == cudaSuccess);
+    CHECK(cudaGraphDestroy(graph) == cudaSuccess);
+  }
+
   TEST_CASE("with capacities, one graph replays frames of any size") {
     constexpr int most_points = 600;
     const Device gpu{0};

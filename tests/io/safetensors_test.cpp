@@ -77,6 +77,15 @@ TEST_SUITE("io") {
     rejects(one(entry("F16", "[1]", "[2,4]")), "gap");
   }
 
+  TEST_CASE("a write goes through a link") {
+    const Scratch scratch;
+    const auto target = scratch.write("target", two_tensors);
+    std::filesystem::create_symlink(target, scratch.path() / "latest");
+    write_safetensors(scratch.path() / "latest", {{}, {{"a", "\\\"[[[[[[[[[["}}});
+    CHECK(std::filesystem::is_symlink(scratch.path() / "latest"));
+    CHECK(read_safetensors(target).metadata.contains("a"));
+  }
+
   TEST_CASE("a failed write leaves what was there, and nothing else") {
     const Scratch scratch;
     const auto path = scratch.write("kept", two_tensors);

@@ -77,6 +77,19 @@ TEST_SUITE("nn") {
     }
   }
 
+  TEST_CASE("optional members and ranges of members have keys") {
+    using Conv = spvox::SubMConv3d<float, Device>;
+    const Conv conv(device(), {1, 1, 1, 1, false});
+    std::vector<std::optional<Conv>> model{conv, std::nullopt, conv};
+    Keys keys;
+    for (const auto& item : spvox::state_dict(model, WeightLayout::spconv2).tensors)
+      keys.push_back(item.first);
+    CHECK((keys == Keys{"0.weight", "2.weight"}));
+    check_error<spvox::StateDictError>(
+        [&] { spvox::load_state_dict(model, {}, WeightLayout::spconv2); },
+        {"missing [0.weight, 2.weight]"});
+  }
+
   TEST_CASE("a state dict that does not fit is reported by key and changes nothing") {
     Block model(device(), 1);
     const auto before = model.conv.weight().to_vector();

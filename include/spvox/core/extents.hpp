@@ -3,7 +3,9 @@
 
 #include <concepts>
 #include <cstdint>
+#include <utility>
 
+#include "spvox/core/error.hpp"
 #include "spvox/core/portable.hpp"
 
 namespace spvox {
@@ -21,7 +23,11 @@ class Extents {
 
   template <std::integral... Values>
     requires(Dim > 1 && sizeof...(Values) == Dim)
-  SPVOX_HOST_DEVICE constexpr Extents(Values... values) : values_{static_cast<int>(values)...} {}
+  constexpr Extents(Values... values) : values_{static_cast<int>(values)...} {
+    if (!(std::in_range<int>(values) && ...)) {
+      detail::fail("Extents", "each value must fit an int, got", detail::text(" ", values)...);
+    }
+  }
 
   SPVOX_HOST_DEVICE constexpr int& operator[](int axis) { return values_[axis]; }
   SPVOX_HOST_DEVICE constexpr int operator[](int axis) const { return values_[axis]; }

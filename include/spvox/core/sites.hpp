@@ -27,21 +27,24 @@ struct Sites;
 template <int Dim, class Device>
 class PairCache {
  public:
-  struct Entry {
-    Window<Dim> window;
-    std::optional<int> capacity;
+  struct Pairs {
     std::shared_ptr<const PairTable<Device>> table;
     /// Null where the outputs are the inputs, which would otherwise own themselves.
     std::shared_ptr<const Sites<Dim, Device>> output;
   };
 
+  /// `capture` names the graph capture in progress, or is 0. Pairs built during a capture exist
+  /// only while its graph runs, so nothing outside it may find them.
   template <class Build>
-  Entry find_or_build(const Window<Dim>& window, std::optional<int> capacity, const Build& build) {
+  Pairs find_or_build(const Window<Dim>& window, std::optional<int> capacity, std::uint64_t capture,
+                      const Build& build) {
     const std::scoped_lock lock(mutex_);
     for (const Entry& entry : entries_) {
-      if (entry.window == window && entry.capacity == capacity) return entry;
+      const bool usable = entry.capture == 0 || entry.capture == capture;
+      if (usable && entry.window == window && entry.capacity == capacity) return entry.pairs;
     }
-    return entries_.emplace_back(build());
+    entries_.push_back({window, capacity, capture, build()});
+    return entries_.back().pairs;
   }
 
   void clear() {
@@ -50,6 +53,13 @@ class PairCache {
   }
 
  private:
+  struct Entry {
+    Window<Dim> window;
+    std::optional<int> capacity;
+    std::uint64_t capture;
+    Pairs pairs;
+  };
+
   std::mutex mutex_;
   std::vector<Entry> entries_;
 };

@@ -81,8 +81,8 @@ class Tensor {
     return Tensor(detail::allocate_zeros<value_type>(device, count), device, shape);
   }
 
-  /// Wraps the caller's memory, which must outlive all work on it. Throws `DeviceMismatch` if a
-  /// `Cuda` pointer is not memory of that GPU.
+  /// Wraps the caller's memory, which must outlive all work on it and be ready on the device's
+  /// stream. Throws `DeviceMismatch` if a `Cuda` pointer is not memory of that GPU.
   [[nodiscard]] static Tensor borrow(const Device& device, const Shape<Rank>& shape, T* data) {
     if (detail::element_count("Tensor::borrow", shape) > 0) {
       if (!data) detail::fail("Tensor::borrow", "the pointer is null but the shape is ", shape);

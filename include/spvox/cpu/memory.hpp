@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <memory>
 #include <string_view>
@@ -50,5 +51,6 @@ inline void check_reachable(std::string_view, std::string_view, const Cpu&, std:
                             const Cpu&) {}
 inline void order_after(const Cpu&, const Cpu&) {}
 inline void try_order_after(const Cpu&, const Cpu&) noexcept {}
+inline std::uint64_t current_capture(const Cpu&) { return 0; }
 
 }  // namespace spvox::detail

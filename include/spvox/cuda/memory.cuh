@@ -4,6 +4,7 @@
 #include <cuda_runtime.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 #include "spvox/core/device.hpp"
@@ -60,6 +61,15 @@ inline void try_order_after(const Cuda& waiter, const Cuda& first) noexcept {
     order_after(waiter, first);
   } catch (...) {  // NOLINT(bugprone-empty-catch)
   }
+}
+
+/// A number for the graph capture that the stream is part of, or 0.
+inline std::uint64_t current_capture(const Cuda& gpu) {
+  const DeviceGuard guard(gpu.ordinal());
+  auto status = cudaStreamCaptureStatusNone;
+  unsigned long long id = 0;
+  guard.check(cudaStreamGetCaptureInfo(gpu.stream(), &status, &id), "looking up the stream");
+  return status == cudaStreamCaptureStatusNone ? 0 : id + 1;
 }
 
 inline void copy_bytes(const Cuda& gpu, void* target, const HostPolicy&, const void* source,

@@ -31,6 +31,21 @@ struct TensorEntry {
   std::int64_t end;
 };
 
+/// How deep the brackets of a JSON text go. The parser's own hook for this takes quadratic time.
+inline int nesting_of(std::string_view json) {
+  int depth = 0;
+  int deepest = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < json.size(); ++i) {
+    const char c = json[i];
+    if (c == '\\') ++i;
+    if (c == '"') in_string = !in_string;
+    if (!in_string) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+    deepest = greater(deepest, depth);
+  }
+  return deepest;
+}
+
 /// The file starts with the length of the header, then the header, a JSON object.
 inline std::pair<nlohmann::json, std::uint64_t> read_header(InputFile& file) {
   constexpr std::uint64_t max_length = 100'000'000;  // the format's own limit
@@ -43,11 +58,8 @@ inline std::pair<nlohmann::json, std::uint64_t> read_header(InputFile& file) {
   }
   std::string header(length, '\0');
   file.read(sizeof length, header.data(), length);
-  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
-    if (depth > max_depth) file.reject("has a header nested over ", max_depth, " deep");
-    return true;
-  };
-  auto json = nlohmann::json::parse(header, limit_depth);
+  if (nesting_of(header) > max_depth) file.reject("has a header nested over ", max_depth, " deep");
+  auto json = nlohmann::json::parse(header);
   if (!json.is_object()) file.reject("has a header that is no JSON object");
   return {std::move(json), sizeof length + length};
 }

@@ -150,8 +150,9 @@ class Convolution : public detail::Stateful {
                    " channels but the output has ", shape_.out_channels, "; project it first");
     }
     if (!residual.coordinates().same_as(output)) {
-      detail::fail(geometry_.name, "the residual is not on the output's coordinates; ",
-                   "build it as SparseTensor(features, layer.pairs(x.coordinates()).output())");
+      detail::fail(geometry_.name, "the residual is not on the output's coordinates, so its rows ",
+                   "may be in another order; derive it from the same input, with SubMConv layers ",
+                   "or a SparseConv of the same geometry");
     }
     return residual.features().data();
   }

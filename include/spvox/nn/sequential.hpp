@@ -27,6 +27,8 @@ auto moved_to(const Layer& layer, const Target& target) {
   if constexpr (requires { layer.to(target); }) {
     return layer.to(target);
   } else {
+    static_assert(!HoldsLayers<Layer>,
+                  "spvox: give this layer a to(device) that moves its members");
     return layer;
   }
 }
@@ -57,7 +59,7 @@ class Sequential {
     return std::get<Index>(layers_);
   }
 
-  /// Layers with no `to` of their own are copied.
+  /// Layers without parameters are copied.
   template <DevicePolicy Target>
   [[nodiscard]] auto to(const Target& target) const {
     return std::apply(
@@ -71,8 +73,11 @@ class Sequential {
   template <class Visit>
   void for_each_member(Visit&& visit) {
     int position = 0;
-    std::apply([&](Layers&... layers) { (visit(std::to_string(position++), layers), ...); },
-               layers_);
+    const auto visit_one = [&]<class Member>(Member& member) {
+      if constexpr (detail::HoldsLayers<Member>) visit(std::to_string(position), member);
+      ++position;
+    };
+    std::apply([&](Layers&... layers) { (visit_one(layers), ...); }, layers_);
   }
 
  private:

@@ -3,15 +3,19 @@
 // A model takes part by naming its members:
 //
 //   template <class Visit> void for_each_member(Visit&& visit) { visit("conv1", conv1); ... }
+//
+// A member may be optional or a pointer. The keys of a range's elements count from 0.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <ranges>
 #include <set>
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -104,22 +108,8 @@ class StateReader {
   std::vector<std::string> mismatches_;
 };
 
-/// The base of the layers that own parameters. Each has, for this class alone,
-/// `void load(StateReader&, prefix)` and `void save(StateDict&, WeightLayout, prefix) const`.
+/// The base of the layers that own parameters. It alone may call their private `load` and `save`.
 struct Stateful {
-  /// Calls `visit(prefix, layer)` for every such layer in `model`.
-  template <class Model, class Visit>
-  static void for_each_layer(Model& model, const std::string& prefix, const Visit& visit) {
-    const auto descend = [&](std::string_view name, auto& member) {
-      for_each_layer(member, prefix + std::string(name) + ".", visit);
-    };
-    if constexpr (std::is_base_of_v<Stateful, Model>) {
-      visit(prefix, model);
-    } else if constexpr (has_members<Model>) {
-      model.for_each_member(descend);
-    }
-  }
-
   template <class Layer>
   static void load(Layer& layer, StateReader& reader, const std::string& prefix) {
     layer.load(reader, prefix);
@@ -130,16 +120,38 @@ struct Stateful {
                    const std::string& prefix) {
     layer.save(dict, layout, prefix);
   }
-
- private:
-  struct AnyVisit {
-    template <class Member>
-    void operator()(std::string_view, Member&) const {}
-  };
-
-  template <class Model>
-  static constexpr bool has_members = requires(Model& model) { model.for_each_member(AnyVisit{}); };
 };
+
+struct AnyVisit {
+  template <class Member>
+  void operator()(std::string_view, Member&) const {}
+};
+
+template <class Model>
+concept HoldsLayers = std::is_base_of_v<Stateful, Model> ||
+                      requires(Model& model) { model.for_each_member(AnyVisit{}); };
+
+/// Calls `visit(prefix, layer)` for every `Stateful` layer in `model`.
+template <class Model, class Visit>
+void for_each_layer(Model& model, const std::string& prefix, const Visit& visit) {
+  const auto descend = [&](std::string_view name, auto& member) {
+    for_each_layer(member, prefix + std::string(name) + ".", visit);
+  };
+  if constexpr (std::is_base_of_v<Stateful, Model>) {
+    visit(prefix, model);
+  } else if constexpr (HoldsLayers<Model>) {
+    model.for_each_member(descend);
+  } else if constexpr (requires { *model; }) {
+    if (model) for_each_layer(*model, prefix, visit);
+  } else if constexpr (std::ranges::range<Model>) {
+    int position = 0;
+    for (auto& element : model) descend(std::to_string(position++), element);
+  } else {
+    static_assert(std::is_empty_v<Model>,
+                  "spvox: a member must be a layer, a type with for_each_member, or an optional, a "
+                  "pointer or a range of those");
+  }
+}
 
 /// `module.backbone` and `module.backbone.` mean the same.
 inline std::string dotted(std::string_view prefix) {
@@ -156,12 +168,11 @@ void load_state_dict(Model& model, const StateDict& dict, WeightLayout layout,
                      std::string_view prefix = "") {
   detail::StateReader reader(dict, layout);
   std::vector<std::function<void()>> commits;
-  detail::Stateful::for_each_layer(model, detail::dotted(prefix),
-                                   [&](const std::string& path, auto& layer) {
-                                     auto loaded = layer;
-                                     detail::Stateful::load(loaded, reader, path);
-                                     commits.emplace_back([&layer, loaded] { layer = loaded; });
-                                   });
+  detail::for_each_layer(model, detail::dotted(prefix), [&](const std::string& path, auto& layer) {
+    auto loaded = layer;
+    detail::Stateful::load(loaded, reader, path);
+    commits.emplace_back([&layer, loaded] { layer = loaded; });
+  });
   reader.finish(detail::dotted(prefix));
   for (const auto& commit : commits) commit();
 }
@@ -171,10 +182,10 @@ template <class Model>
 [[nodiscard]] StateDict state_dict(const Model& model, WeightLayout layout) {
   StateDict dict;
   // Nothing is changed; the cast spares every model a second, const `for_each_member`.
-  detail::Stateful::for_each_layer(const_cast<Model&>(model), "",
-                                   [&](const std::string& path, const auto& layer) {
-                                     detail::Stateful::save(layer, dict, layout, path);
-                                   });
+  detail::for_each_layer(const_cast<Model&>(model), "",
+                         [&](const std::string& path, const auto& layer) {
+                           detail::Stateful::save(layer, dict, layout, path);
+                         });
   return dict;
 }
 

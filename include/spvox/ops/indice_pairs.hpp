@@ -68,18 +68,19 @@ IndicePairs<Dim, Device> indice_pairs(std::string_view operation,
                                       const Coordinates<Dim, Device>& input,
                                       const Window<Dim>& window, std::optional<int> capacity) {
   const Sites<Dim, Device>& sites = *Access::state(input);
-  const auto entry = sites.cache->find_or_build(window, capacity, [&] {
-    typename PairCache<Dim, Device>::Entry built{window, capacity, nullptr, nullptr};
-    const Grid<Dim> grid = window.output_grid(operation, sites.grid);
-    if (window.kind == ConvKind::regular) {
-      built.output = share(reached_sites(operation, sites, window, grid, capacity));
-    }
-    built.table = std::make_shared<const PairTable<Device>>(
-        build_pairs(sites, built.output ? *built.output : sites, window));
-    return built;
-  });
+  const auto found =
+      sites.cache->find_or_build(window, capacity, current_capture(input.device()), [&] {
+        typename PairCache<Dim, Device>::Pairs built;
+        const Grid<Dim> grid = window.output_grid(operation, sites.grid);
+        if (window.kind == ConvKind::regular) {
+          built.output = share(reached_sites(operation, sites, window, grid, capacity));
+        }
+        built.table = std::make_shared<const PairTable<Device>>(
+            build_pairs(sites, built.output ? *built.output : sites, window));
+        return built;
+      });
   return Access::make<IndicePairs<Dim, Device>>(
-      entry.table, entry.output ? Access::make<Coordinates<Dim, Device>>(entry.output) : input);
+      found.table, found.output ? Access::make<Coordinates<Dim, Device>>(found.output) : input);
 }
 
 }  // namespace detail
