@@ -50,17 +50,28 @@ SPVOX_HOST_DEVICE SPVOX_INLINE To bit_cast(From from) {
   return to;
 }
 
-/// The first position in `sorted[0, count)` that holds `value` or more. The number of steps depends
-/// on `count` alone, so a warp stays together and a CPU has nothing to mispredict.
+/// For each of `values`, the first position in `sorted[0, count)` that holds it or more. The steps
+/// depend on `count` alone, so the searches overlap their loads, a warp stays together, and a CPU
+/// has nothing to mispredict.
+template <class T, int N>
+SPVOX_HOST_DEVICE void lower_bounds(const T* sorted, int count, const T (&values)[N],
+                                    int (&found)[N]) {
+  for (int& first : found) first = 0;
+  if (count == 0) return;
+  for (auto left = static_cast<unsigned>(count); left > 1; left -= left / 2) {
+    for (int i = 0; i < N; ++i) {
+      const unsigned middle = found[i] + left / 2;
+      found[i] = sorted[middle] < values[i] ? middle : found[i];
+    }
+  }
+  for (int i = 0; i < N; ++i) found[i] += sorted[found[i]] < values[i];
+}
+
 template <class T>
 SPVOX_HOST_DEVICE int lower_bound(const T* sorted, int count, T value) {
-  if (count == 0) return 0;
-  unsigned first = 0;
-  for (auto left = static_cast<unsigned>(count); left > 1; left -= left / 2) {
-    const unsigned middle = first + left / 2;
-    first = sorted[middle] < value ? middle : first;
-  }
-  return static_cast<int>(first) + (sorted[first] < value);
+  int found[1];
+  lower_bounds(sorted, count, {value}, found);
+  return found[0];
 }
 
 SPVOX_HOST_DEVICE inline void atomic_increment(std::int32_t& target) {

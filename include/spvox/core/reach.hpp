@@ -17,20 +17,22 @@ namespace spvox::detail {
 template <class Key, int Dim>
 class Reach {
  public:
-  /// The outputs of one input.
+  /// The outputs of one input, as an odometer that counts down from the last on each axis.
   struct Outputs {
-    int batch;
     int size;
-    Extents<Dim> last;
+    Key key;
     Extents<Dim> count;
+    Extents<Dim> turned;
   };
 
   Reach(const Window<Dim>& window, const Grid<Dim>& output, const std::int32_t* inputs)
       : window_(window), output_(output), inputs_(inputs) {
-    for (int axis = 0; axis < Dim; ++axis) {
+    Key pitch = 1;
+    for (int axis = Dim - 1; axis >= 0; pitch *= output.shape[axis--]) {
       const int divisor = std::gcd(window.stride[axis], window.dilation[axis]);
       tap_step_[axis] = lesser(window.stride[axis] / divisor, window.kernel[axis]);
       output_step_[axis] = window.dilation[axis] / divisor;
+      key_step_[axis] = pitch * output_step_[axis];
     }
   }
 
@@ -45,7 +47,7 @@ class Reach {
 
   [[nodiscard]] SPVOX_HOST_DEVICE Outputs outputs(int row) const {
     const std::int32_t* index = inputs_ + std::int64_t{row} * (1 + Dim);
-    Outputs outputs{index[0], 1, 0, 0};
+    Outputs outputs{1, static_cast<Key>(index[0]), 0, 0};
     for (int axis = 0; axis < Dim; ++axis) {
       // Counted down from the last output whose window starts at or before the input.
       const int position = index[1 + axis] + window_.padding[axis];
@@ -53,10 +55,12 @@ class Reach {
       const int dilation = window_.dilation[axis];
       int tap = 0;
       while (tap < tap_step_[axis] && (position - tap * dilation) % stride != 0) ++tap;
-      if (tap == tap_step_[axis]) return {index[0], 0, 0, 0};
+      if (tap == tap_step_[axis]) return {0, 0, 0, 0};
       int output = (position - tap * dilation) / stride;
       for (; tap < window_.kernel[axis] && output >= 0; tap += tap_step_[axis]) {
-        if (output < output_.shape[axis] && outputs.count[axis]++ == 0) outputs.last[axis] = output;
+        if (output < output_.shape[axis] && outputs.count[axis]++ == 0) {
+          outputs.key = output_.append(outputs.key, axis, output);
+        }
         output -= output_step_[axis];
       }
       outputs.size *= outputs.count[axis];
@@ -64,13 +68,16 @@ class Reach {
     return outputs;
   }
 
-  /// The key of output `n`, below `outputs.size`.
-  [[nodiscard]] SPVOX_HOST_DEVICE Key key(const Outputs& outputs, int n) const {
-    auto key = static_cast<Key>(outputs.batch);
-    for (int axis = 0; axis < Dim; ++axis) {
-      const int steps = n % outputs.count[axis];
-      n /= outputs.count[axis];
-      key = output_.append(key, axis, outputs.last[axis] - steps * output_step_[axis]);
+  /// Gives a key on each of the first `outputs.size` calls.
+  SPVOX_HOST_DEVICE Key next(Outputs& outputs) const {
+    const Key key = outputs.key;
+    bool carry = true;
+    for (int axis = Dim - 1; axis >= 0; --axis) {
+      outputs.turned[axis] += carry;
+      outputs.key -= carry ? key_step_[axis] : 0;
+      carry = outputs.turned[axis] == outputs.count[axis];
+      outputs.key += carry ? key_step_[axis] * outputs.count[axis] : 0;
+      outputs.turned[axis] = carry ? 0 : outputs.turned[axis];
     }
     return key;
   }
@@ -81,6 +88,7 @@ class Reach {
   const std::int32_t* inputs_;  // [rows, 1 + Dim]
   Extents<Dim> tap_step_;
   Extents<Dim> output_step_;
+  Key key_step_[Dim]{};
 };
 
 }  // namespace spvox::detail

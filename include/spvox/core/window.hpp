@@ -104,6 +104,16 @@ struct Window {
     }
     return offset;
   }
+
+  /// Turns the offset of a column into that of the next, without dividing.
+  SPVOX_HOST_DEVICE void next_column(Extents<Dim>& offset) const {
+    bool carry = true;
+    for (int axis = Dim - 2; axis >= 0; --axis) {
+      const bool last = offset[axis] + padding[axis] == (kernel[axis] - 1) * dilation[axis];
+      if (carry) offset[axis] = last ? -padding[axis] : offset[axis] + dilation[axis];
+      carry &= last;
+    }
+  }
 };
 
 /// The input cells that one column of one output reads. They lie on one line of the grid.
@@ -127,11 +137,11 @@ class Column {
     line_ = input.append(line_, Dim - 1, 0);
   }
 
-  /// False if the whole line lies in the padding; nothing else may be asked then.
+  /// False if the whole line lies in the padding; its keys mean nothing then.
   [[nodiscard]] SPVOX_HOST_DEVICE bool in_grid() const { return in_grid_; }
 
   [[nodiscard]] SPVOX_HOST_DEVICE bool in_grid(int tap) const {
-    return within(start_ + tap * step_, length_);
+    return in_grid_ & within(start_ + tap * step_, length_);
   }
 
   /// A tap in the padding gets the key at the nearer end of the line. So keys never decrease from

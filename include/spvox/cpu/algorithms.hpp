@@ -77,8 +77,8 @@ SortedKeys<Key> distinct_keys(std::string_view operation, const Cpu& cpu, const 
     Key* next = keys.get() + task * stretch;
     const int first = static_cast<int>(task) * grain;
     for (int row = first; row < lesser(first + grain, inputs); ++row) {
-      const auto outputs = source.outputs(row);
-      for (int n = 0; n < outputs.size; ++n) *next++ = source.key(outputs, n);
+      auto outputs = source.outputs(row);
+      for (int n = 0; n < outputs.size; ++n) *next++ = source.next(outputs);
     }
     filled[task] = static_cast<int>(next - (keys.get() + task * stretch));
   });

@@ -77,12 +77,15 @@ void convolve(const Cuda& gpu, const PairTable<Cuda>& table, const ConvProblem<T
   }
 
   const Epilogue<T>& epilogue = problem.epilogue;
+  const auto tap_bytes =
+      static_cast<unsigned>(FilterLayout<T, Cuda>(problem.shape).depth * sizeof(T));
   const GemmArguments<T> arguments{
       .source = {.taps = table.taps,
                  .channels = epilogue.channels,
                  .input_bytes = static_cast<unsigned>(chunks * chunk_bytes),
-                 .tap_bytes =
-                     static_cast<unsigned>(FilterLayout<T, Cuda>(problem.shape).depth * sizeof(T)),
+                 .tap_bytes = tap_bytes,
+                 .step_taps = static_cast<int>(line_bytes / tap_bytes),
+                 .step_rest = line_bytes % tap_bytes,
                  .input = input,
                  .filter = problem.filter,
                  .neighbors = table.neighbors.get()},

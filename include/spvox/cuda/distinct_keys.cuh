@@ -35,9 +35,10 @@ struct ResetCollector {
   }
 };
 
-inline constexpr int collect_threads = 256;
+inline constexpr int collect_threads = 128;
 
-/// One thread for each candidate. A block appends its new keys with one atomic.
+/// A thread inserts the candidates of one row, eight at a time. A block appends its new keys with
+/// one atomic.
 template <class Key, class Source>
 static __global__ void __launch_bounds__(collect_threads)
     collect_keys_kernel(Source source, Rows rows, int fanout, KeyCollector<Key> collector) {
@@ -45,25 +46,27 @@ static __global__ void __launch_bounds__(collect_threads)
   __shared__ typename Scan::TempStorage scratch;
   __shared__ int block_start;
 
-  const int candidate = static_cast<int>(blockIdx.x) * collect_threads + thread_id();
-  const int row = candidate / fanout;
-  Key key = 0;
-  bool is_new = false;
-  if (row < rows.count()) {
-    const auto outputs = source.outputs(row);
-    if (const int n = candidate - row * fanout; n < outputs.size) {
-      key = source.key(outputs, n);
-      is_new = collector.set.insert(key);
-    }
-  }
+  const int row = static_cast<int>(blockIdx.x) * collect_threads + thread_id();
+  auto outputs = row < rows.count() ? source.outputs(row) : typename Source::Outputs{};
+  constexpr int batch = 8;
+  for (int first = 0; first < fanout; first += batch) {
+    Key keys[batch];
+    SPVOX_UNROLL
+    for (Key& key : keys) key = source.next(outputs);
+    const int count = lesser(greater(outputs.size - first, 0), batch);
+    const unsigned added = collector.set.insert(keys, (1U << count) - 1);
 
-  int place = 0;
-  int total = 0;
-  Scan(scratch).ExclusiveSum(int{is_new}, place, total);
-  if (total == 0) return;
-  if (thread_id() == 0) block_start = atomicAdd(collector.count, total);
-  __syncthreads();
-  if (is_new) collector.members[block_start + place] = key;
+    int place = 0;
+    int total = 0;
+    Scan(scratch).ExclusiveSum(__popc(added), place, total);
+    if (thread_id() == 0 && total > 0) block_start = atomicAdd(collector.count, total);
+    __syncthreads();
+    SPVOX_UNROLL
+    for (int i = 0; i < batch; ++i) {
+      if (added >> i & 1) collector.members[block_start + place++] = keys[i];
+    }
+    __syncthreads();
+  }
 }
 
 /// The distinct keys that `source` gives for `rows`, sorted. See `Reach` for what a source is.
@@ -85,7 +88,7 @@ SortedKeys<Key> distinct_keys(std::string_view operation, const Cuda& gpu, const
   const KeyCollector<Key> collector{{slots.get(), size}, keys.get(), count.get()};
   for_each(gpu, size, ResetCollector<Key>{collector, capacity ? bound : 0});
   launch(gpu, collect_keys_kernel<Key, Source>,
-         {.blocks = ceil_div(candidates, collect_threads), .threads = collect_threads}, source,
+         {.blocks = ceil_div(rows.capacity, collect_threads), .threads = collect_threads}, source,
          rows, fanout, collector);
 
   const RowCount found = RowCount::settle(gpu, count, capacity);

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "spvox/cuda/launch.cuh"
+
 namespace spvox::detail {
 
 /// A view of `size` slots, which start out `empty`. No grid has a cell with that key.
@@ -18,13 +20,29 @@ struct HashSet {
     return static_cast<std::uint32_t>(keys) + static_cast<std::uint32_t>(keys) / 2 + 1;
   }
 
-  /// True for exactly one of the threads that insert a key.
-  [[nodiscard]] __device__ bool insert(Key key) const {
-    for (std::uint32_t slot = home(key);; slot = slot + 1 == size ? 0 : slot + 1) {
-      const Key held = claim(slots + slot, key);
-      if (held == empty) return true;
-      if (held == key) return false;
+  /// Inserts `keys[i]` for each set bit `i` of `pending`, and returns the bits of those that were
+  /// new. Of the threads that insert a key, exactly one is told so. The probes go in rounds, so
+  /// that their trips to memory overlap.
+  template <int N>
+  [[nodiscard]] __device__ unsigned insert(const Key (&keys)[N], unsigned pending) const {
+    std::uint32_t places[N];
+    SPVOX_UNROLL
+    for (int i = 0; i < N; ++i) places[i] = home(keys[i]);
+    unsigned added = 0;
+    while (pending != 0) {
+      Key held[N];
+      SPVOX_UNROLL
+      for (int i = 0; i < N; ++i)
+        held[i] = pending >> i & 1 ? claim(slots + places[i], keys[i]) : keys[i];
+      pending = 0;
+      SPVOX_UNROLL
+      for (int i = 0; i < N; ++i) {
+        if (held[i] != keys[i] && held[i] == empty) added |= 1U << i;
+        if (held[i] != keys[i] && held[i] != empty) pending |= 1U << i;
+        places[i] = places[i] + 1 == size ? 0 : places[i] + 1;
+      }
     }
+    return added;
   }
 
  private:

@@ -25,40 +25,26 @@ struct GemmArguments {
   bool aligned_rows;  // whether output and residual rows start on chunks
 };
 
-/// Adds the products of one word of taps.
+/// Adds the products of `taps`, whose neighbours are staged.
 template <class T, class Tile, class Sums>
 __device__ void accumulate(Sums& sums, const GatherSource& source, typename Tile::Shared& shared,
-                           int first_tap) {
-  const std::uint32_t taps = stage_neighbors<Tile>(source, shared, first_tap);
+                           int first_tap, std::uint32_t taps) {
   const int steps = ceil_div<int>(__popc(taps) * source.tap_bytes, line_bytes);
   const LaneOperands operands = Multiplier<T>::template operands<Sums>(shared.stages[0]);
   Gatherer<Tile, Sums> gatherer(source, shared, first_tap, taps);
-  const auto fetch = [&](int step, int stage) {
-    if (step < steps) gatherer.fetch(stage);
-    commit_copies();  // even when empty, so that the count of pending groups holds
-  };
 
   SPVOX_UNROLL
-  for (int step = 0; step < Tile::stages - 1; ++step) fetch(step, step);
+  for (int stage = 0; stage < Tile::stages - 1; ++stage) gatherer.fetch(stage);
 #pragma unroll 1
   for (int step = 0, stage = 0, spent = Tile::stages - 1; step < steps; ++step) {
     wait_for_copies<Tile::stages - 2>();
     __syncthreads();  // `stage` has arrived, and no warp still reads `spent`
-
-    bool live[Sums::groups];
-    bool any = false;
-    SPVOX_UNROLL
-    for (int group = 0; group < Sums::groups; ++group) {
-      live[group] = shared.stages[stage].live[Sums::first_row() / group_rows + group];
-      any |= live[group];
-    }
-    fetch(step + Tile::stages - 1, spent);
-    if (any)
-      Multiplier<T>::step(sums, operands.shifted(stage * sizeof(typename Tile::Stage)), live);
-
+    multiply_stage<T>(sums, operands.shifted(stage * sizeof(typename Tile::Stage)),
+                      [&] { gatherer.fetch(spent); });
     spent = stage;
     stage = stage + 1 == Tile::stages ? 0 : stage + 1;
   }
+  wait_for_copies<0>();  // the zeros past the last step
 }
 
 template <class T, int N>
@@ -80,9 +66,10 @@ __device__ void store_run(const GemmArguments<T>& in, Pack<Accumulator<T>, N> ru
 
 template <class Tile, class T, class Sums>
 __device__ void store_sums(const Sums& sums, const GemmArguments<T>& in, const std::int32_t* rows) {
+  const int place = Multiplier<T>::place();
   SPVOX_UNROLL
   for (int i = 0; i < 2 * Sums::groups; ++i) {
-    const int row = rows[Sums::first_row() + i * 8 + lane_id() / 4];
+    const int row = rows[Sums::first_row() + i * 8 + place / 4];
     if (row < 0) continue;
     SPVOX_UNROLL
     for (int block = 0; block < Sums::blocks; block += Sums::run / 2) {
@@ -90,7 +77,7 @@ __device__ void store_sums(const Sums& sums, const GemmArguments<T>& in, const s
       SPVOX_UNROLL
       for (int j = 0; j < Sums::run; ++j)
         run[j] = sums.values[i / 2][block + j / 2][i % 2 * 2 + j % 2];
-      const int column = Sums::first_column() + block * 8 + lane_id() % 4 * 2;
+      const int column = Sums::first_column() + block * 8 + place % 4 * 2;
       store_run(in, run, row, Tile::first_channel() + Sums::channel_of_column(column));
     }
   }
@@ -105,14 +92,18 @@ static __global__ void __launch_bounds__(Tile::threads, Tile::blocks)
   const int first_slot = static_cast<int>(blockIdx.x) * Tile::rows;
   const int slots = in.rows.count() - first_slot;
   if (slots <= 0) return;
-  for (int slot = thread_id(); slot < Tile::rows; slot += Tile::threads) {
-    shared.output_rows[slot] = slot < slots ? in.schedule[first_slot + slot] : -1;
-  }
+
+  // Slots past the last output repeat it, and are not stored.
+  constexpr int share = Tile::rows / Tile::warps;
+  const int slot = warp_id() * share + lane_id() % share;
+  const int row = in.schedule[first_slot + lesser(slot, slots - 1)];
+  if (lane_id() < share) shared.output_rows[slot] = slot < slots ? row : -1;
 
   WarpSums<T, Tile> sums;
   for (int first_tap = 0; first_tap < in.source.taps; first_tap += taps_per_word) {
-    __syncthreads();
-    accumulate<T, Tile>(sums, in.source, shared, first_tap);
+    if (first_tap > 0) __syncthreads();
+    accumulate<T, Tile>(sums, in.source, shared, first_tap,
+                        stage_neighbors<Tile>(in.source, shared, row, first_tap));
   }
   store_sums<Tile>(sums, in, shared.output_rows);
 }

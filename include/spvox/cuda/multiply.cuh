@@ -29,6 +29,8 @@ template <>
 struct Multiplier<Half> {
   static constexpr int depth = 16;
 
+  __device__ static int place() { return lane_id(); }
+
   template <class Sums, class Stage>
   __device__ static LaneOperands operands(const Stage& stage) {
     const int lane = lane_id();
@@ -37,36 +39,31 @@ struct Multiplier<Half> {
   }
 
   template <class Sums>
-  __device__ static void step(Sums& sums, LaneOperands from, const bool (&live)[Sums::groups]) {
-    constexpr int slices = step_chunks / 2;
+  struct Fragments {
+    std::uint32_t inputs[Sums::groups][4];
+    std::uint32_t weights[Sums::blocks / 2][4];
 
-    std::uint32_t weights[slices][Sums::blocks / 2][4];
-    SPVOX_UNROLL
-    for (int slice = 0; slice < slices; ++slice) {
+    static constexpr int chunks = 2;
+
+    __device__ void load(LaneOperands from, int chunk) {
       SPVOX_UNROLL
-      for (int pair = 0; pair < Sums::blocks / 2; ++pair) {
-        load_matrices(weights[slice][pair], from.weights.at(16 * pair, 2 * slice));
-      }
+      for (int i = 0; i < Sums::groups; ++i)
+        load_matrices(inputs[i], from.inputs.at(16 * i, chunk));
+      SPVOX_UNROLL
+      for (int i = 0; i < Sums::blocks / 2; ++i)
+        load_matrices(weights[i], from.weights.at(16 * i, chunk));
     }
 
-    SPVOX_UNROLL
-    for (int group = 0; group < Sums::groups; ++group) {
-      if (Sums::groups > 1 && !live[group]) continue;
-      std::uint32_t inputs[slices][4];
+    __device__ void multiply(Sums& sums) const {
       SPVOX_UNROLL
-      for (int slice = 0; slice < slices; ++slice) {
-        load_matrices(inputs[slice], from.inputs.at(group * group_rows, 2 * slice));
-      }
-      SPVOX_UNROLL
-      for (int slice = 0; slice < slices; ++slice) {
-        SPVOX_UNROLL
-        for (int block = 0; block < Sums::blocks; ++block) {
-          const std::uint32_t* halves = weights[slice][block / 2] + block % 2 * 2;
-          mma_16x8x16(sums.values[group][block], inputs[slice], halves[0], halves[1]);
-        }
+      for (int i = 0; i < Sums::groups * Sums::blocks; ++i) {
+        const int group = i / Sums::blocks;
+        const int block = i % Sums::blocks;
+        const std::uint32_t* halves = weights[block / 2] + block % 2 * 2;
+        mma_16x8x16(sums.values[group][block], inputs[group], halves[0], halves[1]);
       }
     }
-  }
+  };
 };
 
 /// Exact fp32: a register tile of fused multiply-adds, in the order of the input channels.
@@ -74,41 +71,73 @@ template <>
 struct Multiplier<float> {
   static constexpr int depth = 4;
 
+  /// Swaps two bits of the lane. Then lanes `l ^ 1` read the same inputs and lanes `l ^ 2` the same
+  /// weights, and either pairing halves the passes of a 16-byte load from shared memory.
+  __device__ static int place() {
+    const int lane = lane_id();
+    return (lane & ~6) | (lane & 2) << 1 | (lane & 4) >> 1;
+  }
+
   template <class Sums, class Stage>
   __device__ static LaneOperands operands(const Stage& stage) {
-    return {{stage.inputs, Sums::first_row() + lane_id() / 4, 0},
-            {stage.weights, Sums::first_column() + lane_id() % 4 * 2, 0}};
+    return {{stage.inputs, Sums::first_row() + place() / 4, 0},
+            {stage.weights, Sums::first_column() + place() % 4 * 2, 0}};
   }
 
   template <class Sums>
-  __device__ static void step(Sums& sums, LaneOperands from, const bool (&live)[Sums::groups]) {
-#pragma unroll 2
-    for (int chunk = 0; chunk < step_chunks; ++chunk) {
-      float weights[Sums::blocks][2][depth];
+  struct Fragments {
+    float inputs[2 * Sums::groups][depth];
+    float weights[2 * Sums::blocks][depth];
+
+    static constexpr int chunks = 1;
+
+    __device__ void load(LaneOperands from, int chunk) {
+      SPVOX_UNROLL
+      for (int i = 0; i < 2 * Sums::groups; ++i)
+        load_floats(inputs[i], from.inputs.at(8 * i, chunk));
       SPVOX_UNROLL
       for (int i = 0; i < 2 * Sums::blocks; ++i) {
-        load_floats(weights[i / 2][i % 2], from.weights.at(i / 2 * 8 + i % 2, chunk));
+        load_floats(weights[i], from.weights.at(i / 2 * 8 + i % 2, chunk));
       }
-      // Dead groups are loaded too, so that no load waits behind a branch.
-      float inputs[Sums::groups][2][depth];
+    }
+
+    __device__ void multiply(Sums& sums) const {
       SPVOX_UNROLL
-      for (int i = 0; i < 2 * Sums::groups; ++i) {
-        load_floats(inputs[i / 2][i % 2], from.inputs.at(8 * i, chunk));
-      }
-      SPVOX_UNROLL
-      for (int group = 0; group < Sums::groups; ++group) {
-        if (Sums::groups > 1 && !live[group]) continue;
+      for (int k = 0; k < depth; ++k) {
         SPVOX_UNROLL
-        for (int k = 0; k < depth; ++k) {
-          SPVOX_UNROLL
-          for (int i = 0; i < 4 * Sums::blocks; ++i) {
-            float& sum = sums.values[group][i / 4][i % 4];
-            sum = fmaf(inputs[group][i % 4 / 2][k], weights[i / 4][i % 2][k], sum);
-          }
+        for (int i = 0; i < 4 * Sums::groups * Sums::blocks; ++i) {
+          const int row = i / (2 * Sums::blocks);
+          const int column = i % (2 * Sums::blocks);
+          float& sum = sums.values[row / 2][column / 2][row % 2 * 2 + column % 2];
+          sum = fmaf(inputs[row][k], weights[column][k], sum);
         }
       }
     }
-  }
+  };
 };
+
+/// Adds one stage's product, loading fragments a few turns before their use. `meanwhile()` runs
+/// while the first ones arrive.
+///
+/// There is no branch here on purpose. A warp could skip 16 rows that have no input, but on sorted
+/// rows that saves 5% of the products, and keeps the compiler from overlapping them with the loads.
+template <class T, class Sums, class Meanwhile>
+__device__ void multiply_stage(Sums& sums, LaneOperands from, const Meanwhile& meanwhile) {
+  using Fragments = typename Multiplier<T>::template Fragments<Sums>;
+  constexpr int turns = step_chunks / Fragments::chunks;
+  constexpr int spare_bytes = 64 * 4;  // of registers
+  constexpr int ahead = lesser(greater<int>(spare_bytes / sizeof(Fragments), 1), turns);
+
+  Fragments fragments[turns];
+  SPVOX_UNROLL
+  for (int turn = 0; turn < ahead; ++turn) fragments[turn].load(from, turn * Fragments::chunks);
+  meanwhile();
+  SPVOX_UNROLL
+  for (int turn = 0; turn < turns; ++turn) {
+    if (const int next = turn + ahead; next < turns)
+      fragments[next].load(from, next * Fragments::chunks);
+    fragments[turn].multiply(sums);
+  }
+}
 
 }  // namespace spvox::detail

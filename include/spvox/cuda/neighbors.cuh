@@ -12,6 +12,9 @@ namespace spvox::detail {
 /// Taps are handled a word at a time: one bit of a mask, and one lane of a warp, for each.
 inline constexpr int taps_per_word = 32;
 
+/// Several searches in one thread share its set-up and overlap their loads.
+inline constexpr int columns_per_thread = 3;
+
 template <class Key, int Dim>
 struct NeighborSearch {
   Window<Dim> window;
@@ -24,31 +27,51 @@ struct NeighborSearch {
   std::int32_t* neighbors;      // [output rows, taps]
   std::uint32_t* masks;         // [output rows, words]
 
-  /// Calls `found(tap, input row or -1)` for the taps `[begin, end)` of one column of one output.
+  /// Calls `found(tap, input row or -1)` for the taps of one output in `columns_per_thread`
+  /// columns. The caller ignores the taps of columns that do not exist.
   template <class Found>
-  __device__ void match(int row, int column_index, int begin, int end, const Found& found) const {
-    const Column<Key, Dim> column(grid, window, window.column_offset(column_index),
-                                  outputs + std::int64_t{row} * (1 + Dim));
+  __device__ void match(int row, int first_column, const Found& found) const {
     const int inputs = input_rows.count();
-    int at = column.in_grid() ? lower_bound(keys, inputs, column.key(begin)) : inputs;
+    std::int32_t output[1 + Dim];
+    SPVOX_UNROLL
+    for (int i = 0; i <= Dim; ++i) output[i] = outputs[std::int64_t{row} * (1 + Dim) + i];
+
+    Column<Key, Dim> columns[columns_per_thread];
+    Key first_keys[columns_per_thread];
+    Extents<Dim> offset = window.column_offset(first_column);
+    SPVOX_UNROLL
+    for (int i = 0; i < columns_per_thread; ++i, window.next_column(offset)) {
+      columns[i] = {grid, window, offset, output};
+      first_keys[i] = columns[i].key(0);
+    }
+    int at[columns_per_thread];
+    lower_bounds(keys, inputs, first_keys, at);
+
+    const auto key_at = [&](int position) { return position < inputs ? keys[position] : ~Key{0}; };
 #pragma unroll 1
-    for (int tap = begin; tap < end; ++tap) {
-      const Key key = column.key(tap);
-      while (at < inputs && keys[at] < key) ++at;  // moves only under dilation
-      int input = -1;
-      if (at < inputs && keys[at] == key && column.in_grid(tap)) {
-        input = order ? order[at] : at;
-        ++at;
+    for (int tap = 0; tap < window.column_taps(); ++tap) {
+      Key held[columns_per_thread];
+      SPVOX_UNROLL
+      for (int i = 0; i < columns_per_thread; ++i) held[i] = key_at(at[i]);
+      SPVOX_UNROLL
+      for (int i = 0; i < columns_per_thread; ++i) {
+        const Key key = columns[i].key(tap);
+        const bool in_grid = columns[i].in_grid(tap);
+        while (in_grid && held[i] < key) held[i] = key_at(++at[i]);  // only under dilation
+        const bool hit = in_grid && held[i] == key;
+        found((first_column + i) * window.column_taps() + tap, !hit    ? -1
+                                                               : order ? order[at[i]]
+                                                                       : at[i]);
+        at[i] += hit;
       }
-      found(tap, input);
     }
   }
 };
 
-inline constexpr int max_search_warps = 16;
+inline constexpr int max_search_warps = 4;
 
-/// A block takes 32 outputs and one word of taps. While searching, a warp is one column of the 32
-/// outputs, whose searches take nearly the same path. While writing, it is the taps of one output.
+/// A block takes 32 outputs and one word of taps. While searching, a lane is an output, so a warp's
+/// searches take nearly the same path. While writing, a lane is a tap.
 template <class Key, int Dim>
 static __global__ void __launch_bounds__(max_search_warps* warp_size)
     find_neighbors_kernel(NeighborSearch<Key, Dim> search) {
@@ -57,29 +80,33 @@ static __global__ void __launch_bounds__(max_search_warps* warp_size)
   const int first_row = static_cast<int>(blockIdx.x) * warp_size;
   const int rows = lesser(warp_size, search.output_rows.count() - first_row);
   if (rows <= 0) return;
-  const int warps = static_cast<int>(blockDim.x) / warp_size;
+  const int warps = static_cast<int>(blockDim.x / warp_size);
   const int taps = search.window.taps();
   const int first_tap = static_cast<int>(blockIdx.y) * taps_per_word;
-  const int end_tap = lesser(first_tap + taps_per_word, taps);
+  const unsigned word_taps = lesser(taps_per_word, taps - first_tap);
   const int height = search.window.column_taps();
 
-  if (lane_id() < rows) {
-    for (int column = first_tap / height + warp_id(); column * height < end_tap; column += warps) {
-      const int start = column * height - first_tap;  // negative if it began in the word before
-      search.match(first_row + lane_id(), column, greater(-start, 0),
-                   lesser(end_tap - column * height, height),
-                   [&](int tap, int input) { found[start + tap][lane_id()] = input; });
-    }
+  const int first_column = first_tap == 0 ? 0 : first_tap / height;
+  for (int column = first_column + warp_id() * columns_per_thread;
+       column * height < first_tap + static_cast<int>(word_taps);
+       column += warps * columns_per_thread) {
+    search.match(first_row + lesser(lane_id(), rows - 1), column, [&](int tap, int input) {
+      if (const unsigned place = tap - first_tap; place < word_taps)
+        found[place][lane_id()] = input;
+    });
   }
   __syncthreads();
 
-  const int tap = first_tap + lane_id();
-  for (int i = warp_id(); i < rows; i += warps) {
-    const std::int64_t row = first_row + i;
-    const int neighbor = tap < end_tap ? found[lane_id()][i] : -1;
+  const bool has_tap = static_cast<unsigned>(lane_id()) < word_taps;
+  std::int32_t* neighbors =
+      search.neighbors + std::int64_t{first_row} * taps + first_tap + lane_id();
+  std::uint32_t* masks = search.masks + std::int64_t{first_row} * gridDim.y + blockIdx.y;
+#pragma unroll 1
+  for (int row = warp_id(); row < rows; row += warps) {
+    const int neighbor = has_tap ? found[lane_id()][row] : -1;
     const std::uint32_t mask = __ballot_sync(all_lanes, neighbor >= 0);
-    if (tap < end_tap) search.neighbors[row * taps + tap] = neighbor;
-    if (lane_id() == 0) search.masks[row * gridDim.y + blockIdx.y] = mask;
+    if (has_tap) neighbors[row * taps] = neighbor;
+    if (lane_id() == 0) masks[row * gridDim.y] = mask;
   }
 }
 
@@ -89,7 +116,8 @@ void find_neighbors(const Cuda& gpu, const NeighborSearch<Key, Dim>& search) {
   const int columns = ceil_div(lesser(taps, taps_per_word), search.window.column_taps());
   launch(gpu, find_neighbors_kernel<Key, Dim>,
          {.blocks = ceil_div(search.output_rows.capacity, warp_size),
-          .threads = lesser(greater(columns, 4), max_search_warps) * warp_size,
+          .threads = lesser(greater(ceil_div(columns, columns_per_thread), 2), max_search_warps) *
+                     warp_size,
           .blocks_y = ceil_div(taps, taps_per_word)},
          search);
 }

@@ -44,14 +44,14 @@ struct Planes {
     }
   }
 
-  /// The rank in Gray-code order, where consecutive sets differ by one plane.
-  [[nodiscard]] __device__ std::uint32_t rank(std::uint64_t mask) const {
-    std::uint32_t rank = 0;
-    SPVOX_UNROLL
-    for (int plane = 0; plane < limit; ++plane) {
-      if (mask & taps[plane]) rank ^= (2U << plane) - 1;
+  /// Ranks in Gray-code order, where consecutive sets differ by one plane.
+  template <int N>
+  __device__ void rank(const std::uint64_t (&masks)[N], std::uint32_t (&ranks)[N]) const {
+#pragma unroll 1
+    for (int plane = 0; plane < count; ++plane) {
+      SPVOX_UNROLL
+      for (int i = 0; i < N; ++i) ranks[i] ^= masks[i] & taps[plane] ? (2U << plane) - 1 : 0;
     }
-    return rank;
   }
 };
 
@@ -76,17 +76,21 @@ static __global__ void __launch_bounds__(Shape::threads)
   const int count = rows.count() - first;
   if (count <= 0) return;
 
-  // The row rides in the low bits of its key. The sort is stable, so absent rows stay last.
-  std::uint32_t keys[Shape::rows_per_thread];
+  const int first_row = thread_id() * Shape::rows_per_thread;
+  std::uint64_t row_masks[Shape::rows_per_thread];
   SPVOX_UNROLL
   for (int i = 0; i < Shape::rows_per_thread; ++i) {
-    const int row = thread_id() * Shape::rows_per_thread + i;
-    keys[i] = ~0U;
-    if (row < count) {
-      const std::uint32_t* words = masks.of(first + row);
-      const std::uint64_t high = masks.words_per_row > 1 ? words[1] : 0;
-      keys[i] = planes.rank(high << taps_per_word | words[0]) << Shape::bits | row;
-    }
+    const std::uint32_t* words = masks.of(first + lesser(first_row + i, count - 1));
+    row_masks[i] =
+        std::uint64_t{masks.words_per_row > 1 ? words[1] : 0} << taps_per_word | words[0];
+  }
+  std::uint32_t keys[Shape::rows_per_thread] = {};
+  planes.rank(row_masks, keys);
+
+  // The row rides in the low bits of its key. The sort is stable, so absent rows stay last.
+  SPVOX_UNROLL
+  for (int i = 0; i < Shape::rows_per_thread; ++i) {
+    keys[i] = first_row + i < count ? keys[i] << Shape::bits | (first_row + i) : ~0U;
   }
   Sort(scratch).SortBlockedToStriped(keys, Shape::bits, Shape::bits + greater(planes.count, 1));
   SPVOX_UNROLL

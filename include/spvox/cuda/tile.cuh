@@ -14,9 +14,6 @@ namespace spvox::detail {
 /// A step of the main loop covers this many chunks of each row: one 128-byte line.
 inline constexpr int step_chunks = 8;
 
-/// Output rows are gathered, multiplied and skipped in groups of this many.
-inline constexpr int group_rows = 16;
-
 inline constexpr int chunk_bytes = sizeof(Chunk);
 inline constexpr int line_bytes = step_chunks * chunk_bytes;
 
@@ -62,25 +59,23 @@ struct Tile {
   static constexpr int warp_cols = WarpCols;
   static constexpr int stages = Stages;
   static constexpr int blocks = Blocks;
-  static constexpr int groups = Rows / group_rows;
   static constexpr int warps = (Rows / WarpRows) * (Cols / WarpCols);
   static constexpr int threads = warps * warp_size;
-  static_assert(groups % warps == 0, "each warp gathers whole groups");
-  static_assert(WarpRows % group_rows == 0 && WarpCols % 16 == 0 && Stages >= 2);
+  static constexpr int neighbor_pitch = Rows + 4;  // spreads the taps over the banks
+  static_assert(WarpRows % 16 == 0 && WarpCols % 16 == 0 && Stages >= 2);
 
   /// The operands of one step.
   struct alignas(line_bytes) Stage {
     Chunk inputs[Rows][step_chunks];
     Chunk weights[Cols][step_chunks];  // a line for each output channel
-    std::uint32_t live[groups];        // whether a group has any input in this step
   };
 
   struct Shared {
     Stage stages[Stages];
-    alignas(Chunk) std::int32_t output_rows[Rows];  // -1 past the last output
+    std::int32_t output_rows[Rows];  // -1 past the last output
     std::uint32_t taps_of_warp[warps];
-    /// For the current word of taps. The padding spreads the taps over the banks.
-    alignas(Chunk) std::int32_t neighbors[taps_per_word][Rows + 4];
+    /// For the current word of taps.
+    alignas(Chunk) std::int32_t neighbors[taps_per_word][neighbor_pitch];
   };
 
   /// Leaves out the neighbours of taps that do not exist, which can make room for another block.
@@ -91,11 +86,11 @@ struct Tile {
   __device__ static int first_channel() { return static_cast<int>(blockIdx.y) * Cols; }
 };
 
-/// A warp's sums, laid out as `mma.sync` leaves them: in each block of 16 rows by 8 columns, lane
-/// `l` holds rows `l / 4` and `l / 4 + 8` of columns `2 * (l % 4)` and the next.
+/// A warp's sums, laid out as `mma.sync` leaves them: in each block of 16 rows by 8 columns, the
+/// lane in place `p` holds rows `p / 4` and `p / 4 + 8` of columns `2 * (p % 4)` and the next.
 template <class T, class Tile>
 struct WarpSums {
-  static constexpr int groups = Tile::warp_rows / group_rows;
+  static constexpr int groups = Tile::warp_rows / 16;
   static constexpr int blocks = Tile::warp_cols / 8;
 
   /// Weights are staged so that a lane's columns in consecutive blocks are this many consecutive

@@ -20,7 +20,7 @@ void with_tile(const CudaContext& gpu, int rows, int channels, const Body& body)
   };
   if (channels <= 16) return body(Tile<64, 16, 16, 16, 3, 4>{});
   if (channels <= 32) return body(Tile<64, 32, 16, 32, 3, 4>{});
-  if (const Tile<128, 64, 32, 64, 3, 2> large; suits(large)) return body(large);
+  if (const Tile<128, 64, 64, 32, 2, 2> large; suits(large)) return body(large);
   return body(Tile<64, 64, 32, 32, 3, 4>{});
 }
 

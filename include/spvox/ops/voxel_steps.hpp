@@ -17,7 +17,7 @@ inline constexpr int not_finite_key = 1;
 /// How many points were dropped, in device memory.
 struct DropCounters {
   std::int32_t not_finite;
-  std::int32_t out_of_range;
+  std::int32_t in_no_cell;  // those too
   std::int32_t over_max_points;
   std::int32_t over_max_voxels;
 };
@@ -129,12 +129,12 @@ struct MarkVoxels {
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const SortedPoints<Key>& sorted = cap.sorted;
     marks[i] = sorted.starts_voxel(i) && cap.keeps(i);
-    if (i > 0) return;
-    const auto first_with = [&](int cause) {
-      return lower_bound(sorted.keys, sorted.count, static_cast<Key>(sorted.grid.cells() + cause));
+    const auto starts_tail = [&](int cause) {
+      const auto key = static_cast<Key>(sorted.grid.cells() + cause);
+      return sorted.keys[i] >= key && (i == 0 || sorted.keys[i - 1] < key);
     };
-    dropped->out_of_range = first_with(not_finite_key) - first_with(out_of_range_key);
-    dropped->not_finite = sorted.count - first_with(not_finite_key);
+    if (starts_tail(out_of_range_key)) dropped->in_no_cell = sorted.count - static_cast<int>(i);
+    if (starts_tail(not_finite_key)) dropped->not_finite = sorted.count - static_cast<int>(i);
   }
 };
 

@@ -57,8 +57,8 @@ class Voxels {
   /// Waits.
   [[nodiscard]] DroppedPoints dropped() const {
     const detail::DropCounters counters = detail::fetch(dropped_.device(), dropped_.data());
-    return {counters.not_finite, counters.out_of_range, counters.over_max_points,
-            counters.over_max_voxels};
+    return {counters.not_finite, counters.in_no_cell - counters.not_finite,
+            counters.over_max_points, counters.over_max_voxels};
   }
 
  private:
