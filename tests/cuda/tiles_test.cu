@@ -14,7 +14,7 @@ TEST_SUITE("convolution") {
       const auto expected = dense_convolution(input, layer).features;
       std::vector<float> first;
       // The choice of tile goes by rows for each multiprocessor.
-      for (const int multiprocessors : {1, 6, 1000}) {
+      for (const int multiprocessors : {1, 6, 12, 1000}) {
         spvox::detail::Access::state(gpu)->multiprocessors = multiprocessors;
         const auto y = features_of(layer(input.template on<T>(gpu)));
         if (first.empty()) first = y;

@@ -3,10 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cub/block/block_radix_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>
 #include <string_view>
 
+#include "spvox/cuda/launch.cuh"
 #include "spvox/cuda/memory.cuh"
 
 namespace spvox::detail {
@@ -29,10 +31,44 @@ void inclusive_sum(const Cuda& gpu, T* values, int count) {
   });
 }
 
-/// Sorts on the low `bits`. `keys` may come back as another buffer, of `count` elements or more.
+/// The most 32-bit keys that fit the static shared memory of a block.
+struct OneBlock {
+  static constexpr int threads = 1024;
+  static constexpr int keys_per_thread = 11;
+};
+
+/// A device-wide sort costs ten launches and fills however few its keys; the deep stages of a
+/// network have few enough for one block.
+template <class Key>
+static __global__ void __launch_bounds__(OneBlock::threads)
+    sort_in_one_block_kernel(Key* keys, int count, int bits) {
+  using Sort = cub::BlockRadixSort<Key, OneBlock::threads, OneBlock::keys_per_thread>;
+  __shared__ typename Sort::TempStorage scratch;
+
+  Key held[OneBlock::keys_per_thread];
+  SPVOX_UNROLL
+  for (int i = 0; i < OneBlock::keys_per_thread; ++i) {
+    const int place = i * OneBlock::threads + thread_id();
+    held[i] = place < count ? keys[place] : ~Key{0};
+  }
+  Sort(scratch).SortBlockedToStriped(held, 0, bits);
+  SPVOX_UNROLL
+  for (int i = 0; i < OneBlock::keys_per_thread; ++i) {
+    if (const int place = i * OneBlock::threads + thread_id(); place < count) keys[place] = held[i];
+  }
+}
+
+/// Sorts on the low `bits`, which are all ones only in a key of all ones. `keys` may come back as
+/// another buffer, of `count` elements or more.
 template <class Key>
 void sort_keys(const Cuda& gpu, Buffer<Key>& keys, int count, int bits) {
   if (count == 0) return;
+  if constexpr (sizeof(Key) == sizeof(std::uint32_t)) {
+    if (count <= OneBlock::threads * OneBlock::keys_per_thread) {
+      return launch(gpu, sort_in_one_block_kernel<Key>, {.blocks = 1, .threads = OneBlock::threads},
+                    keys.get(), count, bits);
+    }
+  }
   const auto spare = allocate<Key>(gpu, count);
   cub::DoubleBuffer<Key> buffers(keys.get(), spare.get());
   run_cub(gpu, "sorting", [&](void* scratch, std::size_t& bytes) {

@@ -1,7 +1,8 @@
-// Which tile a layer gets. No choice here changes a result.
+// Which tile a layer gets, from timings on an H100. No choice here changes a result.
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "spvox/cuda/context.cuh"
 #include "spvox/cuda/tile.cuh"
@@ -9,19 +10,28 @@
 namespace spvox::detail {
 
 /// Calls `body(Tile{})` with the tile for an output of `rows` by `channels`.
+///
+/// A larger tile reads less for each product, but a block hides little of its own latency. So a
+/// layer gets the largest tile that still makes a few blocks for every multiprocessor.
 template <class T, class Body>
 void with_tile(const CudaContext& gpu, int rows, int channels, const Body& body) {
-  // A larger tile reads the weights less often, but must leave work for every multiprocessor.
-  const auto suits = [&]<class Large>(Large) {
+  const auto use = [&]<class Shape>(Shape tile, int min_channels, double min_blocks_each) {
     const std::int64_t blocks =
-        std::int64_t{ceil_div(rows, Large::rows)} * ceil_div(channels, Large::cols);
-    return blocks >= 2 * gpu.multiprocessors &&
-           Large::shared_bytes(taps_per_word) <= gpu.max_shared_bytes;
+        std::int64_t{ceil_div(rows, Shape::rows)} * ceil_div(channels, Shape::cols);
+    const bool suits = channels >= min_channels &&
+                       static_cast<double>(blocks) >= min_blocks_each * gpu.multiprocessors &&
+                       Shape::shared_bytes(taps_per_word) <= gpu.max_shared_bytes;
+    if (suits) body(tile);
+    return suits;
   };
-  if (channels <= 16) return body(Tile<64, 16, 16, 16, 3, 4>{});
-  if (channels <= 32) return body(Tile<64, 32, 16, 32, 3, 4>{});
-  if (const Tile<128, 64, 64, 32, 2, 2> large; suits(large)) return body(large);
-  return body(Tile<64, 64, 32, 32, 3, 4>{});
+  if constexpr (std::is_same_v<T, Half>) {
+    if (use(Tile<128, 64, 64, 32, 2, 3>{}, 97, 2.5)) return;
+  }
+  if (use(Tile<64, 64, 32, 32, 3, 4>{}, 33, 2)) return;
+  if (use(Tile<128, 32, 32, 32, 2, 3>{}, 17, 2.5)) return;
+  if (use(Tile<64, 32, 16, 32, 3, 4>{}, 17, 2.2)) return;
+  if (use(Tile<32, 32, 16, 32, 3, 8>{}, 17, 0)) return;
+  body(Tile<64, 16, 16, 16, 3, 4>{});
 }
 
 }  // namespace spvox::detail
