@@ -48,6 +48,7 @@ struct NeighborSearch {
     lower_bounds(keys, inputs, first_keys, at);
 
     const auto key_at = [&](int position) { return position < inputs ? keys[position] : ~Key{0}; };
+    const auto row_at = [&](int position) { return order ? order[position] : position; };
 #pragma unroll 1
     for (int tap = 0; tap < window.column_taps(); ++tap) {
       Key held[columns_per_thread];
@@ -59,9 +60,7 @@ struct NeighborSearch {
         const bool in_grid = columns[i].in_grid(tap);
         while (in_grid && held[i] < key) held[i] = key_at(++at[i]);  // only under dilation
         const bool hit = in_grid && held[i] == key;
-        found((first_column + i) * window.column_taps() + tap, !hit    ? -1
-                                                               : order ? order[at[i]]
-                                                                       : at[i]);
+        found((first_column + i) * window.column_taps() + tap, hit ? row_at(at[i]) : -1);
         at[i] += hit;
       }
     }
@@ -69,11 +68,12 @@ struct NeighborSearch {
 };
 
 inline constexpr int max_search_warps = 4;
+inline constexpr int max_search_threads = max_search_warps * warp_size;
 
 /// A block takes 32 outputs and one word of taps. While searching, a lane is an output, so a warp's
 /// searches take nearly the same path. While writing, a lane is a tap.
 template <class Key, int Dim>
-static __global__ void __launch_bounds__(max_search_warps* warp_size)
+static __global__ void __launch_bounds__(max_search_threads)
     find_neighbors_kernel(NeighborSearch<Key, Dim> search) {
   __shared__ std::int32_t found[taps_per_word][warp_size + 1];  // padded for the transposition
 
@@ -83,21 +83,19 @@ static __global__ void __launch_bounds__(max_search_warps* warp_size)
   const int warps = static_cast<int>(blockDim.x / warp_size);
   const int taps = search.window.taps();
   const int first_tap = static_cast<int>(blockIdx.y) * taps_per_word;
-  const unsigned word_taps = lesser(taps_per_word, taps - first_tap);
+  const int end_tap = lesser(first_tap + taps_per_word, taps);
   const int height = search.window.column_taps();
 
   const int first_column = first_tap == 0 ? 0 : first_tap / height;
-  for (int column = first_column + warp_id() * columns_per_thread;
-       column * height < first_tap + static_cast<int>(word_taps);
+  for (int column = first_column + warp_id() * columns_per_thread; column * height < end_tap;
        column += warps * columns_per_thread) {
     search.match(first_row + lesser(lane_id(), rows - 1), column, [&](int tap, int input) {
-      if (const unsigned place = tap - first_tap; place < word_taps)
-        found[place][lane_id()] = input;
+      if (first_tap <= tap && tap < end_tap) found[tap - first_tap][lane_id()] = input;
     });
   }
   __syncthreads();
 
-  const bool has_tap = static_cast<unsigned>(lane_id()) < word_taps;
+  const bool has_tap = first_tap + lane_id() < end_tap;
   std::int32_t* neighbors =
       search.neighbors + std::int64_t{first_row} * taps + first_tap + lane_id();
   std::uint32_t* masks = search.masks + std::int64_t{first_row} * gridDim.y + blockIdx.y;
@@ -114,10 +112,10 @@ template <class Key, int Dim>
 void find_neighbors(const Cuda& gpu, const NeighborSearch<Key, Dim>& search) {
   const int taps = search.window.taps();
   const int columns = ceil_div(lesser(taps, taps_per_word), search.window.column_taps());
+  const int warps = lesser(greater(ceil_div(columns, columns_per_thread), 2), max_search_warps);
   launch(gpu, find_neighbors_kernel<Key, Dim>,
          {.blocks = ceil_div(search.output_rows.capacity, warp_size),
-          .threads = lesser(greater(ceil_div(columns, columns_per_thread), 2), max_search_warps) *
-                     warp_size,
+          .threads = warps * warp_size,
           .blocks_y = ceil_div(taps, taps_per_word)},
          search);
 }
