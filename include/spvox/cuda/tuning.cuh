@@ -1,4 +1,7 @@
 // Which tile a layer gets, from timings on an H100. No choice here changes a result.
+//
+// Build a new tile for sm_75 too: nvcc 13.0 never finishes Tile<128, 16, 32, 16, 2, 4> of Half
+// there.
 #pragma once
 
 #include <cstdint>
