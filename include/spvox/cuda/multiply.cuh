@@ -119,8 +119,9 @@ struct Multiplier<float> {
 /// Adds one stage's product, loading fragments a few turns before their use. `meanwhile()` runs
 /// while the first ones arrive.
 ///
-/// There is no branch here on purpose. A warp could skip 16 rows that have no input, but on sorted
-/// rows that saves 5% of the products, and keeps the compiler from overlapping them with the loads.
+/// There is no branch here on purpose. A warp could skip 16 rows that have no input, which would
+/// save a tenth of a backbone's products, but keep the compiler from overlapping them with the
+/// loads.
 template <class T, class Sums, class Meanwhile>
 __device__ void multiply_stage(Sums& sums, LaneOperands from, const Meanwhile& meanwhile) {
   using Fragments = typename Multiplier<T>::template Fragments<Sums>;
