@@ -4,6 +4,7 @@
 #include <spvox/spvox.cuh>
 
 #include "backbone/stopwatch.cuh"
+#include "operators.hpp"
 #include "suite.hpp"
 
 namespace {
@@ -27,7 +28,7 @@ __global__ void __launch_bounds__(peak_threads) peak_kernel(float seed, float* r
   for (int round = 0; round < peak_rounds; ++round) {
     for (auto& chain : sums) {
       if constexpr (std::is_same_v<T, Half>) {
-        spvox::detail::mma_16x8x16(chain, fragment, bits, bits);
+        spvox::detail::mma(T{}, chain, fragment, bits, bits);
       } else {
         for (float& sum : chain) sum = fmaf(sum, seed, seed);
       }
@@ -89,7 +90,8 @@ void add_type(const bench::Points& scan, const std::string& type, int multiproce
   const Cuda gpu{0};
   const bench::Suite<Cuda> suite{"cuda/" + type, gpu, 10,
                                  [=] { return peak_flops<T>(gpu, multiprocessors); }};
-  suite.add_all<T>(scan);
+  suite.add_backbone<T>(scan);
+  if constexpr (std::is_same_v<T, Half>) bench::add_operators<T>(suite, scan);
   add_graph<T>(suite, scan);
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backbone/street_scene.hpp"
+#include "operators.hpp"
 #include "suite.hpp"
 
 namespace {
@@ -54,11 +55,10 @@ double peak_flops(const Cpu& cpu) {
   return best * cpu.threads();
 }
 
-template <class T>
-void add_cpu_benchmarks(const bench::Points& scan, const Cpu& cpu, const std::string& type) {
+bench::Suite<Cpu> cpu_suite(const Cpu& cpu, const std::string& type) {
   const std::string title = "cpu/" + type + "/" + std::string(name(cpu.instruction_set())) +
                             "/threads:" + std::to_string(cpu.threads());
-  bench::Suite<Cpu>{title, cpu, 1, [cpu] { return peak_flops(cpu); }}.add_all<T>(scan);
+  return {title, cpu, 1, [cpu] { return peak_flops(cpu); }};
 }
 
 }  // namespace
@@ -73,12 +73,13 @@ int main(int argc, char** argv) try {
   const auto scan = argc == 2 ? spvox::io::read_points(argv[1]) : backbone::StreetScene{}.scan(all);
   benchmark::AddCustomContext("scan", argc == 2 ? argv[1] : "built-in street scene");
 
-  add_cpu_benchmarks<float>(scan, Cpu{1}, "f32");
-  if (all.threads() > 1) add_cpu_benchmarks<float>(scan, all, "f32");
+  cpu_suite(Cpu{1}, "f32").add_backbone<float>(scan);
+  bench::add_operators<float>(cpu_suite(Cpu{1}, "f32"), scan);
+  if (all.threads() > 1) cpu_suite(all, "f32").add_backbone<float>(scan);
   if (all.instruction_set() == spvox::InstructionSet::avx512) {
-    add_cpu_benchmarks<float>(scan, Cpu{1, spvox::InstructionSet::avx2}, "f32");
+    cpu_suite(Cpu{1, spvox::InstructionSet::avx2}, "f32").add_backbone<float>(scan);
   }
-  add_cpu_benchmarks<spvox::Half>(scan, Cpu{1}, "f16");
+  cpu_suite(Cpu{1}, "f16").add_backbone<spvox::Half>(scan);
 #ifdef BENCH_HAS_CUDA
   bench::add_gpu_benchmarks(scan);
 #endif

@@ -1,4 +1,5 @@
-// The benchmarks, written once for both devices. Their layers are those of SpMiddleFHD.
+// The timing of a benchmark, and those of SpMiddleFHD and its layers, written once for both
+// devices.
 #pragma once
 
 #include <benchmark/benchmark.h>
@@ -57,7 +58,7 @@ struct Suite {
   }
 
   template <class T>
-  void add_all(const Points& scan) const {
+  void add_backbone(const Points& scan) const {
     spvox::SpMiddleFHD<T, Device> model(device);
     backbone::amplify_initial_weights(model);
     const auto points = scan.to(device);

@@ -1,19 +1,28 @@
 # These run on both devices.
 set(portable_tests
-  core/half_test.cpp
+  core/feature_type_test.cpp
   core/sparse_tensor_test.cpp
   core/tensor_test.cpp
+  models/residual_models_test.cpp
   models/sp_middle_fhd_test.cpp
   nn/convolution_cases_test.cpp
   nn/convolution_test.cpp
+  nn/pooling_test.cpp
+  nn/row_layers_test.cpp
   nn/sequential_test.cpp
   nn/spconv_test.cpp
   nn/state_test.cpp
+  nn/upsampling_test.cpp
+  nn/window_properties_test.cpp
+  ops/combine_test.cpp
+  ops/dense_maps_test.cpp
   ops/indice_pairs_test.cpp
+  ops/no_rows_test.cpp
+  ops/select_rows_test.cpp
   ops/voxelize_test.cpp)
-set(portable_suites core ops convolution nn spconv spconv_model)
+set(portable_suites core ops convolution properties nn spconv spconv_model)
 
-add_library(test_support STATIC support/files.cpp)
+add_library(test_support STATIC support/dense_reference.cpp support/files.cpp support/trials.cpp)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_link_libraries(test_support PUBLIC spvox::spvox doctest::doctest nlohmann_json::nlohmann_json)
@@ -31,10 +40,11 @@ endfunction()
 add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PUBLIC test_support)
 
-add_executable(cpu_tests ${portable_tests} cpu/cpu_test.cpp io/points_test.cpp io/safetensors_test.cpp)
+add_executable(cpu_tests ${portable_tests} cpu/cpu_test.cpp cpu/large_test.cpp
+  io/points_test.cpp io/safetensors_test.cpp)
 target_link_libraries(cpu_tests PRIVATE test_main)
 set_target_properties(cpu_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-add_suites(cpu cpu_tests ${portable_suites} spconv_full_scan cpu io)
+add_suites(cpu cpu_tests ${portable_suites} spconv_full_scan cpu large io)
 # Lets the out-of-memory test see a failed allocation under AddressSanitizer.
 set_tests_properties(cpu.core PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
 

@@ -10,6 +10,8 @@ function(add_cuda_tests program)
   file(CONFIGURE OUTPUT ${program}.cu CONTENT "${includes}")
   add_executable(${program} ${CMAKE_CURRENT_BINARY_DIR}/${program}.cu)
   target_link_libraries(${program} PRIVATE cuda_test_main)
+  # The host code here only launches kernels, and optimising it would double the build.
+  target_compile_options(${program} PRIVATE -Xcompiler=-O0)
 endfunction()
 
 add_cuda_tests(cuda_tests
@@ -17,9 +19,9 @@ add_cuda_tests(cuda_tests
 add_suites(cuda cuda_tests ${portable_suites} cuda several_gpus)
 
 # The kernels without cp.async and the larger mma. A later GPU runs this code as well.
-add_cuda_tests(sm75_tests cuda/tiles_test.cu)
+add_cuda_tests(sm75_tests cuda/tiles_test.cu nn/window_properties_test.cpp)
 set_target_properties(sm75_tests PROPERTIES CUDA_ARCHITECTURES 75)
-add_suites(sm75 sm75_tests convolution)
+add_suites(sm75 sm75_tests convolution properties)
 
 if(SPVOX_BUILD_EXAMPLES)
   add_test(NAME example.quickstart_cuda COMMAND quickstart_cuda)
@@ -43,7 +45,9 @@ endfunction()
 
 add_test(NAME opening_program COMMAND ${check_program} ${programs}/opening.cu)
 add_mixed_devices_test(opening.cu LAST_LINE)
-foreach(case INPUT_AND_WEIGHTS FEATURES_AND_INDICES FEATURES_AND_COORDINATES RESIDUAL FUSED_NORM
-             NORM ASSIGNMENT SET_WEIGHT SEQUENTIAL MODEL)
+file(STRINGS ${programs}/mixed_devices.cu cases REGEX "if defined")
+list(TRANSFORM cases REPLACE ".*\\((.+)\\)" "\\1")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${programs}/mixed_devices.cu)
+foreach(case IN LISTS cases)
   add_mixed_devices_test(mixed_devices.cu ${case})
 endforeach()

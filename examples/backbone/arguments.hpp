@@ -1,12 +1,16 @@
 // The command line.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <spvox/nn/state.hpp>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 namespace backbone {
 
@@ -15,25 +19,32 @@ inline constexpr const char* usage =
 
 usage: backbone [SCAN] [OPTION...]
 
-  SCAN                       a KITTI .bin file; without one, a built-in street scene
-  --model spmiddlefhd        the backbone
+  SCAN                       a KITTI .bin or nuScenes .pcd.bin; without one, a street scene
+  --model NAME               spmiddlefhd (the default), voxelres8x or spunet
   --weights FILE             a safetensors checkpoint; without one, seeded weights
   --layout spconv1|spconv2   how FILE stores its convolution weights
   --device cpu|cuda:N        default cpu
-  --dtype f32|f16            default f32
+  --dtype f32|tf32|f16|bf16  default f32
   --threads N                CPU threads; default all
   --repeat N                 forward passes, of which the best is reported; default 1
   --output FILE.safetensors  saves the indices and features of the result
   --picture FILE.png         draws the scan and the result from above
 )";
 
+enum class Model : std::uint8_t { spmiddlefhd, voxelres8x, spunet };
+enum class Type : std::uint8_t { f32, tf32, f16, bf16 };
+
+inline constexpr std::array<std::string_view, 3> model_names{"spmiddlefhd", "voxelres8x", "spunet"};
+inline constexpr std::array<std::string_view, 4> type_names{"f32", "tf32", "f16", "bf16"};
+
 struct Arguments {
   bool help = false;
   std::string scan;
+  Model model = Model::spmiddlefhd;
   std::string weights;
   std::optional<spvox::WeightLayout> layout;
   std::optional<int> gpu;
-  bool half = false;
+  Type type = Type::f32;
   std::optional<int> threads;
   int repeat = 1;
   std::string output;
@@ -59,8 +70,13 @@ inline void parse_option(Arguments& arguments, const std::string& name, const st
   const auto expect = [&](bool valid, const std::string& choices) {
     if (!valid) reject(name + " must be " + choices + ", got '" + value + "'");
   };
+  const auto one_of = [&](const auto& names, const std::string& choices) {
+    const auto found = std::ranges::find(names, value);
+    expect(found != names.end(), choices);
+    return found - names.begin();
+  };
   if (name == "--model") {
-    expect(value == "spmiddlefhd", "spmiddlefhd");
+    arguments.model = static_cast<Model>(one_of(model_names, "spmiddlefhd, voxelres8x or spunet"));
   } else if (name == "--weights") {
     arguments.weights = value;
   } else if (name == "--layout") {
@@ -72,8 +88,7 @@ inline void parse_option(Arguments& arguments, const std::string& name, const st
     arguments.gpu.reset();
     if (value != "cpu") arguments.gpu = parse_number("the N of cuda:N", value.substr(5), 0);
   } else if (name == "--dtype") {
-    expect(value == "f32" || value == "f16", "f32 or f16");
-    arguments.half = value == "f16";
+    arguments.type = static_cast<Type>(one_of(type_names, "f32, tf32, f16 or bf16"));
   } else if (name == "--threads") {
     arguments.threads = parse_number(name, value, 1);
   } else if (name == "--repeat") {

@@ -5,26 +5,13 @@
 #include <spvox/spvox.hpp>
 
 #include "arguments.hpp"
-#include "picture.hpp"
+#include "class_picture.hpp"
+#include "heat_picture.hpp"
+#include "prepare.hpp"
 #include "run.hpp"
-#include "street_scene.hpp"
 
 namespace backbone {
 namespace {
-
-Job prepare(const Arguments& arguments) {
-  const spvox::Cpu cpu = arguments.threads ? spvox::Cpu{*arguments.threads} : spvox::Cpu{};
-  Job job{arguments,
-          arguments.scan.empty() ? StreetScene{}.scan(cpu)
-                                 : spvox::io::read_points(arguments.scan, cpu),
-          std::nullopt};
-  if (job.points.extent(1) != 4) {
-    reject(arguments.scan + " has " + std::to_string(job.points.extent(1)) +
-           " values for each point but spmiddlefhd takes 4; give a KITTI scan");
-  }
-  if (!arguments.weights.empty()) job.weights = spvox::io::read_safetensors(arguments.weights);
-  return job;
-}
 
 Result run_where_asked(const Job& job) {
   if (!job.arguments.gpu) return run(job, job.points.device());
@@ -40,20 +27,24 @@ void print(const Job& job, const Result& result) {
   const spvox::Cpu& cpu = job.points.device();
   std::cout << "scan: " << (arguments.scan.empty() ? "built-in street scene" : arguments.scan)
             << ", " << job.points.extent(0)
-            << " points\nweights: " << (job.weights ? arguments.weights : "seeded, not trained")
-            << "\ndevice: ";
+            << " points\nmodel: " << model_names.at(static_cast<int>(arguments.model))
+            << "\nweights: " << (arguments.layout ? arguments.weights : "seeded, not trained")
+            << '\n';
+  for (const std::string& note : job.notes) std::cout << "note: " << note << '\n';
+  std::cout << "device: ";
   if (arguments.gpu) {
     std::cout << "cuda:" << *arguments.gpu;
   } else {
     std::cout << "cpu (" << name(cpu.instruction_set()) << ", threads: " << cpu.threads() << ")";
   }
-  std::cout << ", " << (arguments.half ? "f16" : "f32") << "\nvoxels: " << result.input.rows()
+  std::cout << ", " << type_names.at(static_cast<int>(arguments.type))
+            << "\nvoxels: " << result.input.rows()
             << " (points dropped: " << result.dropped.out_of_range << " out of range, "
             << result.dropped.not_finite << " not finite, " << result.dropped.over_max_points
             << " in full voxels)\n\n";
 
   const auto row = [](const std::string& layer, const auto&... cells) {
-    std::cout << std::left << std::setw(14) << layer << std::right;
+    std::cout << std::left << std::setw(20) << layer << std::right;
     ((std::cout << std::setw(10) << cells), ...) << '\n';
   };
   std::cout << std::fixed << std::setprecision(3);
@@ -73,7 +64,9 @@ void save(const Arguments& arguments, const Result& result) {
     std::cout << "output: " << arguments.output << '\n';
   }
   if (!arguments.picture.empty()) {
-    write_png(arguments.picture, draw(result.input, result.output));
+    write_png(arguments.picture, arguments.model == Model::spunet
+                                     ? draw_classes(result.output)
+                                     : draw_heat(result.input, result.output));
     std::cout << "picture: " << arguments.picture << '\n';
   }
 }

@@ -1,97 +1,85 @@
 // Points to voxels to features, on either device.
 #pragma once
 
-#include <cstdint>
-#include <numeric>
-#include <optional>
 #include <spvox/spvox.hpp>
 #include <string>
 #include <vector>
 
-#include "arguments.hpp"
+#include "job.hpp"
+#include "layer_pairs.hpp"
 #include "seeded_weights.hpp"
 #include "stopwatch.hpp"
 
 namespace backbone {
 
-struct Job {
-  Arguments arguments;
-  spvox::Tensor<float, 2, spvox::Cpu> points;
-  std::optional<spvox::StateDict> weights;
-};
+/// Sees each layer of one pass.
+template <class Device>
+struct Recorder {
+  Stopwatch<Device> stopwatch;
+  std::vector<LayerReport> layers{};
+  std::vector<spvox::IndicePairs<3, Device>> pairs{};
 
-struct LayerReport {
-  std::string name;
-  int in_channels;
-  int out_channels;
-  std::int64_t voxels;
-  std::int64_t pairs;
-};
-
-struct Result {
-  spvox::SparseTensor<float, 3, spvox::Cpu> input;
-  spvox::SparseTensor<float, 3, spvox::Cpu> output;
-  spvox::DroppedPoints dropped;
-  std::vector<LayerReport> layers;
-  std::vector<double> milliseconds;  // of each layer in the best pass
-};
-
-inline double total(const std::vector<double>& laps) {
-  return std::accumulate(laps.begin(), laps.end(), 0.0);
-}
-
-/// The checkpoint may hold a whole detector. The backbone's keys are those that start as its first
-/// weight's does.
-inline std::string find_prefix(const spvox::StateDict& weights) {
-  const std::string first = "middle_conv.0.weight";
-  std::vector<std::string> prefixes;
-  for (const auto& [key, tensor] : weights.tensors) {
-    if (key.ends_with("." + first)) prefixes.push_back(key.substr(0, key.size() - first.size()));
+  template <class Conv, class Sparse>
+  void operator()(const std::string& name, const Conv& conv, const Sparse& in, const Sparse& out) {
+    stopwatch.mark();
+    layers.push_back({name, in.channels(), out.channels(), out.rows(), 0});
+    pairs.push_back(pairs_of(conv, in, out));
   }
-  if (prefixes.size() > 1) {
-    reject("the checkpoint holds backbones under both " + prefixes[0] + " and " + prefixes[1] +
-           "; keep one");
+};
+
+template <class T, class Network, class Device>
+Result run_model(Network model, const Job& job, const Device& device) {
+  if (job.arguments.layout) {
+    spvox::load_state_dict(model, job.weights, *job.arguments.layout);
+  } else {
+    amplify_initial_weights(model);
   }
-  return prefixes.empty() ? "" : prefixes[0];
+  const auto voxels = spvox::voxelize(job.points.to(device), job.voxels);
+  const auto x = voxels.tensor.template cast<T>();
+
+  const spvox::Cpu& cpu = job.points.device();
+  std::vector<double> best;
+  for (int pass = 1;; ++pass) {
+    x.coordinates().release_pairs();
+    Recorder<Device> recorder{Stopwatch<Device>(device)};
+    recorder.stopwatch.mark();
+    const auto y = model(x, recorder);
+    if (const auto laps = recorder.stopwatch.laps(); pass == 1 || total(laps) < total(best))
+      best = laps;
+    if (pass < job.arguments.repeat) continue;
+
+    std::vector<LayerReport>& layers = recorder.layers;
+    for (std::size_t i = 0; i < layers.size(); ++i) layers[i].pairs = recorder.pairs[i].count();
+    return {voxels.tensor.to(cpu), y.template cast<float>().to(cpu), voxels.dropped(), layers,
+            best};
+  }
 }
 
 template <class T, class Device>
 Result run_as(const Job& job, const Device& device) {
-  spvox::SpMiddleFHD<T, Device> model(device);
-  if (job.weights && job.arguments.layout) {
-    spvox::load_state_dict(model, *job.weights, *job.arguments.layout, find_prefix(*job.weights));
-  } else {
-    amplify_initial_weights(model);
+  const auto channels = static_cast<int>(job.points.extent(1));
+  switch (job.arguments.model) {
+    case Model::spmiddlefhd:
+      return run_model<T>(spvox::SpMiddleFHD<T, Device>(device, {.in_channels = channels}), job,
+                          device);
+    case Model::voxelres8x:
+      return run_model<T>(spvox::VoxelResBackBone8x<T, Device>(device, {.in_channels = channels}),
+                          job, device);
+    default:
+      return run_model<T>(
+          spvox::SpUNet<T, Device>(device, {.in_channels = channels, .classes = job.classes}), job,
+          device);
   }
-  const auto voxels = spvox::voxelize(job.points.to(device), model.kitti_voxels());
-  const auto x = voxels.tensor.template cast<T>();
-
-  auto y = x;
-  std::vector<double> best;
-  std::vector<LayerReport> layers;
-  std::vector<spvox::IndicePairs<3, Device>> pairs;
-  for (int pass = 0; pass < job.arguments.repeat; ++pass) {
-    layers.clear();
-    pairs.clear();
-    x.coordinates().release_pairs();
-    Stopwatch<Device> stopwatch(device);
-    stopwatch.mark();
-    y = model(x, [&](const std::string& name, const auto& conv, const auto& in, const auto& out) {
-      stopwatch.mark();
-      layers.push_back({name, in.channels(), out.channels(), out.rows(), 0});
-      pairs.push_back(conv.pairs(in.coordinates()));
-    });
-    if (const auto laps = stopwatch.laps(); pass == 0 || total(laps) < total(best)) best = laps;
-  }
-  for (std::size_t i = 0; i < layers.size(); ++i) layers[i].pairs = pairs[i].count();
-
-  const spvox::Cpu& cpu = job.points.device();
-  return {voxels.tensor.to(cpu), y.template cast<float>().to(cpu), voxels.dropped(), layers, best};
 }
 
 template <class Device>
 Result run(const Job& job, const Device& device) {
-  return job.arguments.half ? run_as<spvox::Half>(job, device) : run_as<float>(job, device);
+  switch (job.arguments.type) {
+    case Type::f32: return run_as<float>(job, device);
+    case Type::tf32: return run_as<spvox::Tf32>(job, device);
+    case Type::f16: return run_as<spvox::Half>(job, device);
+    default: return run_as<spvox::BFloat16>(job, device);
+  }
 }
 
 /// In cuda.cu, the one file that needs nvcc.

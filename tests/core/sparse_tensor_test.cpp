@@ -66,20 +66,6 @@ TEST_SUITE("core") {
     CHECK(back.batch_size() == 2);
     CHECK(x.cast<spvox::Half>().coordinates().same_as(x.coordinates()));
   }
-
-  TEST_CASE_TEMPLATE("dense is channels first, with zeros elsewhere", T, float, spvox::Half) {
-    Random random(3);
-    const auto input = random_input<T, 3>(random, {3, 4, 5}, 40, 3, 2);
-    const auto dense = input.template on<T>(device()).dense().template cast<float>();
-    const auto expected =
-        spvox::Tensor<float, 5, spvox::Cpu>::zeros(spvox::Cpu{1}, {2, 3, 3, 4, 5});
-    for (int i = 0; i < 40 * 3; ++i) {
-      const auto [b, z, y, x] = input.indices[i / 3];
-      expected(b, i % 3, z, y, x) = input.features[i];
-    }
-    CHECK((dense.shape() == expected.shape()));
-    CHECK((dense.to_vector() == expected.to_vector()));
-  }
 }
 
 }  // namespace test

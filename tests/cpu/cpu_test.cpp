@@ -9,7 +9,8 @@ namespace test {
 TEST_SUITE("cpu") {
   using spvox::Cpu;
 
-  TEST_CASE_TEMPLATE("every instruction set of this machine matches", T, float, spvox::Half) {
+  TEST_CASE_TEMPLATE("every instruction set of this machine matches", T, float, double,
+                     spvox::Half) {
     for (const auto set : spvox::supported_instruction_sets()) {
       const Cpu cpu{2, set};
       Random random(12);
@@ -19,6 +20,10 @@ TEST_SUITE("cpu") {
         const auto layer =
             random_layer<T, spvox::SubMConv3d<T, Cpu>>(random, cpu, {out / 2 + 3, out});
         check_against_dense<T>(random_input<T, 3>(random, 12, 500, out / 2 + 3), layer);
+        check_against_dense<T>(
+            random_input<T, 3>(random, 12, 500, out),
+            random_layer<T, spvox::SubMConv3d<T, Cpu>>(
+                random, cpu, {.in_channels = out, .out_channels = out, .groups = out}));
       }
     }
   }
@@ -31,8 +36,13 @@ TEST_SUITE("cpu") {
       const auto voxels =
           spvox::voxelize(points, {{0.04F, 0.04F, 0.04F}, {-1, -1, -1}, {1, 1, 1}, 2, 20000});
       const spvox::Sequential net{spvox::SubMConv3d<float, Cpu>(cpu, {4, 20}),
-                                  spvox::SparseConv3d<float, Cpu>(cpu, {20, 33, 3, 2, 1})};
-      return features_of(net(voxels.tensor));
+                                  spvox::SparseConv3d<float, Cpu>(cpu, {20, 33, 3, 2, 1}),
+                                  spvox::SparseMaxPool3d{}, spvox::LayerNorm<float, Cpu>(cpu, {33}),
+                                  spvox::SparseConvTranspose3d<float, Cpu>(cpu, {33, 8, 3, 2})};
+      const auto y = net(voxels.tensor);
+      auto values = values_of(y);
+      std::ranges::copy(values_of(spvox::SparseGlobalAvgPool{}(y)), std::back_inserter(values));
+      return values;
     };
     const auto expected = output(1);
     for (const int threads : {2, 7}) CHECK(same_bits(output(threads), expected));

@@ -77,6 +77,30 @@ TEST_SUITE("several_gpus" * doctest::skip(gpu_count() < 2)) {
                                  {{1, 1, 1}, {}, {2, 2, 2}});
         },
         {"cloud"});
+    const spvox::Tensor<int, 1, Device> far_rows =
+        spvox::Tensor<int, 1, Device>::zeros(there, {27});
+    const spvox::VoxelOptions cube{{1, 1, 1}, {}, {2, 2, 2}};
+    const std::function<void()> mixes[] = {
+        [&] { std::ignore = spvox::add(x, far); },
+        [&] { std::ignore = spvox::concatenate(x, far); },
+        [&] { std::ignore = spvox::add_union(x, far); },
+        [&] { std::ignore = spvox::prune(x, far_rows); },
+        [&] { std::ignore = spvox::gather_rows(x, far_rows); },
+        [&] { std::ignore = spvox::find_rows(x.coordinates(), far.indices()); },
+        [&] { std::ignore = spvox::features_at(x, far.indices()); },
+        [&] {
+          std::ignore =
+              spvox::merge_duplicates(x.features(), far.indices(), x.shape(), 1, spvox::Merge::sum);
+        },
+        [&] { std::ignore = spvox::voxels_to_points(x, spvox::voxelize(far.features(), cube)); },
+        [&] { std::ignore = spvox::Embedding<float, Device>(here, {2, 2})(far_rows); },
+        [&] { std::ignore = spvox::Linear<float, Device>(here, {4, 4})(far); },
+        [&] { std::ignore = spvox::LayerNorm<float, Device>(here, {4})(far); },
+        [&] {
+          std::ignore =
+              spvox::SparseInverseConv3d<float, Device>(here, {4, 4})(x, far.coordinates());
+        }};
+    for (const auto& mix : mixes) check_error<DeviceMismatch>(mix, {"move one with .to(device)"});
     CHECK(features_of(conv(x))[52] == 108);
     CHECK(features_of(conv.to(there)(far))[52] == 108);
     CHECK(current_gpu() == 0);

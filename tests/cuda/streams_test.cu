@@ -13,7 +13,7 @@ template <class On>
 auto small_net(const On& on, std::optional<int> capacity = {}) {
   return spvox::Sequential{
       spvox::SubMConv3d<float, On>(on, {4, 8}), spvox::ReLU{},
-      spvox::SparseConv3d<float, On>(on, {8, 8, 3, 2, 1, 1, true, 0, capacity}),
+      spvox::SparseConv3d<float, On>(on, {8, 8, 3, 2, 1, 1, 1, true, 0, capacity}),
       spvox::SubMConv3d<float, On>(on, {8, 3})};
 }
 
@@ -72,7 +72,10 @@ TEST_SUITE("cuda") {
       Random same(18);
       const auto y = conv(elsewhere(), {.norm = random_norm<float>(same, next_device(), 8),
                                         .residual = elsewhere()});
-      return spvox::SparseTensor<float, 3, Device>(y.features().to(next_device()), y.coordinates())
+      const auto kept = spvox::prune(spvox::concatenate(spvox::add(y, elsewhere()), elsewhere()),
+                                     tensor_on<float, 1>(next_device(), {400}, same.values(400)));
+      const auto z = spvox::add_union(kept, kept.to(next_device()));
+      return spvox::SparseTensor<float, 3, Device>(z.features().to(next_device()), z.coordinates())
           .dense();
     };
     const Device one = device();
@@ -96,6 +99,36 @@ TEST_SUITE("cuda") {
       CHECK(features_of(y)[13] == 27);
     }
     CHECK(cudaGraphExecDestroy(frame) == cudaSuccess);
+    CHECK(cudaGraphDestroy(graph) == cudaSuccess);
+  }
+
+  TEST_CASE("with capacities, no operation waits") {
+    const Device gpu{0};
+    Random random(33);
+    const auto x = random_input<float, 3>(random, 8, 100, 4).on(gpu);
+    const auto mask = tensor_on<float, 1>(gpu, {100}, random.values(100));
+    const spvox::SpUNet<float, Device> unet(gpu, {4, 4, 8, {8, 8}, {1, 1}, 0, {64}});
+    const spvox::Sequential rest{
+        spvox::SparseMaxPool3d{{.capacity = 64}},
+        spvox::SparseConvTranspose3d<float, Device>(gpu, {4, 4, 2, 2, 0, 0, 1, 4, true, 0, 512}),
+        spvox::LayerNorm<float, Device>(gpu, {4}), spvox::GELU{}};
+    const auto frame = [&] {
+      const auto y = spvox::add_union(rest(unet(x)), spvox::prune(x, mask, 100), 512);
+      constexpr auto layout = spvox::DenseLayout::channels_last;
+      return spvox::SparseGlobalAvgPool{}(spvox::from_dense(y.dense(layout), layout, 512));
+    };
+
+    // Any wait would end the capture with an error.
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t executable = nullptr;
+    REQUIRE(cudaStreamBeginCapture(gpu.stream(), cudaStreamCaptureModeGlobal) == cudaSuccess);
+    const auto replayed = frame();
+    x.coordinates().release_pairs();
+    REQUIRE(cudaStreamEndCapture(gpu.stream(), &graph) == cudaSuccess);
+    REQUIRE(cudaGraphInstantiate(&executable, graph, 0) == cudaSuccess);
+    REQUIRE(cudaGraphLaunch(executable, gpu.stream()) == cudaSuccess);
+    CHECK(same_bits(replayed.to_vector(), frame().to_vector()));
+    CHECK(cudaGraphExecDestroy(executable) == cudaSuccess);
     CHECK(cudaGraphDestroy(graph) == cudaSuccess);
   }
 

@@ -4,19 +4,19 @@
 namespace test {
 
 TEST_SUITE("convolution") {
-  TEST_CASE_TEMPLATE("every tile is right, and all give the same bits", T, float, spvox::Half) {
+  TEST_CASE_TEMPLATE("every tile is right, and all give the same bits", T, EVERY_FEATURE_TYPE) {
     Random random(20);
     const auto input = random_input<T, 3>(random, 14, 1100, 24);
     const Device gpu = device();
     for (const int channels : {16, 24, 64, 136}) {
       CAPTURE(channels);
       const auto layer = random_layer<T, spvox::SubMConv3d<T, Device>>(random, gpu, {24, channels});
-      const auto expected = dense_convolution(input, layer).features;
-      std::vector<float> first;
+      const auto expected = dense_convolution(input, layer);
+      std::vector<double> first;
       // The choice of tile goes by rows for each multiprocessor.
       for (const int multiprocessors : {1, 6, 12, 1000}) {
         spvox::detail::Access::state(gpu)->multiprocessors = multiprocessors;
-        const auto y = features_of(layer(input.template on<T>(gpu)));
+        const auto y = values_of(layer(input.template on<T>(gpu)));
         if (first.empty()) first = y;
         CHECK(relative_error(y, expected) <= layer_tolerance<T>);
         CHECK(same_bits(y, first));

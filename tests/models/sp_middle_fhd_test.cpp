@@ -57,7 +57,7 @@ TEST_SUITE("nn") {
                            spvox::state_dict(Model(on, {.seed = 1}), spvox::WeightLayout::spconv1),
                            spvox::WeightLayout::spconv1);
     const auto y = model.to(cpu)(input.on(cpu));
-    const auto view = Model::birds_eye_view(model(input.on(on))).to(cpu);
+    const auto view = spvox::birds_eye_view(model(input.on(on))).to(cpu);
     REQUIRE((view.shape() == spvox::Shape<4>{2, 128, 2, 1}));
     std::vector<float> gathered;
     for (const auto& index : indices_of(y)) {

@@ -13,18 +13,20 @@ TEST_SUITE("convolution") {
   TEST_CASE_TEMPLATE("large kernels see every tap", T, float, spvox::Half) {
     const Device on = device();
     for (const int k : {5, 7, 9}) {
-      const auto layer = unit_layer<spvox::SubMConv3d<T, Device>>(on, {1, 1, k});
-      const auto y = features_of(layer(block_of_ones(k).on<T>(on)));
-      const int half = k / 2 + 1;
-      CHECK(y[y.size() / 2] == k * k * k);
-      CHECK(y.front() == half * half * half);
+      for (const int outputs : {1, 2}) {  // one is depthwise
+        const auto layer = unit_layer<spvox::SubMConv3d<T, Device>>(on, {1, outputs, k});
+        const auto y = features_of(layer(block_of_ones(k).on<T>(on)));
+        const int half = k / 2 + 1;
+        CHECK(y[y.size() / 2] == k * k * k);
+        CHECK(y.front() == half * half * half);
+      }
     }
   }
 
-  TEST_CASE("Half sums in fp32") {
+  TEST_CASE_TEMPLATE("narrow types sum in fp32", T, spvox::Half, spvox::BFloat16, spvox::Tf32) {
     const Device on = device();
-    const auto layer = unit_layer<spvox::SubMConv3d<spvox::Half, Device>>(on, {128, 1});
-    CHECK(features_of(layer(block_of_ones(3, 128).on<spvox::Half>(on)))[13] == 3456);
+    const auto layer = unit_layer<spvox::SubMConv3d<T, Device>>(on, {128, 1});
+    CHECK(features_of(layer(block_of_ones(3, 128).on<T>(on)))[13] == 3456);
   }
 
   TEST_CASE("taps add up in their order, so cancellation is repeatable") {
@@ -38,7 +40,11 @@ TEST_SUITE("convolution") {
       expected[x] = (x > 0 ? pattern[(x - 1) % 4] : 0) + pattern[x % 4] +
                     (x < 4999 ? pattern[(x + 1) % 4] : 0);
     }
-    CHECK(same_bits(features_of(unit_layer<Subm>(on, {1, 1})(input.on(on))), expected));
+    const auto x = input.on(on);
+    CHECK(same_bits(features_of(unit_layer<Subm>(on, {1, 1})(x)), expected));
+    const auto doubled = features_of(unit_layer<Subm>(on, {1, 2})(x));  // not depthwise
+    for (int i = 0; i < 5000; ++i) expected[i] -= doubled[2 * i];
+    CHECK((expected == std::vector<float>(5000)));
   }
 
   TEST_CASE("a one-tap kernel with stride 2 keeps every other cell") {
@@ -68,16 +74,19 @@ TEST_SUITE("convolution") {
     CHECK((y.shape() == 3));
   }
 
-  TEST_CASE_TEMPLATE("no rows pass through every operation", T, float, spvox::Half) {
+  TEST_CASE("a one-tap kernel with stride 1 keeps its input's coordinates") {
     const Device on = device();
-    const spvox::Sequential net{spvox::ReLU{}, spvox::BatchNorm1d<T, Device>(on, {3}),
-                                spvox::SubMConv3d<T, Device>(on, {3, 4}),
-                                spvox::SparseConv3d<T, Device>(on, {4, 5, 2, 2}),
-                                spvox::SparseConv3d<T, Device>(on, {5, 2, 2, 2, 0, 1, true, 0, 9})};
-    const auto y = net(Input<>{4, {}, {}, 3, 3}.on<T>(on));
-    CHECK(y.to(spvox::Cpu{1}).rows() == 0);
-    CHECK(y.batch_size() == 3);
-    CHECK((y.dense().template cast<float>().to_vector() == std::vector<float>(6)));
+    const auto x = Input<>{4, {{0, 3, 0, 0}, {0, 1, 0, 0}}, {1, 2}}.on(on);
+    const auto y = unit_layer<Strided>(on, {1, 1, 1})(x, {.residual = x});
+    CHECK(y.coordinates().same_as(x.coordinates()));
+    CHECK((features_of(y) == std::vector<float>{2, 4}));
+  }
+
+  TEST_CASE("a group never sees another's values") {
+    const Device on = device();
+    const auto x = Input<>{4, {{0, 0, 0, 0}}, {NAN, INFINITY, 1, 2}, 4}.on(on);
+    CHECK(features_of(unit_layer<Subm>(on, {4, 2, 3, 1, 2})(x))[1] == 3);
+    CHECK(features_of(unit_layer<Subm>(on, {4, 4, 3, 1, 4})(x))[2] == 1);
   }
 
   TEST_CASE("empty samples keep their place in the batch") {
@@ -101,12 +110,15 @@ TEST_SUITE("convolution") {
     check_error<InvalidArgument>([&] { return Subm(on, {1, 1, 33}); }, {"32768 taps"});
     check_error<InvalidArgument>([&] { return Subm(on, {1, 1, 5, 1 << 30}); },
                                  {"smaller dilation"});
+    check_error<InvalidArgument>([&] { return Subm(on, {6, 4, 3, 1, 3}); },
+                                 {"groups", "got 3 for 6 and 4"});
+    check_error<InvalidArgument>([&] { return Subm(on, {1 << 15, 1 << 14}); }, {"2^28 weights"});
     check_error<InvalidArgument>([&] { return Subm(on, {0, 1}); }, {"in_channels", "got 0"});
     check_error<InvalidArgument>([&] { return Strided(on, {1, -1}); }, {"out_channels", "got -1"});
     check_error<InvalidArgument>([&] { return Strided(on, {1, 1, 3, 0}); },
                                  {"SparseConv3d: stride"});
     check_error<InvalidArgument>([&] { return Strided(on, {1, 1, 3, 1, -1}); }, {"padding"});
-    check_error<InvalidArgument>([&] { return Strided(on, {1, 1, 3, 1, 0, 1, true, 0, 0}); },
+    check_error<InvalidArgument>([&] { return Strided(on, {1, 1, 3, 1, 0, 1, 1, true, 0, 0}); },
                                  {"capacity"});
   }
 

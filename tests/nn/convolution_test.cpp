@@ -3,69 +3,16 @@
 #include "support/device.hpp"
 
 namespace test {
-namespace {
-
-template <class T, int Dim>
-void check_random_geometry(const Device& on, unsigned seed) {
-  CAPTURE(seed);
-  CAPTURE(Dim);
-  constexpr int widest_kernel[] = {0, 41, 7, 5, 3};
-  constexpr int most_slack[] = {0, 200, 20, 7, 3};
-  Random random(seed);
-  const bool submanifold = seed % 2 == 0;
-  spvox::SparseConvOptions<Dim> options{.in_channels = random.between(1, 20),
-                                        .out_channels = random.between(1, 40),
-                                        .bias = seed % 3 == 0};
-  spvox::Extents<Dim> shape;
-  int cells = random.between(1, 3);
-  const int batch_size = cells;
-  for (int axis = 0; axis < Dim; ++axis) {
-    options.kernel_size[axis] = random.between(1, widest_kernel[Dim]) | int{submanifold};
-    options.stride[axis] = random.between(1, 4);
-    options.padding[axis] = random.between(0, 3);
-    options.dilation[axis] = random.between(1, 3);
-    const int span = (options.kernel_size[axis] - 1) * options.dilation[axis] + 1;
-    const int least = submanifold ? 1 : std::max(1, span - 2 * options.padding[axis]);
-    shape[axis] = least + random.between(0, most_slack[Dim]);
-    cells *= shape[axis];
-  }
-  const auto input = random_input<T>(random, shape, random.between(1, std::min(cells, 150)),
-                                     options.in_channels, batch_size);
-  if (submanifold) {
-    check_against_dense<T>(input, random_layer<T, spvox::SubMConv<T, Dim, Device>>(
-                                      random, on,
-                                      {options.in_channels, options.out_channels,
-                                       options.kernel_size, options.dilation, options.bias}));
-  } else {
-    check_against_dense<T>(input,
-                           random_layer<T, spvox::SparseConv<T, Dim, Device>>(random, on, options));
-  }
-}
-
-}  // namespace
 
 TEST_SUITE("convolution") {
-  TEST_CASE_TEMPLATE("random geometries match a dense convolution", T, float, spvox::Half) {
-    const Device on = device();
-    for (unsigned seed = 0; seed < 40; ++seed) check_random_geometry<T, 3>(on, seed);
-  }
-
-  TEST_CASE("random geometries match in one, two and four dimensions") {
-    const Device on = device();
-    for (unsigned seed = 0; seed < 12; ++seed) {
-      check_random_geometry<float, 1>(on, seed);
-      check_random_geometry<float, 2>(on, seed);
-      check_random_geometry<float, 4>(on, seed);
-    }
-  }
-
-  TEST_CASE_TEMPLATE("any channel and row counts match", T, float, spvox::Half) {
+  TEST_CASE_TEMPLATE("any channel and row counts match", T, EVERY_FEATURE_TYPE) {
     const Device on = device();
     Random random(7);
     for (const auto& channels :
          {std::pair{1, 1}, {3, 16}, {9, 32}, {17, 19}, {128, 1}, {64, 64}, {40, 104}, {384, 256}}) {
+      const int depth = channels.first > 128 ? 1 : 3;  // keeps the widest layer quick
       const auto layer = random_layer<T, spvox::SubMConv3d<T, Device>>(
-          random, on, {channels.first, channels.second});
+          random, on, {channels.first, channels.second, {depth, depth, 3}});
       for (const int rows : {1, 127, 129, 1000}) {
         INFO(channels.first, " to ", channels.second, " channels, ", rows, " rows");
         const int side = static_cast<int>(std::cbrt(8 * rows));
@@ -88,7 +35,7 @@ TEST_SUITE("convolution") {
       const auto bias = norm.bias().to_vector();
       const auto mean = norm.running_mean().to_vector();
       const auto variance = norm.running_var().to_vector();
-      std::vector<double> expected = dense_convolution(input, conv).features;
+      std::vector<double> expected = dense_convolution(input, conv);
       for (std::size_t i = 0; i < expected.size(); ++i) {
         const std::size_t c = i % channels;
         const double normed =

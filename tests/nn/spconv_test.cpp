@@ -7,63 +7,107 @@
 namespace test {
 namespace {
 
-spvox::Extents<3> extents(const spvox::StateDict& file, const std::string& key) {
+template <int Dim = 3>
+spvox::Extents<Dim> extents(const spvox::StateDict& file, const std::string& key) {
   const auto values = numbers(file, key);
-  return {static_cast<int>(values.at(0)), static_cast<int>(values.at(1)),
-          static_cast<int>(values.at(2))};
+  return to_extents<Dim>({values.begin(), values.end()});
 }
 
-template <class T, class Layer>
-spvox::SparseTensor<T, 3, Device> replay(const spvox::StateDict& file,
-                                         typename Layer::Options options) {
+template <class T, int Dim = 3>
+spvox::SparseTensor<T, Dim, Device> recorded_input(const spvox::StateDict& file) {
   const Device on = device();
-  const auto& tensors = file.tensors;
-  options.in_channels = static_cast<int>(tensors.at("in_features").shape()[1]);
-  options.out_channels = static_cast<int>(tensors.at("out_features").shape()[1]);
-  options.kernel_size = extents(file, "kernel");
-  options.dilation = extents(file, "dilation");
-  options.bias = tensors.contains("bias");
-  Layer layer(on, options);
-  spvox::StateDict parameters = file;
-  std::erase_if(parameters.tensors,
-                [](const auto& item) { return item.first != "weight" && item.first != "bias"; });
+  return {file.tensors.at("in_features").to<T, 2>(on), file.tensors.at("in_indices").to<int, 2>(on),
+          extents<Dim>(file, "spatial_shape"), std::stoi(file.metadata.at("batch_size"))};
+}
+
+template <int Dim, class Options>
+Options recorded_geometry(const spvox::StateDict& file) {
+  Options options;
+  options.kernel_size = extents<Dim>(file, "kernel");
+  if constexpr (requires { options.dilation; }) options.dilation = extents<Dim>(file, "dilation");
+  if constexpr (requires { options.stride; }) {
+    options.stride = extents<Dim>(file, "stride");
+    options.padding = extents<Dim>(file, "padding");
+  }
+  return options;
+}
+
+template <template <int> class Options, class T, int Dim = 3>
+auto recorded_layer(const spvox::StateDict& file, const std::string& key = "weight") {
+  spvox::StateDict parameters{{{"weight", file.tensors.at(key)}}};
+  auto options = recorded_geometry<Dim, Options<Dim>>(file);
+  options.in_channels = static_cast<int>(file.tensors.at(key).shape().back());
+  options.out_channels = static_cast<int>(file.tensors.at(key).shape().front());
+  options.bias = file.tensors.contains("bias");
+  if (options.bias) parameters.tensors.insert(*file.tensors.find("bias"));
+  spvox::Convolution<Options, T, Dim, Device> layer(device(), options);
   spvox::load_state_dict(layer, parameters, spvox::WeightLayout::spconv2);
-  const auto y =
-      layer({tensors.at("in_features").to<T, 2>(on), tensors.at("in_indices").to<int, 2>(on),
-             extents(file, "spatial_shape"), std::stoi(file.metadata.at("batch_size"))});
-  CHECK((y.shape() == extents(file, "out_spatial_shape")));
-  return y;
+  return layer;
 }
 
 /// Unlike the dense tests, these round the inputs and weights to `Half` as well.
 template <class T>
 constexpr double recorded_tolerance = std::is_same_v<T, float> ? 1e-6 : 1e-3;
 
+/// spconv's rows are in the input's order where ours are, and otherwise in none.
+template <class T, int Dim>
+void check_output(const spvox::StateDict& file, const spvox::SparseTensor<T, Dim, Device>& y,
+                  bool sorted, const std::string& stage = "out",
+                  const std::string& features = "_features") {
+  const auto& indices = file.tensors.at(stage + "_indices");
+  const auto& values = file.tensors.at(stage + features);
+  CHECK((y.shape() == extents<Dim>(file, stage + "_spatial_shape")));
+  REQUIRE((y.indices().to_vector() ==
+           (sorted ? sorted_by<int>(indices, indices) : indices.template values<int>())));
+  CHECK(relative_error(values_of(y), sorted ? sorted_by<float>(indices, values)
+                                            : values.template values<float>()) <
+        recorded_tolerance<T>);
+}
+
+template <template <int> class Options, class T, int Dim>
+void check_convolutions(const std::string& prefix) {
+  for (const std::string& name : recordings(prefix)) {
+    CAPTURE(name);
+    const auto file = recorded(name);
+    check_output(file, recorded_layer<Options, T, Dim>(file)(recorded_input<T, Dim>(file)),
+                 !prefix.starts_with("subm"));
+  }
+}
+
 }  // namespace
 
 TEST_SUITE("spconv" * doctest::skip(data_folder().empty())) {
-  TEST_CASE_TEMPLATE("submanifold convolutions match spconv", T, float, spvox::Half) {
-    for (const std::string& name : recordings("subm_")) {
+  TEST_CASE_TEMPLATE("convolutions match spconv", T, float, spvox::Half) {
+    check_convolutions<spvox::SubMConvOptions, T, 2>("subm2d_");
+    check_convolutions<spvox::SubMConvOptions, T, 3>("subm_");
+    check_convolutions<spvox::SubMConvOptions, T, 4>("subm4d_");
+    check_convolutions<spvox::SparseConvOptions, T, 2>("conv2d_");
+    check_convolutions<spvox::SparseConvOptions, T, 3>("conv_k");
+    check_convolutions<spvox::SparseConvTransposeOptions, T, 3>("transposed_");
+  }
+
+  TEST_CASE_TEMPLATE("inverse convolutions match spconv", T, float, spvox::Half) {
+    for (const std::string& name : recordings("conv_inverse_")) {
       CAPTURE(name);
       const auto file = recorded(name);
-      const auto y = replay<T, spvox::SubMConv3d<T, Device>>(file, {});
-      REQUIRE((y.indices().to_vector() == file.tensors.at("out_indices").values<int>()));
-      CHECK(relative_error(features_of(y), file.tensors.at("out_features").values<float>()) <
-            recorded_tolerance<T>);
+      const auto x = recorded_input<T>(file);
+      const auto middle = recorded_layer<spvox::SparseConvOptions, T>(file)(x);
+      check_output(file, middle, true, "mid");
+      const auto up = recorded_layer<spvox::SparseInverseConvOptions, T>(file, "inverse_weight");
+      check_output(file, up(middle, x.coordinates()), false);
     }
   }
 
-  TEST_CASE_TEMPLATE("strided convolutions match spconv", T, float, spvox::Half) {
-    for (const std::string& name : recordings("conv_k")) {
+  TEST_CASE_TEMPLATE("max pooling matches spconv when it clamps at zero", T, float, spvox::Half) {
+    for (const std::string& name : recordings("maxpool_")) {
       CAPTURE(name);
       const auto file = recorded(name);
-      const auto y = replay<T, spvox::SparseConv3d<T, Device>>(
-          file, {.stride = extents(file, "stride"), .padding = extents(file, "padding")});
-      const auto& indices = file.tensors.at("out_indices");
-      REQUIRE((y.indices().to_vector() == sorted_by<int>(indices, indices)));
-      CHECK(relative_error(features_of(y),
-                           sorted_by<float>(indices, file.tensors.at("out_features"))) <
-            recorded_tolerance<T>);
+      const auto x = recorded_input<T>(file);
+      auto options = recorded_geometry<3, spvox::SparseMaxPoolOptions<3>>(file);
+      check_output(file, spvox::SparseMaxPool3d(options)(x), true, "out",
+                   name.ends_with("signed") ? "_features_true_max" : "_features");
+      options.clamp_at_zero = true;
+      check_output(file, spvox::SparseMaxPool3d(options)(x), true);
     }
   }
 

@@ -34,7 +34,7 @@ TEST_SUITE("nn") {
     for (int i = 0; i < 243; ++i) out_last[i % 81 * 3 + i / 81] = out_first[i];
     for (const auto layout : {WeightLayout::spconv1, WeightLayout::spconv2}) {
       const auto& stored = layout == WeightLayout::spconv1 ? out_last : out_first;
-      spvox::SubMConv3d<float, Device> conv(device(), {3, 3, 3, 1, false});
+      spvox::SubMConv3d<float, Device> conv(device(), {3, 3, 3, 1, 1, false});
       spvox::load_state_dict(conv, {{{"weight", {{3, 3, 3, 3, 3}, stored}}}}, layout);
       const auto y = conv(Input<>{3, {{0, 1, 1, 1}}, {0, 1, 0}, 3}.on(conv.device()));
       CHECK((features_of(y) == std::vector<float>{41, 122, 203}));
@@ -52,10 +52,10 @@ TEST_SUITE("nn") {
       return features_of(conv(Input<>{2, {{0, 0, 0, 0}}, {1, 0}, 2}.on(on)));
     };
     using Strided = spvox::SparseConv3d<float, Device>;
-    CHECK((output(spvox::SubMConv3d<float, Device>(on, {2, 3, 1, 1, false})) ==
+    CHECK((output(spvox::SubMConv3d<float, Device>(on, {2, 3, 1, 1, 1, false})) ==
            std::vector<float>{1, 2, 3}));
-    CHECK((output(Strided(on, {2, 3, 1, 1, 0, 1, false})) == std::vector<float>{1, 2, 3}));
-    CHECK((output(Strided(on, {2, 3, 1, 2, 0, 1, false})) == std::vector<float>{1, 3, 5}));
+    CHECK((output(Strided(on, {2, 3, 1, 1, 0, 1, 1, false})) == std::vector<float>{1, 2, 3}));
+    CHECK((output(Strided(on, {2, 3, 1, 2, 0, 1, 1, false})) == std::vector<float>{1, 3, 5}));
   }
 
   TEST_CASE("a model loads from under a prefix, and its copies stay as they were") {
@@ -79,7 +79,7 @@ TEST_SUITE("nn") {
 
   TEST_CASE("optional members and ranges of members have keys") {
     using Conv = spvox::SubMConv3d<float, Device>;
-    const Conv conv(device(), {1, 1, 1, 1, false});
+    const Conv conv(device(), {1, 1, 1, 1, 1, false});
     std::vector<std::optional<Conv>> model{conv, std::nullopt, conv};
     Keys keys;
     for (const auto& item : spvox::state_dict(model, WeightLayout::spconv2).tensors)

@@ -68,7 +68,7 @@ TEST_SUITE("ops") {
       return Strided(on, {4, 2, 2, 2})(spvox::ReLU{}(Subm(on, {5, 4})(y)));
     };
     const auto exact = Strided(on, {3, 5, 3, 2, 1})(x);
-    const auto bounded = Strided(on, {3, 5, 3, 2, 1, 1, true, 0, 1000})(x);
+    const auto bounded = Strided(on, {3, 5, 3, 2, 1, 1, 1, true, 0, 1000})(x);
     CHECK(bounded.features().extent(0) == 1000);
     CHECK(bounded.rows() == exact.rows());
     CHECK(same_bits(bounded.dense().to_vector(), exact.dense().to_vector()));
@@ -82,7 +82,7 @@ TEST_SUITE("ops") {
   TEST_CASE("an overflow keeps the first rows, and later layers report it") {
     const Device on = device();
     const auto x = Input<>{8, {{0, 1, 1, 1}}, {1}}.on(on);
-    const auto y = unit_layer<Strided>(on, {1, 1, 3, 2, 1, 1, false, 0, 4})(x);
+    const auto y = unit_layer<Strided>(on, {1, 1, 3, 2, 1, 1, 1, false, 0, 4})(x);
     CHECK((indices_of(y) ==
            std::vector<Index<3>>{{0, 0, 0, 0}, {0, 0, 0, 1}, {0, 0, 1, 0}, {0, 0, 1, 1}}));
     const auto z = unit_layer<Strided>(on, {1, 1, 2, 2})(y).to(spvox::Cpu{1});

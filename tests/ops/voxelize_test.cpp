@@ -10,8 +10,8 @@ namespace {
 
 using Cloud = spvox::Tensor<float, 2, Device>;
 
-spvox::Voxels<Device> voxelize_xyz(const std::vector<float>& xyz,
-                                   const spvox::VoxelOptions& options) {
+spvox::Voxels<3, Device> voxelize_xyz(const std::vector<float>& xyz,
+                                      const spvox::VoxelOptions& options) {
   return spvox::voxelize(Cloud(device(), {std::ssize(xyz) / 3, 3}, xyz), options);
 }
 
@@ -46,13 +46,16 @@ struct PlainVoxelizer {
     }
   }
 
-  void check(const spvox::Voxels<Device>& actual) const {
+  void check(const spvox::Voxels<3, Device>& actual) const {
     std::vector<Index<3>> indices;
     std::vector<int> counts;
     std::vector<double> means;
+    std::vector<float> padded;
     for (const auto& [cell, points] : voxels) {
       indices.push_back(cell);
       counts.push_back(static_cast<int>(points.size()));
+      for (const float* point : points) padded.insert(padded.end(), point, point + 4);
+      padded.resize(indices.size() * options.max_points.value_or(0) * 4);
       for (int channel = 0; channel < 4; ++channel) {
         double sum = 0;
         for (const float* point : points) sum += point[channel];
@@ -68,6 +71,13 @@ struct PlainVoxelizer {
     CHECK((actual.point_counts.to_vector() == counts));
     CHECK((actual.point_to_voxel.to_vector() == rows));
     CHECK(relative_error(features_of(actual.tensor), means) < 1e-7);
+    CHECK(((actual.points ? actual.points->to_vector() : std::vector<float>{}) == padded));
+    const auto held = features_of(actual.tensor);
+    std::vector<float> at_points;
+    for (const int row : rows) {
+      for (int c = 0; c < 4; ++c) at_points.push_back(row < 0 ? 0 : held[4 * row + c]);
+    }
+    CHECK((spvox::voxels_to_points(actual.tensor, actual).to_vector() == at_points));
     CHECK(actual.dropped().out_of_range == dropped.out_of_range);
     CHECK(actual.dropped().over_max_points == dropped.over_max_points);
     CHECK(actual.dropped().over_max_voxels == dropped.over_max_voxels);
@@ -91,6 +101,7 @@ TEST_SUITE("ops") {
                             .range_max = {3, 4, 2.5F},
                             .extra_cells = {0, 2, 1}}};
       if (seed % 2 == 1) plain.options.max_points = random.between(1, 4);
+      plain.options.padded_points = seed % 2 == 1;
       if (seed % 3 == 2) plain.options.max_voxels = random.between(1, 200);
       std::vector<std::vector<float>> values(random.between(1, 3));
       std::vector<Cloud> clouds;
@@ -104,6 +115,30 @@ TEST_SUITE("ops") {
       CHECK(voxels.tensor.batch_size() == std::ssize(clouds));
       plain.check(voxels);
     }
+  }
+
+  TEST_CASE("pillars, and the other order of axes") {
+    using spvox::InvalidArgument;
+    const Cloud points(device(), {4, 3}, {1.5F, 2.5F, 7, 3.5F, 0.5F, 1, 1.5F, 2.5F, 1, 0, 0, 9});
+    spvox::VoxelOptions options{.voxel_size = {1, 1, 8}, .range_max = {4, 3, 8}};
+    const auto pillars = spvox::pillarize(points, options);
+    CHECK((cells_of(pillars.tensor.coordinates()) == Cells{{3, 4}, 1, {0, 0, 3, 0, 2, 1}}));
+    CHECK((features_of(pillars.tensor) == std::vector<float>{3.5F, 0.5F, 1, 1.5F, 2.5F, 4}));
+    CHECK((pillars.point_to_voxel.to_vector() == std::vector{1, 0, 1, -1}));
+    check_error<InvalidArgument>(
+        [&] { return spvox::voxels_to_points(spvox::pillarize(points, options).tensor, pillars); },
+        {"voxels' coordinates"});
+
+    options.axis_order = spvox::AxisOrder::xyz;
+    CHECK((cells_of(spvox::pillarize(points, options).tensor.coordinates()) ==
+           Cells{{4, 3}, 1, {0, 1, 2, 0, 3, 0}}));
+    options.voxel_size[2] = 4;
+    CHECK((cells_of(spvox::voxelize(points, options).tensor.coordinates()) ==
+           Cells{{4, 3, 2}, 1, {0, 1, 2, 0, 0, 1, 2, 1, 0, 3, 0, 0}}));
+    check_error<InvalidArgument>([&] { return spvox::pillarize(points, options); },
+                                 {"spvox::pillarize", "give 2", "voxel_size of 8"});
+    options.padded_points = true;
+    check_error<InvalidArgument>([&] { return spvox::voxelize(points, options); }, {"max_points"});
   }
 
   TEST_CASE("the range test is on the cell, found by true division") {

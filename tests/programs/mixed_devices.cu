@@ -11,6 +11,13 @@ struct Parts {
   spvox::SubMConv3d<float, Device> conv;
   spvox::BatchNorm1d<float, Device> norm;
   spvox::SpMiddleFHD<float, Device> model;
+  spvox::Tensor<int, 1, Device> rows;
+  spvox::Voxels<3, Device> voxels;
+  spvox::SparseInverseConv3d<float, Device> inverse;
+  spvox::Linear<float, Device> linear;
+  spvox::LayerNorm<float, Device> layer_norm;
+  spvox::Embedding<float, Device> embedding;
+  spvox::SpUNet<float, Device> unet;
 };
 
 void mix([[maybe_unused]] Parts<Cpu>& cpu, [[maybe_unused]] Parts<Cuda>& gpu) {
@@ -34,6 +41,35 @@ void mix([[maybe_unused]] Parts<Cpu>& cpu, [[maybe_unused]] Parts<Cuda>& gpu) {
   auto y = spvox::Sequential{gpu.conv, cpu.norm}(gpu.x);
 #elif defined(MODEL)
   auto y = cpu.model(gpu.x);
+#elif defined(ADD)
+  auto y = spvox::add(gpu.x, cpu.x);
+#elif defined(CONCATENATE)
+  auto y = spvox::concatenate(gpu.x, gpu.x, cpu.x);
+#elif defined(ADD_UNION)
+  auto y = spvox::add_union(gpu.x, cpu.x);
+#elif defined(PRUNE)
+  auto y = spvox::prune(gpu.x, cpu.rows);
+#elif defined(GATHER_ROWS)
+  auto y = spvox::gather_rows(gpu.x.features(), cpu.rows);
+#elif defined(EMBEDDING)
+  auto y = gpu.embedding(cpu.rows);
+#elif defined(FIND_ROWS)
+  auto y = spvox::find_rows(gpu.x.coordinates(), cpu.x.indices());
+#elif defined(FEATURES_AT)
+  auto y = spvox::features_at(gpu.x, cpu.x.indices());
+#elif defined(MERGE)
+  auto y = spvox::merge_duplicates(gpu.x.features(), cpu.x.indices(), gpu.x.shape(), 1,
+                                   spvox::Merge::sum);
+#elif defined(POINTS)
+  auto y = spvox::voxels_to_points(gpu.x, cpu.voxels);
+#elif defined(INVERSE_TARGET)
+  auto y = gpu.inverse(gpu.x, cpu.x.coordinates());
+#elif defined(LINEAR)
+  auto y = cpu.linear(gpu.x);
+#elif defined(LAYER_NORM)
+  auto y = gpu.layer_norm(cpu.x.features());
+#elif defined(UNET)
+  auto y = gpu.unet(cpu.x);
 #endif
 }
 // NOLINTEND(misc-use-internal-linkage)

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
-#include <spvox/core/half.hpp>
+#include <spvox/core/feature_type.hpp>
 #include <string>
 #include <vector>
 
@@ -26,9 +26,16 @@ double relative_error(const std::vector<A>& actual, const std::vector<B>& expect
   return error == 0 ? 0 : std::sqrt(error / norm);
 }
 
-/// For one layer on inputs that `T` holds exactly. For `Half` it is the rounding of the output.
+/// For one layer on inputs that `T` holds exactly. For a narrow type it is the rounding of the
+/// output.
 template <class T>
-inline constexpr double layer_tolerance = std::is_same_v<T, spvox::Half> ? 0x1p-11 : 2e-6;
+inline constexpr double layer_tolerance = 0x1p-11;
+template <>
+inline constexpr double layer_tolerance<spvox::BFloat16> = 0x1p-8;
+template <>
+inline constexpr double layer_tolerance<float> = 2e-6;
+template <>
+inline constexpr double layer_tolerance<double> = 1e-14;
 
 template <class T>
 bool same_bits(const std::vector<T>& a, const std::vector<T>& b) {

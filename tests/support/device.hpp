@@ -31,3 +31,7 @@ inline Device device() { return Device{3}; }
 }  // namespace test
 
 TYPE_TO_STRING(spvox::Half);
+TYPE_TO_STRING(spvox::BFloat16);
+TYPE_TO_STRING(spvox::Tf32);
+
+#define EVERY_FEATURE_TYPE float, double, spvox::Half, spvox::BFloat16, spvox::Tf32

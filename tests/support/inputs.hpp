@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <array>
-#include <random>
-#include <set>
 #include <spvox/spvox.hpp>
 #include <vector>
+
+#include "support/random.hpp"
 
 namespace test {
 
@@ -14,29 +14,57 @@ namespace test {
 template <int Dim>
 using Index = std::array<int, 1 + Dim>;
 
-class Random {
- public:
-  explicit Random(unsigned seed) : engine_(seed) {}
+template <std::size_t Columns>
+std::vector<std::array<int, Columns>> as_rows(const std::vector<int>& flat) {
+  std::vector<std::array<int, Columns>> rows(flat.size() / Columns);
+  for (std::size_t i = 0; i < flat.size(); ++i) rows[i / Columns][i % Columns] = flat[i];
+  return rows;
+}
 
-  int between(int low, int high) {
-    return low + static_cast<int>(engine_() % static_cast<unsigned>(high - low + 1));
+template <int Dim>
+std::vector<int> to_vector(const spvox::Extents<Dim>& extents) {
+  return {extents.begin(), extents.end()};
+}
+
+template <int Dim>
+spvox::Extents<Dim> to_extents(const std::vector<int>& values) {
+  spvox::Extents<Dim> extents;
+  for (int axis = 0; axis < Dim; ++axis) extents[axis] = values.at(axis);
+  return extents;
+}
+
+template <int Dim, class Device>
+spvox::Coordinates<Dim, Device> coordinates_on(const Device& device, const Cells& cells) {
+  return {spvox::Tensor<int, 2, Device>(device, {cells.rows(), 1 + Dim}, cells.indices),
+          to_extents<Dim>(cells.shape), cells.batch_size};
+}
+
+template <int Dim, class Device>
+Cells cells_of(const spvox::Coordinates<Dim, Device>& coordinates) {
+  return {to_vector(coordinates.shape()), coordinates.batch_size(),
+          coordinates.indices().slice(0, coordinates.rows()).to_vector()};
+}
+
+template <class T, int Rank, class Device, class Value = double>
+spvox::Tensor<T, Rank, Device> tensor_on(const Device& device, const spvox::Shape<Rank>& shape,
+                                         const std::vector<Value>& values) {
+  std::vector<T> converted(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    converted[i] = T(static_cast<spvox::Accumulator<T>>(values[i]));
   }
+  return {device, shape, converted};
+}
 
-  float real(float low, float high) {
-    return low + (high - low) * static_cast<float>(engine_() >> 8) * 0x1p-24F;
-  }
+template <class T, int Rank, class Device>
+std::vector<double> values_of(const spvox::Tensor<T, Rank, Device>& tensor) {
+  const auto values = tensor.to_vector();
+  return {values.begin(), values.end()};
+}
 
-  /// Values in [-1, 1] that `T` holds exactly.
-  template <class T = float>
-  std::vector<float> values(std::int64_t count) {
-    std::vector<float> result(static_cast<std::size_t>(count));
-    for (float& value : result) value = T{real(-1, 1)};
-    return result;
-  }
-
- private:
-  std::mt19937 engine_;
-};
+template <class T, int Dim, class Device>
+std::vector<double> values_of(const spvox::SparseTensor<T, Dim, Device>& x) {
+  return values_of(x.features().slice(0, x.rows()));
+}
 
 template <int Dim = 3>
 struct Input {
@@ -46,13 +74,20 @@ struct Input {
   int channels = 1;
   int batch_size = 1;
 
+  [[nodiscard]] Cells cells() const {
+    Cells result{to_vector(shape), batch_size};
+    for (const auto& index : indices) {
+      result.indices.insert(result.indices.end(), index.begin(), index.end());
+    }
+    return result;
+  }
+
   template <class T = float, class Device>
   [[nodiscard]] spvox::SparseTensor<T, Dim, Device> on(const Device& device) const {
-    std::vector<int> flat;
-    for (const auto& index : indices) flat.insert(flat.end(), index.begin(), index.end());
     const std::int64_t rows = std::ssize(indices);
-    return {spvox::Tensor<float, 2, Device>(device, {rows, channels}, features).template cast<T>(),
-            spvox::Tensor<int, 2, Device>(device, {rows, 1 + Dim}, flat), shape, batch_size};
+    return {tensor_on<T, 2>(device, {rows, channels}, features),
+            spvox::Tensor<int, 2, Device>(device, {rows, 1 + Dim}, cells().indices), shape,
+            batch_size};
   }
 };
 
@@ -60,15 +95,9 @@ struct Input {
 template <class T = float, int Dim>
 Input<Dim> random_input(Random& random, const spvox::Extents<Dim>& shape, int rows, int channels,
                         int batch_size = 1) {
-  Input<Dim> input{
-      shape, {}, random.values<T>(std::int64_t{rows} * channels), channels, batch_size};
-  std::set<Index<Dim>> seen;
-  while (std::ssize(input.indices) < rows) {
-    Index<Dim> index{random.between(0, batch_size - 1)};
-    for (int axis = 0; axis < Dim; ++axis) index[1 + axis] = random.between(0, shape[axis] - 1);
-    if (seen.insert(index).second) input.indices.push_back(index);
-  }
-  return input;
+  const auto features = random.values<T>(std::int64_t{rows} * channels);
+  return {shape, as_rows<1 + Dim>(random.cells(to_vector(shape), batch_size, rows).indices),
+          features, channels, batch_size};
 }
 
 /// Every cell of a cube, in order, holding ones.
@@ -83,14 +112,8 @@ inline Input<3> block_of_ones(int side, int channels = 1) {
 
 template <class T, int Dim, class Device>
 std::vector<float> features_of(const spvox::SparseTensor<T, Dim, Device>& x) {
-  return x.features().slice(0, x.rows()).template cast<float>().to_vector();
-}
-
-template <std::size_t Columns>
-std::vector<std::array<int, Columns>> as_rows(const std::vector<int>& flat) {
-  std::vector<std::array<int, Columns>> rows(flat.size() / Columns);
-  for (std::size_t i = 0; i < flat.size(); ++i) rows[i / Columns][i % Columns] = flat[i];
-  return rows;
+  const auto values = values_of(x);
+  return {values.begin(), values.end()};
 }
 
 template <class T, int Dim, class Device>
@@ -100,7 +123,8 @@ std::vector<Index<Dim>> indices_of(const spvox::SparseTensor<T, Dim, Device>& x)
 
 template <class Layer>
 void set_weight(Layer& layer, const std::vector<float>& values) {
-  layer.set_weight({layer.device(), layer.weight().shape(), values});
+  layer.set_weight({layer.device(), layer.weight().shape(),
+                    std::vector<typename Layer::Weight::value_type>(values.begin(), values.end())});
 }
 
 /// A layer with no bias whose weights are all 1.
@@ -126,7 +150,7 @@ spvox::BatchNorm1d<T, Device> random_norm(Random& random, const Device& device, 
   const auto vector = [&](float offset) {
     auto values = random.values(channels);
     for (float& value : values) value += offset;
-    return spvox::Tensor<float, 1, Device>(device, {channels}, values);
+    return tensor_on<spvox::Accumulator<T>, 1>(device, {channels}, values);
   };
   const auto weight = vector(0);
   const auto bias = vector(0);

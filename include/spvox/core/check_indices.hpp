@@ -2,13 +2,33 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string_view>
+#include <type_traits>
 
 #include "spvox/core/error.hpp"
 #include "spvox/core/sites.hpp"
 
 namespace spvox::detail {
+
+template <class Index>
+struct IndexType : std::true_type {
+  static_assert(std::is_same_v<const Index, const std::int32_t>,
+                "spvox: indices are std::int32_t; convert them with .cast<std::int32_t>()");
+};
+
+/// True, or a compile error.
+template <class Index>
+inline constexpr bool require_index_type = IndexType<Index>::value;
+
+/// The number of rows in indices of this shape.
+template <int Dim>
+int checked_index_rows(std::string_view operation, const Shape<2>& shape) {
+  if (shape[1] != 1 + Dim) {
+    fail(operation, "indices must have ", 1 + Dim, " columns (the batch index and ", Dim,
+         " axes), got the shape ", shape);
+  }
+  return checked_rows(operation, shape[0], "rows");
+}
 
 /// The first fault of each kind, so that the report does not depend on the order of threads.
 struct IndexFaults {
@@ -66,21 +86,19 @@ void report(std::string_view operation, const Sites<Dim, Device>& sites, IndexFa
     const std::int32_t* second = sites.order.get() + faults.repeated_position;
     const std::int32_t row = fetch(sites.device(), second);
     fail(operation, "rows ", fetch(sites.device(), second - 1), " and ", row, " are both at ",
-         index_of(row), "; merge them into one row");
+         index_of(row), "; use merge_duplicates to make them one");
   }
 }
 
+/// Sites with repeats serve only to be merged.
+enum class Repeats : std::uint8_t { rejected, allowed };
+
 /// Copies `source`, so that the caller cannot change what has been checked. Waits once.
 template <int Dim, class Device>
-Sites<Dim, Device> sites_from_indices(std::string_view operation,
+Sites<Dim, Device> sites_from_indices(std::string_view operation, const Device& device,
                                       const Tensor<const std::int32_t, 2, Device>& source,
-                                      const Grid<Dim>& grid) {
-  if (source.extent(1) != 1 + Dim) {
-    fail(operation, "indices must have ", 1 + Dim, " columns (the batch index and ", Dim,
-         " axes), got the shape ", source.shape());
-  }
-  const Device& device = source.device();
-  const int rows = checked_rows(operation, source.extent(0), "rows");
+                                      const Grid<Dim>& grid, Repeats repeats = Repeats::rejected) {
+  const int rows = checked_index_rows<Dim>(operation, source.shape());
   return grid.with_key_type([&]<class Key>(Key) {
     const auto indices = source.to(device);
     auto keys = allocate<Key>(device, rows);
@@ -90,7 +108,9 @@ Sites<Dim, Device> sites_from_indices(std::string_view operation,
     for_each(device, rows,
              PackIndices<Key, Dim>{grid, indices.data(), keys.get(), order.get(), faults.get()});
     sort_by_key(device, keys, order, rows, grid.key_bits());
-    for_each(device, rows, FindRepeats<Key>{keys.get(), faults.get()});
+    if (repeats == Repeats::rejected) {
+      for_each(device, rows, FindRepeats<Key>{keys.get(), faults.get()});
+    }
     Sites<Dim, Device> sites{grid, {rows}, indices, keys, order};
     report(operation, sites, fetch(device, faults.get()));
     return sites;

@@ -1,28 +1,37 @@
-// One convolution, as a backend's kernel receives it.
+// One operation over indice pairs, as a backend's kernel receives it.
 #pragma once
 
 #include "spvox/core/epilogue.hpp"
+#include "spvox/core/matrix.hpp"
 #include "spvox/core/rows.hpp"
+#include "spvox/core/sites.hpp"
 
 namespace spvox::detail {
 
+/// Each of the groups maps its own `group_inputs` channels to its own `group_outputs`.
 struct FilterShape {
   int taps;
-  int in_channels;
-  int out_channels;
+  int groups;
+  int group_inputs;
+  int group_outputs;
+
+  [[nodiscard]] int in_channels() const { return groups * group_inputs; }
+  [[nodiscard]] int out_channels() const { return groups * group_outputs; }
+  [[nodiscard]] bool depthwise() const { return group_inputs == 1 && group_outputs == 1; }
 };
 
 /// How the convolution of `Device` wants its weights. Each backend specialises it, with the type
-/// `Element`, a constructor from `FilterShape`, `size()` and `offset(tap, in, out)`. Elements that
-/// no offset names are zero.
+/// `Element`, a constructor from `FilterShape`, `size()` and `offset(tap, group, in, out)`, whose
+/// channels count within the group. Elements that no offset names are zero.
 template <class T, class Device>
 struct FilterLayout;
 
+/// What `convolve` and `reduce_windows` read and write.
 template <class T, class Device>
 struct ConvProblem {
-  FilterShape shape;
-  const typename FilterLayout<T, Device>::Element* filter;
-  const T* input;  // [input_rows, in_channels]
+  /// Null if each row reads only itself, through one tap.
+  const PairTable<Device>* pairs;
+  Matrix<const T> input;
   Rows input_rows;
   Rows output_rows;
   Epilogue<T> epilogue;

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
-#include <type_traits>
 #include <utility>
 
 #include "spvox/core/check_indices.hpp"
@@ -49,9 +48,7 @@ class Coordinates {
 
   /// The rows in use. Waits only if their operation stated a capacity.
   [[nodiscard]] std::int64_t rows() const {
-    const detail::RowCount& rows = state_->rows;
-    if (!rows.needed) return rows.capacity;
-    return detail::lesser(detail::fetch(device(), rows.needed.get()), rows.capacity);
+    return detail::fetch_count(device(), state_->rows.view());
   }
 
   /// Throws `CapacityError` for the first operation on the way to these coordinates that found more
@@ -66,7 +63,8 @@ class Coordinates {
     }
   }
 
-  /// A copy without the cached pairs. The cells are not checked again.
+  /// A copy without the cached pairs, and with no way back for an inverse convolution. The cells
+  /// are not checked again.
   template <DevicePolicy Target>
   [[nodiscard]] Coordinates<Dim, Target> to(const Target& target) const {
     const detail::Sites<Dim, Device>& from = *state_;
@@ -96,10 +94,10 @@ class Coordinates {
   template <class Index, class Other>
   Coordinates(std::string_view operation, const Tensor<Index, 2, Other>& indices,
               const Extents<Dim>& shape, int batch_size) {
-    static_assert(std::is_same_v<const Index, const std::int32_t>,
-                  "spvox: indices are std::int32_t; convert them with .cast<std::int32_t>()");
+    static_assert(detail::require_index_type<Index>);
     state_ = detail::share(detail::sites_from_indices<Dim, Device>(
-        operation, indices, detail::Grid<Dim>::checked(operation, batch_size, shape)));
+        operation, detail::if_same_device<Device, Other, Device>(indices.device()), indices,
+        detail::Grid<Dim>::checked(operation, batch_size, shape)));
   }
 
   State state_;
@@ -108,8 +106,18 @@ class Coordinates {
 namespace detail {
 
 template <int Dim, class Device>
+const Sites<Dim, Device>& sites_of(const Coordinates<Dim, Device>& coordinates) {
+  return *Access::state(coordinates);
+}
+
+template <int Dim, class Device>
 Rows rows_of(const Coordinates<Dim, Device>& coordinates) {
-  return Access::state(coordinates)->rows.view();
+  return sites_of(coordinates).rows.view();
+}
+
+template <int Dim, class Device>
+Coordinates<Dim, Device> coordinates_of(Sites<Dim, Device>&& sites) {
+  return Access::make<Coordinates<Dim, Device>>(share(std::move(sites)));
 }
 
 }  // namespace detail

@@ -1,4 +1,4 @@
-// What a device policy is, and the checks that keep the operands of one operation together.
+// What a device policy is, and the compile-time check that operands share one.
 //
 // Operations are written once, over primitives that each backend overloads in `spvox::detail` on
 // its policy type. docs/architecture.md lists them.
@@ -7,10 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace spvox {
 namespace detail {
@@ -89,42 +87,6 @@ T fetch(const Device& device, const T* source) {
   download(device, &value, source, sizeof value);
   return value;
 }
-
-/// Gathers the operands of one operation, which runs on its input's device.
-///
-/// An operand on another GPU throws. An operand on another stream is ordered both ways: the
-/// operation waits for it, and when this object dies its stream waits for the operation, so that it
-/// is neither overwritten nor freed too early.
-template <class Device>
-class Operands {
- public:
-  /// `input` is a sparse tensor, whose features may be on another stream than its coordinates.
-  template <class Input>
-  Operands(std::string_view operation, const Input& input)
-      : operation_(operation), device_(input.device()) {
-    add("its features are", input.features().device());
-  }
-
-  Operands(const Operands&) = delete;
-  Operands& operator=(const Operands&) = delete;
-
-  ~Operands() {
-    for (const Device& other : others_) try_order_after(other, device_);
-  }
-
-  /// `subject` starts a clause of an error message, as in "the weights are".
-  void add(std::string_view subject, const Device& other) {
-    if (other == device_) return;
-    check_reachable(operation_, "the input is", device_, subject, other);
-    others_.push_back(other);
-    order_after(device_, other);
-  }
-
- private:
-  std::string_view operation_;
-  Device device_;
-  std::vector<Device> others_;
-};
 
 }  // namespace detail
 

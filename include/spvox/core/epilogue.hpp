@@ -3,15 +3,15 @@
 
 #include <cstdint>
 
-#include "spvox/core/half.hpp"
-#include "spvox/core/portable.hpp"
+#include "spvox/core/matrix.hpp"
 
 namespace spvox::detail {
 
-enum class Activation : std::uint8_t { none, relu };
+/// The activations that are cheap enough to unroll into every convolution kernel.
+enum class Activation : std::uint8_t { none, relu, leaky_relu };
 
-/// `output = activation((sum + bias) * scale + shift + residual)`, in the accumulator's precision.
-/// A null pointer skips its step.
+/// A sink: `output = activation((sum + bias) * scale + shift + residual)`, in the accumulator's
+/// precision. A null pointer skips its step.
 template <class T>
 struct Epilogue {
   using Sum = Accumulator<T>;
@@ -23,11 +23,13 @@ struct Epilogue {
   const Sum* shift = nullptr;   // [channels]
   const T* residual = nullptr;  // [rows, channels]
   Activation activation = Activation::none;
+  Sum negative_slope = 0;
 
   /// Finishes the channels `[channel, channel + N)` of one row.
-  template <int N>
-  SPVOX_HOST_DEVICE SPVOX_INLINE void store(Pack<Sum, N> sums, std::int64_t row,
+  template <class U, int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void store(const Pack<U, N>& run, std::int64_t row,
                                             int channel) const {
+    Pack<Sum, N> sums = convert_each<Sum>(run);
     const std::int64_t offset = row * channels + channel;
     if (bias) {
       const auto terms = Pack<Sum, N>::load(bias + channel);
@@ -44,10 +46,10 @@ struct Epilogue {
     }
     if (activation == Activation::relu) {
       for (int i = 0; i < N; ++i) sums[i] = sums[i] < 0 ? Sum{0} : sums[i];  // NaN stays visible
+    } else if (activation == Activation::leaky_relu) {
+      for (int i = 0; i < N; ++i) sums[i] *= choose(sums[i] < 0, negative_slope, Sum{1});
     }
-    Pack<T, N> result;
-    for (int i = 0; i < N; ++i) result[i] = convert<T>(sums[i]);
-    result.store(output + offset);
+    convert_each<T>(sums).store(output + offset);
   }
 };
 

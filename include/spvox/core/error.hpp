@@ -2,13 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <locale>
-#include <ranges>
 #include <sstream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <type_traits>
+
+#include "spvox/core/portable.hpp"
 
 namespace spvox {
 
@@ -57,28 +58,52 @@ class CapacityError : public Error {
 
 namespace detail {
 
-template <class Part>
-void print(std::ostream& out, const Part& part) {
-  if constexpr (std::ranges::range<Part> && !std::is_convertible_v<Part, std::string_view>) {
-    const char* separator = "";
-    out << '[';
-    for (const auto& element : part) {
-      out << separator << element;
-      separator = ", ";
+/// A reference to one part of a message. Erasing its type keeps the stream code out of every
+/// check, which a program would otherwise compile once for each.
+class Part {
+ public:
+  Part(const char* text)
+      : value_(text), print_([](std::ostream& out, const void* value) {
+          out << static_cast<const char*>(value);
+        }) {}
+
+  template <class T>
+  Part(const T& value) : value_(&value), print_(print<T>) {}
+
+  void print_to(std::ostream& out) const { print_(out, value_); }
+
+ private:
+  template <class T>
+  static void print(std::ostream& out, const void* erased) {
+    const T& value = *static_cast<const T*>(erased);
+    if constexpr (requires { out << value; }) {
+      out << value;
+    } else {
+      const char* separator = "";
+      out << '[';
+      for (const auto& element : value) {
+        out << separator << element;
+        separator = ", ";
+      }
+      out << ']';
     }
-    out << ']';
-  } else {
-    out << part;
   }
+
+  const void* value_;
+  void (*print_)(std::ostream&, const void*);
+};
+
+SPVOX_COLD std::string join(std::initializer_list<Part> parts) {
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  for (const Part& part : parts) part.print_to(out);
+  return out.str();
 }
 
 /// The parts one after another, ranges as `[1, 2, 3]`.
 template <class... Parts>
 std::string text(const Parts&... parts) {
-  std::ostringstream out;
-  out.imbue(std::locale::classic());
-  (detail::print(out, parts), ...);
-  return out.str();
+  return join({parts...});
 }
 
 template <class... Parts>
@@ -86,9 +111,15 @@ std::string message(std::string_view operation, const Parts&... parts) {
   return text("spvox::", operation, ": ", parts...);
 }
 
+template <class Exception>
+[[noreturn]] SPVOX_COLD void throw_joined(std::string_view operation,
+                                          std::initializer_list<Part> parts) {
+  throw Exception(message(operation, join(parts)));
+}
+
 template <class Exception = InvalidArgument, class... Parts>
 [[noreturn]] void fail(std::string_view operation, const Parts&... parts) {
-  throw Exception(message(operation, parts...));
+  throw_joined<Exception>(operation, {parts...});
 }
 
 inline void require_at_least(std::string_view operation, std::string_view name, std::int64_t value,

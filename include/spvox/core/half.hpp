@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
 #include "spvox/core/portable.hpp"
 
@@ -35,9 +34,9 @@ class Half {
     const std::uint32_t subnormal =
         detail::bit_cast<std::uint32_t>(detail::bit_cast<float>(magnitude) + 0.5F) - 0x3f000000U;
     const std::uint32_t number =
-        select(magnitude < smallest_normal, subnormal, detail::lesser(normal, 0x7c00U));
+        detail::choose(magnitude < smallest_normal, subnormal, detail::lesser(normal, 0x7c00U));
     return static_cast<std::uint16_t>(((bits >> 16) & 0x8000U) |
-                                      select(magnitude > 0x7f800000U, 0x7fffU, number));
+                                      detail::choose(magnitude > 0x7f800000U, 0x7fffU, number));
 #endif
   }
 
@@ -49,16 +48,12 @@ class Half {
 #else
     const std::uint32_t magnitude = bits & 0x7fffU;
     const std::uint32_t normal =
-        (magnitude << 13) + select(magnitude >= 0x7c00U, 2 * exponent_gap, exponent_gap);
+        (magnitude << 13) + detail::choose(magnitude >= 0x7c00U, 2 * exponent_gap, exponent_gap);
     const auto subnormal =
         detail::bit_cast<std::uint32_t>(static_cast<float>(static_cast<int>(magnitude)) * 0x1p-24F);
     return detail::bit_cast<float>(((bits & 0x8000U) << 16) |
-                                   select(magnitude < 0x400U, subnormal, normal));
+                                   detail::choose(magnitude < 0x400U, subnormal, normal));
 #endif
-  }
-
-  static SPVOX_INLINE std::uint32_t select(bool first, std::uint32_t a, std::uint32_t b) {
-    return b ^ ((a ^ b) & (0U - first));
   }
 
   // As bits of a float: the difference between the two exponent biases, and 2^-14.
@@ -68,19 +63,4 @@ class Half {
   std::uint16_t bits_;
 };
 
-/// The type in which features of type `T` are summed, and in which layers keep their parameters.
-template <class T>
-using Accumulator = std::conditional_t<std::is_same_v<T, Half>, float, T>;
-
-namespace detail {
-
-template <class T>
-inline constexpr bool is_feature_type = std::is_same_v<T, float> || std::is_same_v<T, Half>;
-
-template <class To, class From>
-SPVOX_HOST_DEVICE SPVOX_INLINE To convert(From value) {
-  return static_cast<To>(static_cast<Accumulator<To>>(static_cast<Accumulator<From>>(value)));
-}
-
-}  // namespace detail
 }  // namespace spvox

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 // Only attributes depend on the compiler here. Host code must be the same under nvcc and without
 // it, because the linker keeps one copy of each inline function.
@@ -13,11 +14,14 @@
 #define SPVOX_HOST_DEVICE
 #endif
 
-// An inlined function takes the instruction set of its caller, which the CPU kernels rely on.
+// An inlined function takes the instruction set of its caller, which the CPU kernels rely on. A
+// cold one stays out of its callers, and is optimised for size.
 #ifdef __GNUC__
 #define SPVOX_INLINE inline __attribute__((always_inline))
+#define SPVOX_COLD inline __attribute__((cold))
 #else
 #define SPVOX_INLINE inline
+#define SPVOX_COLD inline
 #endif
 
 namespace spvox::detail {
@@ -48,6 +52,19 @@ SPVOX_HOST_DEVICE SPVOX_INLINE To bit_cast(From from) {
   To to;
   memcpy(&to, &from, sizeof to);
   return to;
+}
+
+/// `first ? a : b`. On the host it works on the bits: a compiler may turn `?:` into a branch around
+/// floating-point work, and then will not vectorise the loop.
+template <class T>
+SPVOX_HOST_DEVICE SPVOX_INLINE T choose(bool first, T a, T b) {
+#ifdef __CUDA_ARCH__
+  return first ? a : b;
+#else
+  using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  const Bits difference = bit_cast<Bits>(a) ^ bit_cast<Bits>(b);
+  return bit_cast<T>(bit_cast<Bits>(b) ^ (difference & (Bits{0} - first)));
+#endif
 }
 
 /// For each of `values`, the first position in `sorted[0, count)` that holds it or more. The steps

@@ -1,4 +1,4 @@
-// The active outputs of a regular convolution, found from its inputs.
+// The active outputs of a regular or transposed convolution, found from its inputs.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +10,10 @@
 
 namespace spvox::detail {
 
-/// Lists the outputs of a regular convolution that each input reaches.
+/// Lists the outputs that each input reaches. On one axis they form an arithmetic progression.
 ///
-/// On one axis the taps that land on an output come every `stride / gcd(stride, dilation)`, so the
-/// outputs form a short arithmetic progression: a 3/2/1 layer has 8 candidates to try, not 27.
+/// In a regular convolution the taps that land on an output come every
+/// `stride / gcd(stride, dilation)`, so a 3/2/1 layer has 8 candidates to try, not 27.
 template <class Key, int Dim>
 class Reach {
  public:
@@ -29,8 +29,9 @@ class Reach {
       : window_(window), output_(output), inputs_(inputs) {
     Key pitch = 1;
     for (int axis = Dim - 1; axis >= 0; pitch *= output.shape[axis--]) {
-      const int divisor = std::gcd(window.stride[axis], window.dilation[axis]);
-      tap_step_[axis] = lesser(window.stride[axis] / divisor, window.kernel[axis]);
+      const int stride = window.kind == ConvKind::transposed ? 1 : window.stride[axis];
+      const int divisor = std::gcd(stride, window.dilation[axis]);
+      tap_step_[axis] = lesser(stride / divisor, window.kernel[axis]);
       output_step_[axis] = window.dilation[axis] / divisor;
       key_step_[axis] = pitch * output_step_[axis];
     }
@@ -49,14 +50,7 @@ class Reach {
     const std::int32_t* index = inputs_ + std::int64_t{row} * (1 + Dim);
     Outputs outputs{1, static_cast<Key>(index[0]), 0, 0};
     for (int axis = 0; axis < Dim; ++axis) {
-      // Counted down from the last output whose window starts at or before the input.
-      const int position = index[1 + axis] + window_.padding[axis];
-      const int stride = window_.stride[axis];
-      const int dilation = window_.dilation[axis];
-      int tap = 0;
-      while (tap < tap_step_[axis] && (position - tap * dilation) % stride != 0) ++tap;
-      if (tap == tap_step_[axis]) return {0, 0, 0, 0};
-      int output = (position - tap * dilation) / stride;
+      auto [tap, output] = last_hit(axis, index[1 + axis]);
       for (; tap < window_.kernel[axis] && output >= 0; tap += tap_step_[axis]) {
         if (output < output_.shape[axis] && outputs.count[axis]++ == 0) {
           outputs.key = output_.append(outputs.key, axis, output);
@@ -83,6 +77,25 @@ class Reach {
   }
 
  private:
+  struct Hit {
+    int tap;  // counted in the order of falling outputs; past the kernel if there is none
+    int output;
+  };
+
+  /// The last output on `axis` that an input reaches, whether or not the grid holds it.
+  [[nodiscard]] SPVOX_HOST_DEVICE Hit last_hit(int axis, int input) const {
+    const int stride = window_.stride[axis];
+    const int dilation = window_.dilation[axis];
+    if (window_.kind == ConvKind::transposed) {
+      return {0, input * stride + (window_.kernel[axis] - 1) * dilation - window_.padding[axis]};
+    }
+    for (int tap = 0; tap < tap_step_[axis]; ++tap) {
+      const int start = input + window_.padding[axis] - tap * dilation;
+      if (start % stride == 0) return {tap, start / stride};
+    }
+    return {window_.kernel[axis], 0};
+  }
+
   Window<Dim> window_;
   Grid<Dim> output_;
   const std::int32_t* inputs_;  // [rows, 1 + Dim]

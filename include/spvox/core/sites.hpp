@@ -29,7 +29,7 @@ class PairCache {
  public:
   struct Pairs {
     std::shared_ptr<const PairTable<Device>> table;
-    /// Null where the outputs are the inputs, which would otherwise own themselves.
+    /// Null unless the pairs made their outputs: sites must not own themselves or their origin.
     std::shared_ptr<const Sites<Dim, Device>> output;
   };
 
@@ -64,6 +64,15 @@ class PairCache {
   std::vector<Entry> entries_;
 };
 
+/// The regular convolution or pooling that made some sites, for an inverse convolution to undo. It
+/// keeps nothing alive.
+template <int Dim, class Device>
+struct Origin {
+  Window<Dim> window;
+  std::weak_ptr<const Sites<Dim, Device>> input;
+  std::weak_ptr<const PairTable<Device>> table;
+};
+
 /// Distinct cells of a grid. Only the cache ever changes.
 template <int Dim, class Device>
 struct Sites {
@@ -72,7 +81,8 @@ struct Sites {
   Tensor<const std::int32_t, 2, Device> indices;  // [capacity, 1 + Dim]
   Buffer<void> keys;                              // [capacity], ascending, of the grid's key type
   Buffer<std::int32_t> order{};                   // the row of each key; null if rows are sorted
-  std::vector<StatedCapacity> capacities{};       // of every operation that led here
+  Capacities capacities{};                        // of every operation that led here
+  std::optional<Origin<Dim, Device>> origin{};
   std::unique_ptr<PairCache<Dim, Device>> cache = std::make_unique<PairCache<Dim, Device>>();
 
   [[nodiscard]] const Device& device() const { return indices.device(); }
@@ -111,13 +121,13 @@ struct UnpackKeys {
 template <class Key, int Dim, class Device>
 Sites<Dim, Device> sites_from_keys(std::string_view operation, const Device& device,
                                    const Grid<Dim>& grid, const SortedKeys<Key>& found,
-                                   std::vector<StatedCapacity> capacities = {}) {
+                                   const Capacities& capacities = {}) {
   const Rows rows = found.rows.view();
   const Tensor<std::int32_t, 2, Device> indices(device, {rows.capacity, 1 + Dim});
   for_each(device, rows.capacity,
            UnpackKeys<Key, Dim>{grid, rows, found.keys.get(), indices.data()});
-  if (rows.needed) capacities.push_back({std::string(operation), found.rows});
-  return {grid, found.rows, indices, found.keys, nullptr, std::move(capacities)};
+  return {grid,       found.rows, indices,
+          found.keys, nullptr,    with_stated(capacities, operation, found.rows)};
 }
 
 }  // namespace spvox::detail

@@ -5,45 +5,20 @@
 #include <type_traits>
 
 #include "spvox/core/coordinates.hpp"
-#include "spvox/core/half.hpp"
+#include "spvox/core/dense_map.hpp"
+#include "spvox/core/operands.hpp"
 #include "spvox/core/tensor.hpp"
 
 namespace spvox {
-namespace detail {
-
-inline constexpr int max_channels = 1 << 15;
-
-template <class T, int Dim>
-struct ScatterToDense {
-  Grid<Dim> grid;
-  Rows rows;
-  std::int64_t channels;
-  const std::int32_t* indices;
-  const T* features;
-  T* dense;  // [batch, channels, grid...]
-
-  // Rows vary fastest: sorted rows are neighbours in the dense map, and scattered writes cost more
-  // than scattered reads.
-  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    const std::int64_t channel = i / rows.capacity;
-    const std::int64_t row = i % rows.capacity;
-    if (row >= rows.count()) return;
-    const std::int32_t* index = indices + row * (1 + Dim);
-    std::int64_t offset = index[0] * channels + channel;
-    for (int axis = 0; axis < Dim; ++axis) offset = grid.append(offset, axis, index[1 + axis]);
-    dense[offset] = features[row * channels + channel];
-  }
-};
-
-}  // namespace detail
 
 /// One row of features for each cell of some `Coordinates`. Copies share both.
 template <class T, int Dim, DevicePolicy Device>
 class SparseTensor {
-  static_assert(detail::is_feature_type<T>, "spvox: features are float or spvox::Half");
+  static_assert(detail::require_feature_type<T>);
 
  public:
   using value_type = T;
+  using device_type = Device;
 
   /// Shares `features`, of shape `[coordinates.capacity(), channels]`.
   SparseTensor(const Tensor<T, 2, Device>& features, const Coordinates<Dim, Device>& coordinates)
@@ -97,17 +72,12 @@ class SparseTensor {
     return {features_.template cast<U>(), coordinates_};
   }
 
-  /// `[batch, channels, shape...]`, with zeros at inactive cells.
-  [[nodiscard]] Tensor<T, Dim + 2, Device> dense() const {
-    Shape<Dim + 2> extents{batch_size(), channels()};
-    for (int axis = 0; axis < Dim; ++axis) extents[2 + axis] = shape()[axis];
-    const detail::Operands<Device> operands("dense", *this);
-    const auto result = Tensor<T, Dim + 2, Device>::zeros(device(), extents);
-    const auto& sites = *detail::Access::state(coordinates_);
-    for_each(device(), features_.size(),
-             detail::ScatterToDense<T, Dim>{sites.grid, sites.rows.view(), channels(),
-                                            indices().data(), features_.data(), result.data()});
-    return result;
+  /// A dense map, with zeros at inactive cells.
+  [[nodiscard]] Tensor<T, Dim + 2, Device> dense(
+      DenseLayout layout = DenseLayout::channels_first) const {
+    detail::Operands<Device> operands("dense", device());
+    const detail::Matrix<const T> rows = operands.read("its features are", features_);
+    return detail::scatter_to_dense(detail::sites_of(coordinates_), rows, layout);
   }
 
  private:

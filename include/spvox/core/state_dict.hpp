@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -15,7 +14,7 @@
 #include <vector>
 
 #include "spvox/core/error.hpp"
-#include "spvox/core/half.hpp"
+#include "spvox/core/feature_type.hpp"
 #include "spvox/core/tensor.hpp"
 
 namespace spvox {
@@ -69,7 +68,9 @@ template <class T>
 constexpr DataType data_type_of() {
   if constexpr (std::is_same_v<T, Half>)
     return DataType::f16;
-  else if constexpr (std::is_same_v<T, float>)
+  else if constexpr (std::is_same_v<T, BFloat16>)
+    return DataType::bf16;
+  else if constexpr (std::is_same_v<T, float> || std::is_same_v<T, Tf32>)
     return DataType::f32;
   else if constexpr (std::is_same_v<T, double>)
     return DataType::f64;
@@ -78,7 +79,7 @@ constexpr DataType data_type_of() {
   else if constexpr (std::is_same_v<T, std::int64_t>)
     return DataType::i64;
   else
-    static_assert(!sizeof(T), "spvox: use Half, float, double, std::int32_t or std::int64_t");
+    static_assert(!sizeof(T), "spvox: use a feature type, std::int32_t or std::int64_t");
 }
 
 }  // namespace detail
@@ -123,13 +124,11 @@ class StoredTensor {
                    detail::info(detail::data_type_of<T>()).name, "; ask for the stored type");
     }
     switch (type_) {
-      case DataType::f16: return decode<T, Half>(std::identity{});
-      case DataType::f32: return decode<T, float>(std::identity{});
-      case DataType::f64: return decode<T, double>(std::identity{});
-      case DataType::bf16:
-        return decode<T, std::uint16_t>(
-            [](std::uint32_t bits) { return detail::bit_cast<float>(bits << 16); });
-      default: return decode<T, T>(std::identity{});
+      case DataType::f16: return decode<T, Half>();
+      case DataType::bf16: return decode<T, BFloat16>();
+      case DataType::f32: return decode<T, float>();
+      case DataType::f64: return decode<T, double>();
+      default: return decode<T, T>();
     }
   }
 
@@ -152,13 +151,13 @@ class StoredTensor {
     return {bytes.begin(), bytes.end()};
   }
 
-  template <class T, class Stored, class Widen>
-  [[nodiscard]] std::vector<T> decode(const Widen& widen) const {
+  template <class T, class Stored>
+  [[nodiscard]] std::vector<T> decode() const {
     std::vector<T> values(bytes_.size() / sizeof(Stored));
     for (std::size_t i = 0; i < values.size(); ++i) {
       Stored stored;
       std::memcpy(&stored, bytes_.data() + i * sizeof stored, sizeof stored);
-      values[i] = detail::convert<T>(widen(stored));
+      values[i] = detail::convert<T>(stored);
     }
     return values;
   }

@@ -11,7 +11,7 @@
 
 #include "spvox/core/device.hpp"
 #include "spvox/core/error.hpp"
-#include "spvox/core/half.hpp"
+#include "spvox/core/feature_type.hpp"
 #include "spvox/core/tensor_view.hpp"
 
 namespace spvox {
@@ -50,6 +50,7 @@ class Tensor {
 
  public:
   using value_type = std::remove_const_t<T>;
+  using device_type = Device;
 
   /// Leaves the elements uninitialised.
   Tensor(const Device& device, const Shape<Rank>& shape)

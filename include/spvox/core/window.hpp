@@ -13,11 +13,13 @@ namespace spvox::detail {
 
 inline constexpr int max_taps = 1 << 15;
 
-enum class ConvKind : std::uint8_t { submanifold, regular };
+enum class ConvKind : std::uint8_t { submanifold, regular, transposed, inverse };
 
 /// On each axis, tap `k` of output `o` reads input `o * stride - padding + k * dilation`. Taps are
 /// numbered last axis fastest. A *column* is the run of taps along the last axis: its inputs are
 /// neighbours among the sorted keys, so one search finds them all.
+///
+/// A transposed or inverse convolution has the same relation with input and output exchanged.
 template <int Dim>
 struct Window {
   ConvKind kind;
@@ -25,6 +27,7 @@ struct Window {
   Extents<Dim> stride;
   Extents<Dim> padding;
   Extents<Dim> dilation;
+  Extents<Dim> output_padding = 0;
 
   static Window regular(std::string_view operation, const Extents<Dim>& kernel,
                         const Extents<Dim>& stride, const Extents<Dim>& padding,
@@ -65,10 +68,38 @@ struct Window {
     return window;
   }
 
+  static Window transposed(std::string_view operation, const Extents<Dim>& kernel,
+                           const Extents<Dim>& stride, const Extents<Dim>& padding,
+                           const Extents<Dim>& dilation, const Extents<Dim>& output_padding) {
+    Window window = regular(operation, kernel, stride, padding, dilation);
+    window.kind = ConvKind::transposed;
+    window.output_padding = output_padding;
+    for (int axis = 0; axis < Dim; ++axis) {
+      const int most = greater(stride[axis], dilation[axis]) - 1;
+      if (output_padding[axis] < 0 || output_padding[axis] > most) {
+        fail(operation, "output_padding must be less than the stride or the dilation, so 0 to ",
+             most, " on axis ", axis_name<Dim>(axis), ", got ", output_padding);
+      }
+    }
+    return window;
+  }
+
+  /// Only its kernel counts. The rest is that of the layer which it undoes.
+  static Window inverse(std::string_view operation, const Extents<Dim>& kernel) {
+    Window window = regular(operation, kernel, 1, 0, 1);
+    window.kind = ConvKind::inverse;
+    return window;
+  }
+
   friend bool operator==(const Window&, const Window&) = default;
 
   [[nodiscard]] SPVOX_HOST_DEVICE int taps() const { return static_cast<int>(volume(kernel)); }
   [[nodiscard]] SPVOX_HOST_DEVICE int column_taps() const { return kernel[Dim - 1]; }
+
+  /// Whether each cell maps to itself alone, which takes no pairs.
+  [[nodiscard]] bool pointwise() const {
+    return kernel == 1 && stride == 1 && padding == 0 && output_padding == 0;
+  }
 
   [[nodiscard]] std::int64_t span(int axis) const {
     return std::int64_t{kernel[axis] - 1} * dilation[axis] + 1;
@@ -78,18 +109,8 @@ struct Window {
   [[nodiscard]] Grid<Dim> output_grid(std::string_view operation, const Grid<Dim>& input) const {
     Extents<Dim> shape;
     for (int axis = 0; axis < Dim; ++axis) {
-      const std::int64_t padded = input.shape[axis] + 2 * std::int64_t{padding[axis]};
-      if (padded < span(axis)) {
-        fail(operation, "the kernel spans ", span(axis), " cells on axis ", axis_name<Dim>(axis),
-             " but the grid ", input.shape, " with padding ", padding, " has ", padded,
-             "; use a grid of at least ", span(axis) - 2 * std::int64_t{padding[axis]},
-             " there, or more padding");
-      }
-      if (padded > std::numeric_limits<int>::max()) {
-        fail(operation, "the grid ", input.shape, " with padding ", padding,
-             " spans 2^31 cells or more on axis ", axis_name<Dim>(axis), "; use a smaller grid");
-      }
-      shape[axis] = static_cast<int>((padded - span(axis)) / stride[axis]) + 1;
+      shape[axis] = kind == ConvKind::transposed ? spread_extent(operation, input.shape, axis)
+                                                 : strided_extent(operation, input.shape, axis);
     }
     return Grid<Dim>::checked(operation, input.batch_size, shape);
   }
@@ -113,6 +134,39 @@ struct Window {
       if (carry) offset[axis] = last ? -padding[axis] : offset[axis] + dilation[axis];
       carry &= last;
     }
+  }
+
+ private:
+  [[nodiscard]] int strided_extent(std::string_view operation, const Extents<Dim>& input,
+                                   int axis) const {
+    const std::int64_t padded = input[axis] + 2 * std::int64_t{padding[axis]};
+    if (padded < span(axis)) {
+      fail(operation, "the kernel spans ", span(axis), " cells on axis ", axis_name<Dim>(axis),
+           " but the grid ", input, " with padding ", padding, " has ", padded,
+           "; use a grid of at least ", span(axis) - 2 * std::int64_t{padding[axis]},
+           " there, or more padding");
+    }
+    if (padded > std::numeric_limits<int>::max()) {
+      fail(operation, "the grid ", input, " with padding ", padding,
+           " spans 2^31 cells or more on axis ", axis_name<Dim>(axis), "; use a smaller grid");
+    }
+    return static_cast<int>((padded - span(axis)) / stride[axis]) + 1;
+  }
+
+  [[nodiscard]] int spread_extent(std::string_view operation, const Extents<Dim>& input,
+                                  int axis) const {
+    const std::int64_t full =
+        std::int64_t{input[axis] - 1} * stride[axis] + span(axis) + output_padding[axis];
+    if (full > std::numeric_limits<int>::max()) {
+      fail(operation, "the grid ", input, " with stride ", stride,
+           " spreads over 2^31 cells or more on axis ", axis_name<Dim>(axis),
+           "; use a smaller grid");
+    }
+    if (full <= 2 * std::int64_t{padding[axis]}) {
+      fail(operation, "padding ", padding, " leaves none of the ", full, " output cells on axis ",
+           axis_name<Dim>(axis), "; use at most ", (full - 1) / 2, " there");
+    }
+    return static_cast<int>(full) - 2 * padding[axis];
   }
 };
 

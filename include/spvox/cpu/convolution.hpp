@@ -2,17 +2,17 @@
 // ends it with the epilogue. A row adds its taps in order, so threads never change a bit.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <type_traits>
 
 #include "spvox/core/conv_problem.hpp"
-#include "spvox/cpu/pairs.hpp"
+#include "spvox/cpu/bands.hpp"
 #include "spvox/cpu/register_tile.hpp"
-#include "spvox/cpu/simd.hpp"
+#include "spvox/cpu/runs.hpp"
 
 namespace spvox::detail {
 
-/// `[taps, panels, in_channels, panel_width]`, already widened.
+/// `[groups, taps, panels, group_inputs, panel_width]`, already widened.
 template <class T>
 struct FilterLayout<T, Cpu> {
   using Element = Accumulator<T>;
@@ -20,98 +20,86 @@ struct FilterLayout<T, Cpu> {
   std::int64_t depth;
   int width;
   int taps;
+  int groups;
 
   explicit FilterLayout(const FilterShape& shape)
-      : depth(shape.in_channels),
-        width(round_up(shape.out_channels, panel_width)),
-        taps(shape.taps) {}
+      : depth(shape.group_inputs),
+        width(round_up(shape.group_outputs, panel_width)),
+        taps(shape.taps),
+        groups(shape.groups) {}
 
-  [[nodiscard]] std::int64_t size() const { return offset(taps, 0, 0); }
+  [[nodiscard]] std::int64_t size() const { return offset(0, groups, 0, 0); }
 
-  [[nodiscard]] SPVOX_HOST_DEVICE std::int64_t offset(int tap, int in, int out) const {
+  [[nodiscard]] SPVOX_HOST_DEVICE std::int64_t offset(int tap, int group, int in, int out) const {
     const int lane = out % panel_width;
-    return (std::int64_t{tap} * width + out - lane) * depth + std::int64_t{in} * panel_width + lane;
+    return ((std::int64_t{group} * taps + tap) * width + out - lane) * depth +
+           std::int64_t{in} * panel_width + lane;
   }
 };
 
-template <class T>
-struct BandKernel {
-  using Sum = Accumulator<T>;
-
-  const ConvProblem<T, Cpu>& problem;
-  const PairTable<Cpu>& table;
+/// The sums of one group over a band. It does not depend on how features are stored.
+template <class Sum>
+struct BandProduct {
   const Band& band;
-  const Sum* input;
-  Sum* sums;  // [band.slots, layout.width], zero
+  int taps;
+  TapProduct<Sum> first;
 
   template <class Registers>
   SPVOX_INLINE void run() const {
-    const FilterLayout<T, Cpu> layout(problem.shape);
-    for (int tap = 0; tap < layout.taps; ++tap) {
-      multiply_tap<Registers, Sum>({band.of_tap(tap), input,
-                                    problem.filter + layout.offset(tap, 0, 0), sums, layout.depth,
-                                    layout.width});
-    }
-    constexpr int lanes = Vector<Sum, Registers::bytes>::lanes;
-    const Epilogue<T> epilogue = problem.epilogue;
-    for (int slot = 0; slot < band.slots; ++slot) {
-      const Sum* row_sums = sums + std::int64_t{slot} * layout.width;
-      const int row = table.output_row(band, slot);
-      int channel = 0;
-      for (; channel + lanes <= epilogue.channels; channel += lanes) {
-        epilogue.store(Pack<Sum, lanes>::load(row_sums + channel), row, channel);
-      }
-      for (; channel < epilogue.channels; ++channel) {
-        epilogue.store(Pack<Sum, 1>::load(row_sums + channel), row, channel);
-      }
+    TapProduct<Sum> product = first;
+    for (int tap = 0; tap < taps; ++tap, product.weights += product.width * product.depth) {
+      product.pairs = band.of_tap(tap);
+      multiply_tap<Registers>(product);
     }
   }
 };
 
+/// Hands a band's sums to the epilogue, as the `channels` from `first_channel` on.
 template <class T>
-struct WidenKernel {
-  const T* source;
-  Accumulator<T>* target;
-  std::int64_t count;
+struct BandEpilogue {
+  const Band& band;
+  Matrix<const Accumulator<T>> sums;
+  int first_channel;
+  int channels;
+  Epilogue<T> epilogue;
 
   template <class Registers>
   SPVOX_INLINE void run() const {
-    constexpr int lanes = Vector<Accumulator<T>, Registers::bytes>::lanes;
-    std::int64_t i = 0;
-    for (; i + lanes <= count; i += lanes) {
-      const auto narrow = Pack<T, lanes>::load(source + i);
-      for (int lane = 0; lane < lanes; ++lane) target[i + lane] = narrow[lane];
-    }
-    for (; i < count; ++i) target[i] = source[i];
+    const BandEpilogue local = *this;
+    for (int slot = 0; slot < band.slots; ++slot) visit_runs<T, Registers>(local, slot, channels);
+  }
+
+  template <int N>
+  SPVOX_INLINE void visit(int slot, int channel) const {
+    epilogue.store(sums.template load<N>(slot, channel), band.output_row(slot),
+                   first_channel + channel);
   }
 };
 
-/// Converting a narrow input once beats converting it for every tap that reads it.
 template <class T>
-Buffer<const Accumulator<T>> widened(const Cpu& cpu, const T* input, std::int64_t count) {
-  if constexpr (std::is_same_v<T, Accumulator<T>>) {
-    return {Buffer<void>(), input};
-  } else {
-    constexpr std::int64_t grain = 1 << 16;
-    const auto wide = allocate<Accumulator<T>>(cpu, count);
-    run_tasks(cpu, ceil_div(count, grain), [&](std::int64_t task) {
-      const std::int64_t first = task * grain;
-      run_vectorized(cpu.instruction_set(), WidenKernel<T>{input + first, wide.get() + first,
-                                                           lesser(grain, count - first)});
-    });
-    return wide;
-  }
-}
-
-template <class T>
-void convolve(const Cpu& cpu, const PairTable<Cpu>& table, const ConvProblem<T, Cpu>& problem) {
-  const FilterLayout<T, Cpu> layout(problem.shape);
-  const auto input = widened(cpu, problem.input, problem.input_rows.count() * layout.depth);
-  run_tasks(cpu, std::ssize(table.bands), [&](std::int64_t i) {
-    const Band& band = table.bands[i];
-    const auto sums = allocate_zeros<Accumulator<T>>(cpu, std::int64_t{band.slots} * layout.width);
-    run_vectorized(cpu.instruction_set(),
-                   BandKernel<T>{problem, table, band, input.get(), sums.get()});
+void convolve(const Cpu& cpu, const ConvProblem<T, Cpu>& problem, const FilterShape& shape,
+              const Accumulator<T>* filter) {
+  using Sum = Accumulator<T>;
+  const FilterLayout<T, Cpu> layout(shape);
+  const auto input = widened(cpu, problem.input, problem.input_rows);
+  for_each_band(cpu, problem.pairs, problem.output_rows, [&](const Band& band) {
+    const std::int64_t size = std::int64_t{band.slots} * layout.width;
+    const auto sums = allocate<Sum>(cpu, size);
+    for (int group = 0; group < shape.groups; ++group) {
+      std::fill_n(sums.get(), size, Sum{0});
+      const TapProduct<Sum> first{.input = input ? input.get() + group * layout.depth : nullptr,
+                                  .pitch = problem.input.pitch,
+                                  .weights = filter + layout.offset(0, group, 0, 0),
+                                  .sums = sums.get(),
+                                  .depth = layout.depth,
+                                  .width = layout.width};
+      run_vectorized(cpu.instruction_set(), BandProduct<Sum>{band, shape.taps, first});
+      run_vectorized(cpu.instruction_set(), BandEpilogue<T>{band,
+                                                            {sums.get(), layout.width},
+                                                            group * shape.group_outputs,
+                                                            shape.group_outputs,
+                                                            problem.epilogue});
+    }
   });
 }
 

@@ -1,47 +1,15 @@
-// Indice pairs on the CPU.
+// Finds indice pairs on the CPU.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "spvox/core/sites.hpp"
 #include "spvox/core/window.hpp"
-#include "spvox/cpu/algorithms.hpp"
+#include "spvox/cpu/bands.hpp"
 
 namespace spvox::detail {
-
-struct Pair {
-  std::int32_t input;  // a row of the input
-  std::int32_t slot;   // the output's place in its band
-};
-
-/// The pairs of some outputs that are neighbours in key order, and so read nearby inputs.
-struct Band {
-  /// Enough to fill the register tiles of most taps, while the sums stay in the second-level cache.
-  static constexpr int max_slots = 384;
-
-  int first = 0;  // in key order
-  int slots = 0;
-  Buffer<std::int32_t> starts;  // [taps + 1], into `pairs`
-  Buffer<Pair> pairs;
-
-  [[nodiscard]] std::span<const Pair> of_tap(int tap) const {
-    return {pairs.get() + starts.get()[tap], pairs.get() + starts.get()[tap + 1]};
-  }
-};
-
-template <>
-struct PairTable<Cpu> {
-  int taps;
-  Buffer<std::int32_t> order;  // the output's
-  std::vector<Band> bands;
-
-  [[nodiscard]] int output_row(const Band& band, int slot) const {
-    return order ? order.get()[band.first + slot] : band.first + slot;
-  }
-};
 
 /// The first position from `at` on that holds `key` or more, or else `last`.
 template <class Key>
@@ -101,27 +69,27 @@ void match_column(const Sites<Dim, Cpu>& input, const Window<Dim> window, int co
 
 template <class Key, int Dim>
 void fill_band(const Sites<Dim, Cpu>& input, const Sites<Dim, Cpu>& output,
-               const Window<Dim>& window, const PairTable<Cpu>& table, Band& band) {
+               const Window<Dim>& window, Band& band) {
+  const int taps = window.taps();
   const Cpu& cpu = input.device();
   std::int32_t outputs[Band::max_slots][1 + Dim];
   for (int slot = 0; slot < band.slots; ++slot) {
-    std::copy_n(&output.indices(table.output_row(band, slot), 0), 1 + Dim, outputs[slot]);
+    std::copy_n(&output.indices(band.output_row(slot), 0), 1 + Dim, outputs[slot]);
   }
 
-  const auto lists = allocate<Pair>(cpu, std::int64_t{table.taps} * Band::max_slots);
+  const auto lists = allocate<Pair>(cpu, std::int64_t{taps} * Band::max_slots);
   const auto list_of = [&](int tap) { return lists.get() + std::int64_t{tap} * Band::max_slots; };
-  band.starts = allocate_zeros<std::int32_t>(cpu, table.taps + 1);
   std::int32_t* sizes = band.starts.get() + 1;
-  for (int tap = 0; tap < table.taps; tap += window.column_taps()) {
+  for (int tap = 0; tap < taps; tap += window.column_taps()) {
     match_column<Key>(input, window, tap / window.column_taps(), outputs[0], band.slots,
                       list_of(tap), sizes + tap);
   }
-  inclusive_sum(cpu, sizes, table.taps);
+  inclusive_sum(cpu, sizes, taps);
 
-  band.pairs = allocate<Pair>(cpu, sizes[table.taps - 1]);
+  band.pairs = allocate<Pair>(cpu, sizes[taps - 1]);
   const std::int32_t* order = input.order.get();
   Pair* next = band.pairs.get();
-  for (int tap = 0; tap < table.taps; ++tap) {
+  for (int tap = 0; tap < taps; ++tap) {
     for (const Pair pair : std::span(list_of(tap), band.of_tap(tap).size())) {
       *next++ = {order ? order[pair.input] : pair.input, pair.slot};
     }
@@ -131,32 +99,12 @@ void fill_band(const Sites<Dim, Cpu>& input, const Sites<Dim, Cpu>& output,
 template <int Dim>
 PairTable<Cpu> build_pairs(const Sites<Dim, Cpu>& input, const Sites<Dim, Cpu>& output,
                            const Window<Dim>& window) {
-  const int rows = output.rows.view().count();
-  PairTable<Cpu> table{
-      window.taps(), output.order,
-      std::vector<Band>(static_cast<std::size_t>(ceil_div(rows, Band::max_slots)))};
+  PairTable<Cpu> table(window.taps(), output);
   input.grid.with_key_type([&]<class Key>(Key) {
-    run_tasks(input.device(), std::ssize(table.bands), [&](std::int64_t i) {
-      Band& band = table.bands[i];
-      band.first = static_cast<int>(i) * Band::max_slots;
-      band.slots = lesser(Band::max_slots, rows - band.first);
-      fill_band<Key>(input, output, window, table, band);
-    });
+    run_tasks(input.device(), std::ssize(table.bands),
+              [&](std::int64_t i) { fill_band<Key>(input, output, window, table.bands[i]); });
   });
   return table;
-}
-
-/// Writes the input of each output and tap to `target[rows.capacity][taps]`, which holds -1.
-inline void write_neighbors(const Cpu& cpu, const PairTable<Cpu>& table, Rows /*rows*/,
-                            std::int32_t* target) {
-  run_tasks(cpu, std::ssize(table.bands), [&](std::int64_t i) {
-    const Band& band = table.bands[i];
-    for (int tap = 0; tap < table.taps; ++tap) {
-      for (const Pair pair : band.of_tap(tap)) {
-        target[std::int64_t{table.output_row(band, pair.slot)} * table.taps + tap] = pair.input;
-      }
-    }
-  });
 }
 
 }  // namespace spvox::detail

@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "spvox/cpu/pairs.hpp"
+#include "spvox/cpu/bands.hpp"
 #include "spvox/cpu/simd.hpp"
 
 namespace spvox::detail {
@@ -18,8 +18,9 @@ inline constexpr int panel_width = 16;
 /// `sums[pair.slot] += input[pair.input] * weights` for the pairs of one tap.
 template <class T>
 struct TapProduct {
-  std::span<const Pair> pairs;
-  const T* input;    // [rows, depth]
+  std::span<const Pair> pairs{};
+  const T* input;  // [rows, pitch], of which `depth` count
+  std::int64_t pitch;
   const T* weights;  // [width / panel_width, depth, panel_width]
   T* sums;           // [slots, width]
   std::int64_t depth;
@@ -55,7 +56,7 @@ class RegisterTile {
     // store the same value, and no second loop is needed.
     const Pair pairs[] = {product.pairs[lesser(first + Row, product.pairs.size() - 1)]...};
     const std::int64_t depth = product.depth;
-    const T* const inputs[] = {(product.input + pairs[Row].input * depth)...};
+    const T* const inputs[] = {(product.input + pairs[Row].input * product.pitch)...};
     T* const outputs[] = {(product.sums + pairs[Row].slot * product.width + channel)...};
     const T* weights = product.weights + weight_offset(channel, depth);
 
@@ -96,12 +97,14 @@ SPVOX_INLINE void multiply_tap(const TapProduct<T>& product) {
   }
   if constexpr (Wide::channels > panel_width) {
     using Medium = RegisterTile<T, Registers::bytes, 8, 2>;
-    using Narrow = RegisterTile<T, Registers::bytes, 8, 1>;
     if (channel + Medium::channels <= product.width) {
       Medium::multiply(product, channel);
       channel += Medium::channels;
     }
-    if (channel < product.width) Narrow::multiply(product, channel);
+    if constexpr (Medium::channels > panel_width) {
+      using Narrow = RegisterTile<T, Registers::bytes, 8, 1>;
+      if (channel < product.width) Narrow::multiply(product, channel);
+    }
   }
 }
 

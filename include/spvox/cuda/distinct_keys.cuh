@@ -1,4 +1,4 @@
-// The active outputs of a regular convolution on CUDA. A hash set drops the repeated candidates,
+// The active outputs of a convolution or a union on CUDA. A hash set drops the repeated candidates,
 // so the radix sort sees each output once.
 #pragma once
 

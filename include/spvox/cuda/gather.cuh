@@ -3,21 +3,28 @@
 
 #include <cstdint>
 
+#include "spvox/cuda/pairs.cuh"
 #include "spvox/cuda/ptx.cuh"
 #include "spvox/cuda/tile.cuh"
 
 namespace spvox::detail {
 
 struct GatherSource {
-  int taps;
-  int channels;                   // of the output
-  unsigned input_bytes;           // in a row of `input`; whole chunks
-  unsigned tap_bytes;             // in a line of `filter`: the same, or one more chunk of zeros
-  int step_taps;                  // a step is this many whole taps
-  unsigned step_rest;             // and this many bytes
-  const void* input;              // [input rows, input_bytes]
-  const void* filter;             // [taps, channels, tap_bytes]
-  const std::int32_t* neighbors;  // [output rows, taps]
+  PairView pairs;
+  int channels;          // of the output
+  int group_channels;    // the same in one group
+  unsigned row_bytes;    // of `input`
+  unsigned group_bytes;  // the same in one group; whole chunks
+  unsigned tap_bytes;    // in a line of `filter`: as many, or one more chunk of zeros
+  int step_taps;         // a step is this many whole taps
+  unsigned step_rest;    // and this many bytes
+  const void* input;     // [input rows, row_bytes]
+  const void* filter;    // [taps, channels, tap_bytes]
+
+  /// The first output channel of this block's group.
+  [[nodiscard]] __device__ int group_start() const {
+    return static_cast<int>(blockIdx.z) * group_channels;
+  }
 };
 
 /// Addresses are integers here, since that of a missing row points nowhere.
@@ -31,14 +38,13 @@ template <class Tile>
 __device__ std::uint32_t stage_neighbors(const GatherSource& source, typename Tile::Shared& shared,
                                          int output_row, int first_tap) {
   constexpr int rows = Tile::rows / Tile::warps;
-  const bool exists = first_tap + lane_id() < source.taps;
-  const std::int32_t* column = source.neighbors + (exists ? first_tap + lane_id() : 0);
+  const bool exists = first_tap + lane_id() < source.pairs.taps;
+  const int tap = exists ? first_tap + lane_id() : 0;
   Pack<std::int32_t, rows> neighbors;
   int common_sign = -1;
   SPVOX_UNROLL
   for (int i = 0; i < rows; ++i) {
-    neighbors[i] =
-        __ldg(column + std::int64_t{__shfl_sync(all_lanes, output_row, i)} * source.taps);
+    neighbors[i] = source.pairs.neighbor(__shfl_sync(all_lanes, output_row, i), tap);
     common_sign &= neighbors[i];
   }
   if (exists) neighbors.store(shared.neighbors[lane_id()] + warp_id() * rows);
@@ -79,9 +85,10 @@ class Gatherer {
     SPVOX_UNROLL
     for (int pass = 0; pass < weight_passes; ++pass) {
       const int column = pass * lines_per_pass + line();
-      // Columns past the last channel repeat it; nothing stores them.
+      // Columns past the group's last channel repeat it; nothing stores them.
       const int channel = Tile::first_channel() + Sums::channel_of_column(column);
-      weight_offsets_[pass] = lesser(channel, source.channels - 1) * source.tap_bytes;
+      weight_offsets_[pass] =
+          (source.group_start() + lesser(channel, source.group_channels - 1)) * source.tap_bytes;
     }
     const unsigned start = lane_id() % step_chunks * chunk_bytes;
     advance(start / source.tap_bytes, start % source.tap_bytes);
@@ -117,11 +124,12 @@ class Gatherer {
   }
 
   __device__ void gather_inputs(Swizzled target) const {
-    const bool in_row = position_ < tap_count_ && offset_ < source_.input_bytes;
-    const std::uint64_t column = reinterpret_cast<std::uint64_t>(source_.input) + offset_;
+    const bool in_row = position_ < tap_count_ && offset_ < source_.group_bytes;
+    const std::uint64_t column = reinterpret_cast<std::uint64_t>(source_.input) +
+                                 (blockIdx.z * source_.group_bytes + offset_);
     SPVOX_UNROLL
     for (int i = 0; i < rows_per_thread; ++i) {
-      copy_async(target.at(i, 0), address_of(column, rows_[i], source_.input_bytes),
+      copy_async(target.at(i, 0), address_of(column, rows_[i], source_.row_bytes),
                  in_row && rows_[i] >= 0);
     }
   }

@@ -3,7 +3,8 @@
 // A block owns a tile of outputs. Its inner dimension is the input channels of only those taps that
 // one of its outputs has, laid end to end, so a step covers several taps of a narrow layer or part
 // of one tap of a wide one. Steps flow through a ring of stages in shared memory: while warps
-// multiply one, the gathers for the next ones are in flight.
+// multiply one, the gathers for the next ones are in flight. The grid's axes are rows, output
+// channels and groups.
 #pragma once
 
 #include <cstdint>
@@ -20,9 +21,8 @@ template <class T>
 struct GemmArguments {
   GatherSource source;
   Rows rows;
-  const std::int32_t* schedule;  // [rows]
   Epilogue<T> epilogue;
-  bool aligned_rows;  // whether output and residual rows start on chunks
+  bool whole_runs;  // whether each group's outputs are whole chunks
 };
 
 /// Adds the products of `taps`, whose neighbours are staged.
@@ -50,8 +50,9 @@ __device__ void accumulate(Sums& sums, const GatherSource& source, typename Tile
 template <class T, int N>
 __device__ void store_run(const GemmArguments<T>& in, Pack<Accumulator<T>, N> run, int row,
                           int channel) {
-  const int end = lesser(channel + N, in.epilogue.channels);
-  if (in.aligned_rows) {
+  const int end = in.source.group_start() + lesser(channel + N, in.source.group_channels);
+  channel += in.source.group_start();
+  if (in.whole_runs) {
     if (channel < end) in.epilogue.store(run, row, channel);
     return;
   }
@@ -96,11 +97,11 @@ static __global__ void __launch_bounds__(Tile::threads, Tile::blocks)
   // Slots past the last output repeat it, and are not stored.
   constexpr int share = Tile::rows / Tile::warps;
   const int slot = warp_id() * share + lane_id() % share;
-  const int row = in.schedule[first_slot + lesser(slot, slots - 1)];
+  const int row = in.source.pairs.scheduled(first_slot + lesser(slot, slots - 1));
   if (lane_id() < share) shared.output_rows[slot] = slot < slots ? row : -1;
 
   WarpSums<T, Tile> sums;
-  for (int first_tap = 0; first_tap < in.source.taps; first_tap += taps_per_word) {
+  for (int first_tap = 0; first_tap < in.source.pairs.taps; first_tap += taps_per_word) {
     if (first_tap > 0) __syncthreads();
     accumulate<T, Tile>(sums, in.source, shared, first_tap,
                         stage_neighbors<Tile>(in.source, shared, row, first_tap));
@@ -109,12 +110,13 @@ static __global__ void __launch_bounds__(Tile::threads, Tile::blocks)
 }
 
 template <class Tile, class T>
-void launch_implicit_gemm(const Cuda& gpu, const GemmArguments<T>& arguments) {
+void launch_implicit_gemm(const Cuda& gpu, const GemmArguments<T>& arguments, int groups) {
   launch(gpu, implicit_gemm_kernel<T, Tile>,
          {.blocks = ceil_div(arguments.rows.capacity, Tile::rows),
           .threads = Tile::threads,
-          .blocks_y = ceil_div(arguments.epilogue.channels, Tile::cols),
-          .shared_bytes = Tile::shared_bytes(arguments.source.taps)},
+          .blocks_y = ceil_div(arguments.source.group_channels, Tile::cols),
+          .blocks_z = groups,
+          .shared_bytes = Tile::shared_bytes(arguments.source.pairs.taps)},
          arguments);
 }
 

@@ -27,6 +27,7 @@ struct LaunchShape {
   std::int64_t blocks;
   int threads;
   int blocks_y = 1;
+  int blocks_z = 1;
   int shared_bytes = 0;
 };
 
@@ -41,7 +42,8 @@ void launch(const Cuda& gpu, void (*kernel)(Parameters...), const LaunchShape& s
     Access::state(gpu)->allow_shared_memory(guard, reinterpret_cast<const void*>(kernel));
   }
   cudaLaunchConfig_t config{};
-  config.gridDim = dim3(static_cast<unsigned>(shape.blocks), static_cast<unsigned>(shape.blocks_y));
+  config.gridDim = dim3(static_cast<unsigned>(shape.blocks), static_cast<unsigned>(shape.blocks_y),
+                        static_cast<unsigned>(shape.blocks_z));
   config.blockDim = dim3(static_cast<unsigned>(shape.threads));
   config.dynamicSmemBytes = static_cast<std::size_t>(shape.shared_bytes);
   config.stream = gpu.stream();

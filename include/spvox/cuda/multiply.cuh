@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
-#include "spvox/core/half.hpp"
+#include "spvox/core/feature_type.hpp"
 #include "spvox/cuda/ptx.cuh"
 #include "spvox/cuda/tile.cuh"
 
@@ -19,16 +20,13 @@ struct LaneOperands {
   }
 };
 
-/// `depth` is how many input channels one instruction takes. Each tap is padded to a multiple of
-/// it, so no instruction mixes two taps, and a row's bits do not depend on the rest of its tile.
+/// Each tap is padded to a multiple of the input channels that one instruction takes. So none mixes
+/// two taps, and a row's bits do not depend on the rest of its tile.
 template <class T>
-struct Multiplier;
+inline constexpr int tap_multiple = (is_narrow<T> ? 2 : 1) * chunk_bytes / sizeof(T);
 
-/// Tensor cores.
-template <>
-struct Multiplier<Half> {
-  static constexpr int depth = 16;
-
+template <class T>
+struct TensorCores {
   __device__ static int place() { return lane_id(); }
 
   template <class Sums, class Stage>
@@ -60,16 +58,18 @@ struct Multiplier<Half> {
         const int group = i / Sums::blocks;
         const int block = i % Sums::blocks;
         const std::uint32_t* halves = weights[block / 2] + block % 2 * 2;
-        mma_16x8x16(sums.values[group][block], inputs[group], halves[0], halves[1]);
+        mma(T{}, sums.values[group][block], inputs[group], halves[0], halves[1]);
       }
     }
   };
 };
 
-/// Exact fp32: a register tile of fused multiply-adds, in the order of the input channels.
-template <>
-struct Multiplier<float> {
-  static constexpr int depth = 4;
+/// A register tile of fused multiply-adds, in the order of the input channels.
+template <class T>
+struct RegisterTiles {
+  using Sum = Accumulator<T>;
+  static constexpr int depth = chunk_bytes / sizeof(T);
+  using Values = Pack<T, depth>;
 
   /// Swaps two bits of the lane. Then lanes `l ^ 1` read the same inputs and lanes `l ^ 2` the same
   /// weights, and either pairing halves the passes of a 16-byte load from shared memory.
@@ -86,18 +86,18 @@ struct Multiplier<float> {
 
   template <class Sums>
   struct Fragments {
-    float inputs[2 * Sums::groups][depth];
-    float weights[2 * Sums::blocks][depth];
+    Values inputs[2 * Sums::groups];
+    Values weights[2 * Sums::blocks];
 
     static constexpr int chunks = 1;
 
     __device__ void load(LaneOperands from, int chunk) {
       SPVOX_UNROLL
       for (int i = 0; i < 2 * Sums::groups; ++i)
-        load_floats(inputs[i], from.inputs.at(8 * i, chunk));
+        inputs[i] = bit_cast<Values>(load_chunk(from.inputs.at(8 * i, chunk)));
       SPVOX_UNROLL
       for (int i = 0; i < 2 * Sums::blocks; ++i) {
-        load_floats(weights[i], from.weights.at(i / 2 * 8 + i % 2, chunk));
+        weights[i] = bit_cast<Values>(load_chunk(from.weights.at(i / 2 * 8 + i % 2, chunk)));
       }
     }
 
@@ -108,13 +108,21 @@ struct Multiplier<float> {
         for (int i = 0; i < 4 * Sums::groups * Sums::blocks; ++i) {
           const int row = i / (2 * Sums::blocks);
           const int column = i % (2 * Sums::blocks);
-          float& sum = sums.values[row / 2][column / 2][row % 2 * 2 + column % 2];
-          sum = fmaf(inputs[row][k], weights[column][k], sum);
+          Sum& sum = sums.values[row / 2][column / 2][row % 2 * 2 + column % 2];
+          sum = fma(convert<Sum>(inputs[row][k]), convert<Sum>(weights[column][k]), sum);
         }
       }
     }
   };
 };
+
+#if __CUDA_ARCH__ >= 800
+template <class T>
+using Multiplier = std::conditional_t<is_narrow<T>, TensorCores<T>, RegisterTiles<T>>;
+#else
+template <class T>
+using Multiplier = std::conditional_t<std::is_same_v<T, Half>, TensorCores<T>, RegisterTiles<T>>;
+#endif
 
 /// Adds one stage's product, loading fragments a few turns before their use. `meanwhile()` runs
 /// while the first ones arrive.

@@ -27,10 +27,10 @@ struct NeighborSearch {
   std::int32_t* neighbors;      // [output rows, taps]
   std::uint32_t* masks;         // [output rows, words]
 
-  /// Calls `found(tap, input row or -1)` for the taps of one output in `columns_per_thread`
-  /// columns. The caller ignores the taps of columns that do not exist.
+  /// Calls `found(tap, input row or -1)` for the taps `[begin, end)` of `columns_per_thread`
+  /// columns of one output. The caller ignores the taps of columns that do not exist.
   template <class Found>
-  __device__ void match(int row, int first_column, const Found& found) const {
+  __device__ void match(int row, int first_column, int begin, int end, const Found& found) const {
     const int inputs = input_rows.count();
     std::int32_t output[1 + Dim];
     SPVOX_UNROLL
@@ -42,7 +42,7 @@ struct NeighborSearch {
     SPVOX_UNROLL
     for (int i = 0; i < columns_per_thread; ++i, window.next_column(offset)) {
       columns[i] = {grid, window, offset, output};
-      first_keys[i] = columns[i].key(0);
+      first_keys[i] = columns[i].key(begin);
     }
     int at[columns_per_thread];
     lower_bounds(keys, inputs, first_keys, at);
@@ -50,7 +50,7 @@ struct NeighborSearch {
     const auto key_at = [&](int position) { return position < inputs ? keys[position] : ~Key{0}; };
     const auto row_at = [&](int position) { return order ? order[position] : position; };
 #pragma unroll 1
-    for (int tap = 0; tap < window.column_taps(); ++tap) {
+    for (int tap = begin; tap < end; ++tap) {
       Key held[columns_per_thread];
       SPVOX_UNROLL
       for (int i = 0; i < columns_per_thread; ++i) held[i] = key_at(at[i]);
@@ -87,9 +87,15 @@ static __global__ void __launch_bounds__(max_search_threads)
   const int height = search.window.column_taps();
 
   const int first_column = first_tap == 0 ? 0 : first_tap / height;
+  // A word within one long column walks only its own part of it.
+  const int column_start = first_column * height;
+  const bool within = end_tap - column_start <= height;
+  const int begin = within ? first_tap - column_start : 0;
+  const int end = within ? end_tap - column_start : height;
   for (int column = first_column + warp_id() * columns_per_thread; column * height < end_tap;
        column += warps * columns_per_thread) {
-    search.match(first_row + lesser(lane_id(), rows - 1), column, [&](int tap, int input) {
+    const int row = first_row + lesser(lane_id(), rows - 1);
+    search.match(row, column, begin, end, [&](int tap, int input) {
       if (first_tap <= tap && tap < end_tap) found[tap - first_tap][lane_id()] = input;
     });
   }

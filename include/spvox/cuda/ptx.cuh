@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "spvox/core/feature_type.hpp"
+
 namespace spvox::detail {
 
 /// Sixteen bytes: the unit of every copy and shared-memory access.
@@ -43,11 +45,13 @@ __device__ void wait_for_copies() {
 #endif
 }
 
-__device__ inline void load_floats(float (&values)[4], SharedAddress chunk) {
-  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
-               : "=f"(values[0]), "=f"(values[1]), "=f"(values[2]), "=f"(values[3])
-               : "r"(chunk)
+__device__ inline Chunk load_chunk(SharedAddress address) {
+  Chunk chunk;
+  asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(chunk.x), "=r"(chunk.y), "=r"(chunk.z), "=r"(chunk.w)
+               : "r"(address)
                : "memory");
+  return chunk;
 }
 
 /// Loads four 8x8 matrices of 16-bit values. Lane `l` names row `l % 8` of matrix `l / 8`.
@@ -67,9 +71,10 @@ __device__ inline void mma_16x8x8(float (&sums)[4], std::uint32_t a0, std::uint3
       : "r"(a0), "r"(a1), "r"(b));
 }
 
-/// `sums[16x8] += a[16x16] * b[16x8]`, from fp16 into fp32.
-__device__ inline void mma_16x8x16(float (&sums)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
-                                   std::uint32_t b1) {
+/// `sums[16x8] += a[16xK] * b[Kx8]` into fp32, where `K` values of the given type are two chunks.
+/// The three types share one layout of fragments. Only `Half` has tensor cores before sm_80.
+__device__ inline void mma(Half /*type*/, float (&sums)[4], const std::uint32_t (&a)[4],
+                           std::uint32_t b0, std::uint32_t b1) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
       "{%8, %9}, {%0, %1, %2, %3};"
@@ -80,5 +85,23 @@ __device__ inline void mma_16x8x16(float (&sums)[4], const std::uint32_t (&a)[4]
   mma_16x8x8(sums, a[2], a[3], b1);
 #endif
 }
+
+#if __CUDA_ARCH__ >= 800
+__device__ inline void mma(BFloat16 /*type*/, float (&sums)[4], const std::uint32_t (&a)[4],
+                           std::uint32_t b0, std::uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+__device__ inline void mma(Tf32 /*type*/, float (&sums)[4], const std::uint32_t (&a)[4],
+                           std::uint32_t b0, std::uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+#endif
 
 }  // namespace spvox::detail

@@ -27,12 +27,14 @@ struct Segment {
 /// 9 planes of a 3x3x3 kernel group rows better than its 27 taps do, in a third of the passes.
 struct Planes {
   static constexpr int limit = 16;
+  static constexpr int max_taps = 64;
 
   int count = 0;
   std::uint64_t taps[limit] = {};
 
   template <int Dim>
   explicit Planes(const Window<Dim>& window) {
+    if (window.taps() > max_taps) return;
     for (int axis = Dim - 1, step = 1; axis >= 0; step *= window.kernel[axis--]) {
       const int extent = window.kernel[axis];
       for (int position = 0; extent > 1 && position < extent && count < limit;
@@ -130,15 +132,15 @@ static __global__ void __launch_bounds__(Shape::threads)
 }
 
 /// Fills `schedule[rows]` with a permutation of the rows.
-template <int Dim>
-void schedule_rows(const Cuda& gpu, const Window<Dim>& window, TapMasks masks, Rows rows,
+template <class Shape = Segment>
+void schedule_rows(const Cuda& gpu, const Planes& planes, TapMasks masks, Rows rows,
                    std::int32_t* schedule) {
-  const LaunchShape shape{.blocks = ceil_div(rows.capacity, Segment::rows),
-                          .threads = Segment::threads};
-  if (masks.words_per_row <= 2) {
-    launch(gpu, sort_by_planes_kernel<Segment>, shape, masks, Planes(window), rows, schedule);
+  const LaunchShape shape{.blocks = ceil_div(rows.capacity, Shape::rows),
+                          .threads = Shape::threads};
+  if (masks.words_per_row * taps_per_word <= Planes::max_taps) {
+    launch(gpu, sort_by_planes_kernel<Shape>, shape, masks, planes, rows, schedule);
   } else {
-    launch(gpu, sort_by_masks_kernel<Segment>, shape, masks, rows, schedule);
+    launch(gpu, sort_by_masks_kernel<Shape>, shape, masks, rows, schedule);
   }
 }
 

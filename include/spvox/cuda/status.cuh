@@ -30,13 +30,17 @@ inline bool succeeded(cudaError_t status) noexcept {
   return status == cudaSuccess;
 }
 
-inline void check(cudaError_t status, std::string_view action, int ordinal) {
-  if (succeeded(status)) return;
+[[noreturn]] SPVOX_COLD void throw_status(cudaError_t status, std::string_view action,
+                                          int ordinal) {
   const std::string what =
       message("Cuda", action, " failed on cuda:", ordinal, ": ", cudaGetErrorString(status));
   if (status == cudaErrorMemoryAllocation)
     throw OutOfMemory(what + "; free tensors or use less input");
   throw CudaError(what, status);
+}
+
+inline void check(cudaError_t status, std::string_view action, int ordinal) {
+  if (!succeeded(status)) throw_status(status, action, ordinal);
 }
 
 /// Makes a GPU current, and the caller's current again afterwards.

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "spvox/core/half.hpp"
+#include "spvox/core/feature_type.hpp"
 #include "spvox/cuda/launch.cuh"
 #include "spvox/cuda/neighbors.cuh"
 #include "spvox/cuda/ptx.cuh"
@@ -83,6 +83,7 @@ struct Tile {
     return offsetof(Shared, neighbors) + lesser(taps, taps_per_word) * sizeof(Shared::neighbors[0]);
   }
 
+  /// Within the block's group.
   __device__ static int first_channel() { return static_cast<int>(blockIdx.y) * Cols; }
 };
 

@@ -1,4 +1,4 @@
-// Reading and writing binary files, with errors that name the file.
+// Reading binary files, with errors that name the file.
 #pragma once
 
 #include <bit>
@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <random>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -52,40 +51,5 @@ class InputFile {
   std::ifstream stream_;
   std::uint64_t size_ = 0;
 };
-
-/// Has `write(stream)` fill a file beside `path`, then renames it. So a failure, or the death of
-/// the process, leaves an earlier file whole. A link is followed, and a device or pipe written to.
-template <class Write>
-void replace_file(std::string_view operation, const std::filesystem::path& path,
-                  const Write& write) {
-  namespace fs = std::filesystem;
-  const auto reject = [&](const std::string& cause) {
-    fail<FileError>(operation, path.string(), " cannot be written: ", cause);
-  };
-  const auto fill = [&](const fs::path& file) {
-    std::ofstream stream(file, std::ios::binary);
-    if (!stream) reject(last_system_error());
-    write(stream);
-    stream.close();
-    if (!stream) reject(last_system_error());
-  };
-  std::error_code error;
-  if (fs::is_other(path, error)) return fill(path);
-  const fs::path target = fs::weakly_canonical(path, error);
-  if (error) reject(error.message());
-
-  struct Draft {
-    fs::path path;
-
-    ~Draft() {
-      std::error_code ignored;
-      fs::remove(path, ignored);
-    }
-  };
-  const Draft draft{fs::path(target) += text(".", std::random_device{}(), ".partial")};
-  fill(draft.path);
-  fs::rename(draft.path, target, error);
-  if (error) reject(error.message());
-}
 
 }  // namespace spvox::detail

@@ -16,6 +16,7 @@
 
 #include "spvox/core/state_dict.hpp"
 #include "spvox/io/file.hpp"
+#include "spvox/io/replace_file.hpp"
 
 namespace spvox {
 namespace detail {

@@ -7,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "spvox/core/sparse_tensor.hpp"
 #include "spvox/nn/parameter.hpp"
 #include "spvox/nn/state.hpp"
 #include "spvox/ops/pointwise.hpp"
@@ -61,11 +60,10 @@ struct NormState {
 
   /// Makes this norm a step of `epilogue`, for rows of `channels`.
   template <class T>
-  void attach(std::string_view operation, int channels, Operands<Device>& operands,
-              Epilogue<T>& epilogue) const {
+  void attach(int channels, Operands<Device>& operands, Epilogue<T>& epilogue) const {
     if (channels != options.channels) {
-      fail(operation, "the batch norm has ", options.channels, " channels but gets rows of ",
-           channels, "; give it .channels = ", channels);
+      fail(operands.operation(), "the batch norm has ", options.channels,
+           " channels but gets rows of ", channels, "; give it .channels = ", channels);
     }
     operands.add("the batch norm is", scale.device());
     epilogue.scale = scale.data();
@@ -79,10 +77,12 @@ struct NormState {
 /// `BatchNorm1d` in evaluation mode. It starts with PyTorch's initial values.
 template <class T, DevicePolicy Device>
 class BatchNorm1d : public detail::Stateful {
+  static_assert(detail::require_feature_type<T>);
   using Sum = Accumulator<T>;
   using State = detail::NormState<Sum, Device>;
 
  public:
+  using Options = BatchNormOptions;
   /// `[channels]`.
   using Vector = Tensor<const Sum, 1, Device>;
 
@@ -125,13 +125,13 @@ class BatchNorm1d : public detail::Stateful {
     return copy;
   }
 
-  template <int Dim, class Other>
-  [[nodiscard]] SparseTensor<T, Dim, Other> operator()(const SparseTensor<T, Dim, Other>& x) const {
-    if constexpr (detail::require_same_device<Device, Other>) {
-      detail::Operands<Device> operands("BatchNorm1d", x);
+  template <FeatureRows X>
+  [[nodiscard]] detail::Like<X> operator()(const X& x) const {
+    if constexpr (detail::require_input<T, Device, X>) {
+      detail::RowOperands operands("BatchNorm1d", x);
       detail::Epilogue<T> epilogue;
-      state_.attach("BatchNorm1d", x.channels(), operands, epilogue);
-      return detail::apply_epilogue(x, epilogue);
+      state_.attach(operands.input.pitch, operands, epilogue);
+      return detail::like(x, detail::apply_epilogue(operands, epilogue));
     }
   }
 
@@ -140,19 +140,13 @@ class BatchNorm1d : public detail::Stateful {
   friend detail::Stateful;
 
   static State initial(const Device& device, const BatchNormOptions& options) {
-    const int channels = detail::checked_channels("BatchNorm1d", "channels", options.channels);
-    if (!(options.eps >= 0))
-      detail::fail("BatchNorm1d", "eps must be at least 0, got ", options.eps);
-    const Vector zeros = Vector::zeros(device, {channels});
-    const Vector ones(device, {channels}, std::vector<Sum>(channels, 1));
+    const Vector ones = detail::ones<Sum>(device, detail::checked_norm("BatchNorm1d", options));
+    const Vector zeros = Vector::zeros(device, ones.shape());
     return State{options, ones, zeros, zeros, ones}.folded();
   }
 
   void load(detail::StateReader& reader, const std::string& prefix) {
-    const std::int64_t channels = options().channels;
-    const auto take = [&](const char* name) {
-      return Vector(device(), {channels}, reader.take<Sum>(prefix + name, {channels}));
-    };
+    const auto take = [&](const char* name) { return reader.take_like(prefix + name, weight()); };
     State loaded{options(), take("weight"), take("bias"), take("running_mean"),
                  take("running_var")};
     // Old and stripped checkpoints lack the counter, and PyTorch accepts them.

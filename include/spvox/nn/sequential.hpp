@@ -2,20 +2,16 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
-#include "spvox/nn/convolution.hpp"
+#include "spvox/nn/projection.hpp"
 
 namespace spvox {
 namespace detail {
-
-template <class Layer>
-inline constexpr bool is_convolution = false;
-template <template <int> class Options, class T, int Dim, class Device>
-inline constexpr bool is_convolution<Convolution<Options, T, Dim, Device>> = true;
 
 template <class Layer>
 inline constexpr bool is_batch_norm = false;
@@ -38,15 +34,17 @@ auto moved_to(const Layer& layer, const Target& target) {
 /// `Sequential net{conv, norm, ReLU{}}`. A layer is anything that can be called on the output of
 /// the one before, another `Sequential` included, and its keys start with its position.
 ///
-/// A batch norm, an activation or both after a convolution run in its epilogue.
+/// A batch norm, a ReLU or leaky ReLU, or both after a convolution or a `Linear` run in its
+/// epilogue.
 template <class... Layers>
 class Sequential {
  public:
   explicit Sequential(Layers... layers) : layers_(std::move(layers)...) {}
 
-  template <class Input>
-  [[nodiscard]] auto operator()(const Input& x) const {
-    return run_from<0>(x);
+  /// `extra`, such as the target of an inverse convolution, goes to the first layer.
+  template <class Input, class... Extra>
+  [[nodiscard]] auto operator()(const Input& x, const Extra&... extra) const {
+    return run_from<0>(x, extra...);
   }
 
   template <std::size_t Index>
@@ -86,22 +84,31 @@ class Sequential {
   template <std::size_t Index>
   using Layer = std::tuple_element_t<Index, std::tuple<Layers..., End, End>>;
 
+  template <bool Present, std::size_t Index, class Absent>
+  [[nodiscard]] auto layer_or(Absent absent) const {
+    if constexpr (Present) {
+      return layer<Index>();
+    } else {
+      return absent;
+    }
+  }
+
   /// Takes `x` by value and lets go of it, so that only two outputs are alive at a time.
-  template <std::size_t Index, class Input>
-  [[nodiscard]] auto run_from(Input x) const {
+  template <std::size_t Index, class Input, class... Extra>
+  [[nodiscard]] auto run_from(Input x, const Extra&... extra) const {
     if constexpr (Index == sizeof...(Layers)) {
       return x;
-    } else if constexpr (detail::is_convolution<Layer<Index>>) {
+    } else if constexpr (std::is_base_of_v<detail::Fusing, Layer<Index>>) {
       constexpr bool norm = detail::is_batch_norm<Layer<Index + 1>>;
       constexpr std::size_t next = Index + 1 + norm;
       constexpr bool activation = std::is_convertible_v<Layer<next>, detail::FusedActivation>;
-      typename Layer<Index>::Fused fused;
-      if constexpr (norm) fused.norm.emplace(layer<Index + 1>());
-      if constexpr (activation) fused.activation = layer<next>();
-      auto y = layer<Index>()(Input(std::move(x)), fused);
+      auto y =
+          layer<Index>()(Input(std::move(x)), extra...,
+                         {.norm = layer_or<norm, Index + 1>(std::nullopt),
+                          .activation = layer_or<activation, next>(detail::FusedActivation{})});
       return run_from<next + activation>(std::move(y));
     } else {
-      auto y = layer<Index>()(Input(std::move(x)));
+      auto y = layer<Index>()(Input(std::move(x)), extra...);
       return run_from<Index + 1>(std::move(y));
     }
   }

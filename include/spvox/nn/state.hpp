@@ -9,8 +9,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <iterator>
 #include <memory>
-#include <ranges>
 #include <set>
 #include <span>
 #include <string>
@@ -26,10 +26,10 @@ namespace spvox {
 
 /// How a checkpoint stores convolution weights. Shapes cannot tell, so the caller says.
 enum class WeightLayout : std::uint8_t {
-  /// spconv 1.x: `[kernel..., in, out]`.
+  /// spconv 1.x: `[kernel..., in, out]`. In both layouts, `in` counts the channels of one group.
   spconv1,
   /// spconv 2.2 and later: `[out, kernel..., in]`, except that the values of a one-tap layer with
-  /// stride 1 lie in `[in, out]` order under that shape.
+  /// stride 1 and one group lie in `[in, out]` order under that shape.
   spconv2,
 };
 
@@ -79,6 +79,14 @@ class StateReader {
       return stored.values<T>();
     }
     return std::vector<T>(static_cast<std::size_t>(element_count("load_state_dict", shape)));
+  }
+
+  /// A tensor of the shape, and on the device, of `parameter`.
+  template <class T, int Rank, class Device>
+  Tensor<const T, Rank, Device> take_like(const std::string& key,
+                                          const Tensor<const T, Rank, Device>& parameter) {
+    const Shape<Rank>& shape = parameter.shape();
+    return {parameter.device(), shape, take<T>(key, {shape.begin(), shape.end()})};
   }
 
   void finish(std::string_view prefix) {
@@ -131,6 +139,10 @@ template <class Model>
 concept HoldsLayers = std::is_base_of_v<Stateful, Model> ||
                       requires(Model& model) { model.for_each_member(AnyVisit{}); };
 
+/// Whether a member may be left out of a state dict.
+template <class Layer>
+inline constexpr bool has_only_options = std::is_empty_v<Layer>;
+
 /// Calls `visit(prefix, layer)` for every `Stateful` layer in `model`.
 template <class Model, class Visit>
 void for_each_layer(Model& model, const std::string& prefix, const Visit& visit) {
@@ -143,11 +155,11 @@ void for_each_layer(Model& model, const std::string& prefix, const Visit& visit)
     model.for_each_member(descend);
   } else if constexpr (requires { *model; }) {
     if (model) for_each_layer(*model, prefix, visit);
-  } else if constexpr (std::ranges::range<Model>) {
+  } else if constexpr (requires { std::begin(model); }) {
     int position = 0;
     for (auto& element : model) descend(std::to_string(position++), element);
   } else {
-    static_assert(std::is_empty_v<Model>,
+    static_assert(has_only_options<std::remove_const_t<Model>>,
                   "spvox: a member must be a layer, a type with for_each_member, or an optional, a "
                   "pointer or a range of those");
   }

@@ -1,23 +1,27 @@
 // Converts convolution weights between spvox's `[out, kernel..., in]` and a checkpoint's layout.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
-#include "spvox/core/window.hpp"
 #include "spvox/nn/state.hpp"
 
 namespace spvox::detail {
 
 class StoredWeight {
  public:
-  template <int Dim>
-  StoredWeight(WeightLayout layout, const Window<Dim>& window, int in_channels, int out_channels)
-      : shape_(window.kernel.begin(), window.kernel.end()),
-        out_channels_(out_channels),
-        out_last_(layout == WeightLayout::spconv1 || (window.taps() == 1 && window.stride == 1)) {
-    shape_.push_back(in_channels);
-    shape_.insert(layout == WeightLayout::spconv1 ? shape_.end() : shape_.begin(), out_channels);
+  /// Stored as spvox has it.
+  explicit StoredWeight(std::span<const std::int64_t> shape)
+      : shape_(shape.begin(), shape.end()), out_channels_(shape.front()) {}
+
+  /// spconv 2 runs a `plain_matrix` as one matrix product, on its values as they lie.
+  StoredWeight(WeightLayout layout, std::span<const std::int64_t> shape, bool plain_matrix)
+      : StoredWeight(shape) {
+    out_last_ = layout == WeightLayout::spconv1 || plain_matrix;
+    if (layout == WeightLayout::spconv1)
+      std::rotate(shape_.begin(), shape_.begin() + 1, shape_.end());
   }
 
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
@@ -44,8 +48,8 @@ class StoredWeight {
 
   std::vector<std::int64_t> shape_;
   std::size_t out_channels_;
-  bool
-      out_last_;  // whether the values lie in `[kernel..., in, out]` order, whatever the shape says
+  /// Whether the values lie in `[kernel..., in, out]` order, whatever the shape says.
+  bool out_last_ = false;
 };
 
 }  // namespace spvox::detail

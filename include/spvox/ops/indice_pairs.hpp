@@ -24,10 +24,11 @@ class IndicePairs {
   /// `[output().capacity(), taps]`: the input row that an output reads through a tap, or -1.
   [[nodiscard]] Tensor<std::int32_t, 2, Device> neighbors() const {
     const Device& device = output_.device();
-    const Tensor<std::int32_t, 2, Device> result(device, {output_.capacity(), state_->taps});
+    const Tensor<std::int32_t, 2, Device> result(device,
+                                                 {output_.capacity(), state_ ? state_->taps : 1});
     if (result.size() == 0) return result;
     fill_bytes(device, result.data(), 0xff, result.size() * sizeof(std::int32_t));
-    write_neighbors(device, *state_, detail::rows_of(output_), result.data());
+    write_neighbors(device, state_.get(), detail::rows_of(output_), result.data());
     return result;
   }
 
@@ -43,17 +44,17 @@ class IndicePairs {
   IndicePairs(Table table, Coordinates<Dim, Device> output)
       : state_(std::move(table)), output_(std::move(output)) {}
 
-  Table state_;
+  Table state_;  // null if each row is paired with itself alone
   Coordinates<Dim, Device> output_;
 };
 
 namespace detail {
 
-/// Every output with an input in its window, sorted.
+/// Every output that an input reaches, sorted.
 template <int Dim, class Device>
 Sites<Dim, Device> reached_sites(std::string_view operation, const Sites<Dim, Device>& input,
-                                 const Window<Dim>& window, const Grid<Dim>& grid,
-                                 std::optional<int> capacity) {
+                                 const Window<Dim>& window, std::optional<int> capacity) {
+  const Grid<Dim> grid = window.output_grid(operation, input.grid);
   return grid.with_key_type([&]<class Key>(Key) {
     const Reach<Key, Dim> reach(window, grid, input.indices.data());
     const auto found =
@@ -62,25 +63,78 @@ Sites<Dim, Device> reached_sites(std::string_view operation, const Sites<Dim, De
   });
 }
 
-/// From the cache of `input`, or else built on its device and cached.
-template <int Dim, class Device>
+template <class Device>
+std::shared_ptr<const PairTable<Device>> share(PairTable<Device>&& table) {
+  return std::make_shared<const PairTable<Device>>(std::move(table));
+}
+
+template <ConvKind Kind, int Dim, class Device>
+typename PairCache<Dim, Device>::Pairs make_pairs(std::string_view operation,
+                                                  const Coordinates<Dim, Device>& input,
+                                                  const Window<Dim>& window,
+                                                  std::optional<int> capacity) {
+  const Sites<Dim, Device>& sites = sites_of(input);
+  if constexpr (Kind == ConvKind::submanifold) {
+    static_cast<void>(window.output_grid(operation, sites.grid));
+    return {share(build_pairs(sites, sites, window)), nullptr};
+  } else {
+    Sites<Dim, Device> output = reached_sites(operation, sites, window, capacity);
+    std::shared_ptr<const PairTable<Device>> table;
+    if constexpr (Kind == ConvKind::transposed) {
+      // Its pairs are those of the regular convolution from its output to its input.
+      table = share(reverse_pairs(build_pairs(output, sites, window), output, sites));
+    } else {
+      table = share(build_pairs(sites, output, window));
+      output.origin = {window, Access::state(input), table};
+    }
+    return {table, share(std::move(output))};
+  }
+}
+
+/// From the cache of `input`, or else built on its device and cached. `Kind` is the window's, as a
+/// template argument so that a program compiles only the kinds that it uses.
+template <ConvKind Kind, int Dim, class Device>
 IndicePairs<Dim, Device> indice_pairs(std::string_view operation,
                                       const Coordinates<Dim, Device>& input,
                                       const Window<Dim>& window, std::optional<int> capacity) {
-  const Sites<Dim, Device>& sites = *Access::state(input);
-  const auto found =
-      sites.cache->find_or_build(window, capacity, current_capture(input.device()), [&] {
-        typename PairCache<Dim, Device>::Pairs built;
-        const Grid<Dim> grid = window.output_grid(operation, sites.grid);
-        if (window.kind == ConvKind::regular) {
-          built.output = share(reached_sites(operation, sites, window, grid, capacity));
-        }
-        built.table = std::make_shared<const PairTable<Device>>(
-            build_pairs(sites, built.output ? *built.output : sites, window));
-        return built;
-      });
+  typename PairCache<Dim, Device>::Pairs found;
+  if (!window.pointwise()) {
+    found = sites_of(input).cache->find_or_build(
+        window, capacity, current_capture(input.device()),
+        [&] { return make_pairs<Kind>(operation, input, window, capacity); });
+  }
   return Access::make<IndicePairs<Dim, Device>>(
       found.table, found.output ? Access::make<Coordinates<Dim, Device>>(found.output) : input);
+}
+
+/// The pairs that led from `target` to `input`, leading back.
+template <int Dim, class Device>
+IndicePairs<Dim, Device> inverse_pairs(std::string_view operation,
+                                       const Coordinates<Dim, Device>& input,
+                                       const Coordinates<Dim, Device>& target,
+                                       const Window<Dim>& window) {
+  if (window.pointwise() && input.same_as(target)) {
+    return Access::make<IndicePairs<Dim, Device>>(nullptr, target);
+  }
+  check_reachable(operation, "the input is", input.device(), "the target is", target.device());
+  const Sites<Dim, Device>& coarse = sites_of(input);
+  const Sites<Dim, Device>& fine = sites_of(target);
+  if (!coarse.origin || coarse.origin->input.lock().get() != &fine) {
+    fail(operation, "the input's coordinates were not made from the target's by one SparseConv or ",
+         "pooling layer; give the coordinates which that layer took, in this frame");
+  }
+  const Origin<Dim, Device>& origin = *coarse.origin;
+  if (origin.window.kernel != window.kernel) {
+    fail(operation, "kernel_size is ", window.kernel, " but the layer that it undoes has ",
+         origin.window.kernel, "; give them the same");
+  }
+  const auto found = coarse.cache->find_or_build(window, {}, current_capture(input.device()), [&] {
+    auto forward = origin.table.lock();
+    if (!forward) forward = share(build_pairs(fine, coarse, origin.window));  // it was released
+    return typename PairCache<Dim, Device>::Pairs{share(reverse_pairs(*forward, fine, coarse)),
+                                                  nullptr};
+  });
+  return Access::make<IndicePairs<Dim, Device>>(found.table, target);
 }
 
 }  // namespace detail

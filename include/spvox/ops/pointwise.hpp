@@ -1,37 +1,47 @@
-// An epilogue on its own, for a norm or an activation that follows no convolution.
+// Operations on each value by itself.
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "spvox/core/epilogue.hpp"
-#include "spvox/core/sparse_tensor.hpp"
+#include "spvox/ops/feature_rows.hpp"
 
 namespace spvox::detail {
 
-template <class T>
-struct ApplyEpilogue {
-  Rows rows;
-  const T* input;
-  Epilogue<T> epilogue;
+/// An epilogue that follows no convolution. The caller has filled in its steps.
+template <class T, class Device>
+Tensor<T, 2, Device> apply_epilogue(const RowOperands<T, Device>& operands, Epilogue<T> epilogue) {
+  static_assert(require_feature_type<T>);
+  Tensor<T, 2, Device> result(operands.device(), {operands.rows.capacity, operands.input.pitch});
+  epilogue.channels = operands.input.pitch;
+  epilogue.output = result.data();
+  for_each_run<T>(operands.device(), operands.rows, epilogue.channels,
+                  Transfer{operands.input, epilogue});
+  return result;
+}
 
-  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    const std::int64_t row = i / epilogue.channels;
-    if (row >= rows.count()) return;
-    epilogue.store(Pack<Accumulator<T>, 1>{convert<Accumulator<T>>(input[i])}, row,
-                   static_cast<int>(i - row * epilogue.channels));
+template <class T, class Function>
+struct Mapped {
+  Matrix<const T> input;
+
+  template <int N>
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<Accumulator<T>, N> load(std::int64_t row,
+                                                                            int channel) const {
+    auto values = load_as<Accumulator<T>, N>(input, row, channel);
+    for (int i = 0; i < N; ++i) values[i] = Function::at(values[i]);
+    return values;
   }
 };
 
-/// The caller fills in the steps of `epilogue`, and has gathered the operands.
-template <class T, int Dim, class Device>
-SparseTensor<T, Dim, Device> apply_epilogue(const SparseTensor<T, Dim, Device>& x,
-                                            Epilogue<T> epilogue) {
-  const Tensor<T, 2, Device> features(x.device(), x.features().shape());
-  epilogue.channels = x.channels();
-  epilogue.output = features.data();
-  for_each(x.device(), features.size(),
-           ApplyEpilogue<T>{rows_of(x.coordinates()), x.features().data(), epilogue});
-  return {features, x.coordinates()};
+/// `Function::at` of each value, in the accumulator's precision.
+template <class Function, class X>
+Like<X> map_values(std::string_view operation, const X& x) {
+  using T = typename X::value_type;
+  static_assert(require_feature_type<T>);
+  const RowOperands operands(operation, x);
+  return like(x, tabulate<T>(x.device(), operands.rows, operands.input.pitch,
+                             Mapped<T, Function>{operands.input}));
 }
 
 }  // namespace spvox::detail

@@ -22,11 +22,12 @@ struct DropCounters {
   std::int32_t over_max_voxels;
 };
 
-/// Maps x, y, z to a cell. Its arrays are in that order; the grid is z, y, x.
+/// Maps x, y, z to a cell. Its arrays are in that order.
 struct Quantizer {
   float origin[3];
   double reciprocal[3];
   int extent[3];
+  bool x_first;  // whether the grid is x, y, z; else it is z, y, x
 
   /// Gives the correctly rounded fp32 quotient `(position - origin) / size`. An fp32 division would
   /// not, under fast-math. A quotient of two floats is never within 2^-49 of a rounding boundary,
@@ -56,7 +57,7 @@ struct KeyPoints {
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const std::int64_t point = first + i;
-    std::int32_t index[4] = {sample};
+    std::int32_t cells[3];
     bool finite = true;
     bool inside = true;
     for (int axis = 0; axis < 3; ++axis) {
@@ -64,8 +65,10 @@ struct KeyPoints {
       const float cell = quantizer.quotient(position, axis);
       finite &= is_finite(position);
       inside &= finite & (cell >= 0) & (cell < static_cast<float>(quantizer.extent[axis]));
-      index[3 - axis] = static_cast<std::int32_t>(inside ? cell : 0);
+      cells[axis] = static_cast<std::int32_t>(inside ? cell : 0);
     }
+    const bool x_first = quantizer.x_first;
+    const std::int32_t index[] = {sample, cells[x_first ? 0 : 2], cells[1], cells[x_first ? 2 : 0]};
     keys[point] =
         inside ? grid.pack<Key>(index)
                : static_cast<Key>(grid.cells() + (finite ? out_of_range_key : not_finite_key));
@@ -135,6 +138,28 @@ struct MarkVoxels {
     };
     if (starts_tail(out_of_range_key)) dropped->in_no_cell = sorted.count - static_cast<int>(i);
     if (starts_tail(not_finite_key)) dropped->not_finite = sorted.count - static_cast<int>(i);
+  }
+};
+
+/// Copies the points that count towards each mean, which are the first of their run.
+template <class Key>
+struct PadPoints {
+  SortedPoints<Key> sorted;
+  int max_points;
+  int channels;
+  const float* points;
+  const std::int32_t* point_to_voxel;
+  float* padded;  // [capacity, max_points, channels], zero
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    const std::int64_t point = sorted.order[i];
+    const std::int64_t voxel = point_to_voxel[point];
+    if (voxel < 0) return;
+    const auto window = static_cast<int>(lesser<std::int64_t>(i, max_points));
+    const int place = window - lower_bound(sorted.keys + (i - window), window, sorted.keys[i]);
+    if (place == max_points) return;
+    float* target = padded + (voxel * max_points + place) * channels;
+    for (int c = 0; c < channels; ++c) target[c] = points[point * channels + c];
   }
 };
 

@@ -1,4 +1,4 @@
-// The scan and the backbone's response, seen from above with the sensor at the bottom.
+// The scan and the backbone's response, seen from above with x pointing up.
 #pragma once
 
 #include <algorithm>
@@ -7,11 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "job.hpp"
 #include "png.hpp"
 
 namespace backbone {
-
-using HostTensor = spvox::SparseTensor<float, 3, spvox::Cpu>;
 
 /// Colours 0 to 127 run from dark blue through red to yellow. 128 to 255 are the same, lightened.
 inline std::string heat_palette() {
@@ -55,7 +54,7 @@ inline std::vector<char> heat_levels(const HostTensor& output) {
   return levels;
 }
 
-inline Image draw(const HostTensor& input, const HostTensor& output) {
+inline Image draw_heat(const HostTensor& input, const HostTensor& output) {
   constexpr int cells_per_pixel = 2;
   const int width = input.shape()[1] / cells_per_pixel;
   const int height = input.shape()[2] / cells_per_pixel;

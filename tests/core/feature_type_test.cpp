@@ -16,9 +16,10 @@ float half_value(int bits) {
   return bits >> 15 ? -value : value;
 }
 
-std::vector<float> through_half(const std::vector<float>& values) {
+template <class T>
+std::vector<float> through(const std::vector<float>& values) {
   const spvox::Tensor<float, 1, Device> tensor(device(), {std::ssize(values)}, values);
-  return tensor.cast<spvox::Half>().cast<float>().to_vector();
+  return tensor.cast<T>().template cast<float>().to_vector();
 }
 
 }  // namespace
@@ -34,7 +35,7 @@ TEST_SUITE("core") {
     }
     const spvox::Tensor<spvox::Half, 1, Device> tensor(device(), {std::ssize(halves)}, halves);
     CHECK(same_bits(tensor.cast<float>().to_vector(), expected));
-    CHECK(same_bits(through_half(expected), expected));
+    CHECK(same_bits(through<spvox::Half>(expected), expected));
   }
 
   TEST_CASE("Half rounds to nearest, ties to even") {
@@ -48,11 +49,31 @@ TEST_SUITE("core") {
                     {std::nextafter(middle, 0.0F), -middle, std::nextafter(middle, 1e9F)});
       expected.insert(expected.end(), {low, bits % 2 == 0 ? -low : -high, high});
     }
-    CHECK(same_bits(through_half(values), expected));
+    CHECK(same_bits(through<spvox::Half>(values), expected));
+  }
+
+  TEST_CASE_TEMPLATE("the short floats round to nearest, ties to even", T, spvox::BFloat16,
+                     spvox::Tf32) {
+    constexpr std::uint32_t unit = std::is_same_v<T, spvox::Tf32> ? 1U << 13 : 1U << 16;
+    std::vector<float> values;
+    std::vector<float> expected;
+    // An odd step visits both parities and every exponent. It starts just below infinity.
+    for (std::uint32_t low = 0x7f800000 - unit; low < 0x7f800000; low -= 7 * unit) {
+      const auto below = std::bit_cast<float>(low);
+      const auto above = std::bit_cast<float>(low + unit);
+      const auto middle = std::bit_cast<float>(low + unit / 2);
+      values.insert(values.end(), {below, std::nextafter(middle, 0.0F), -middle,
+                                   std::nextafter(middle, INFINITY)});
+      expected.insert(expected.end(), {below, below, low / unit % 2 == 0 ? -below : -above, above});
+    }
+    CHECK(same_bits(through<T>(values), expected));
+    for (const std::uint32_t nan : {0x7f800001U, 0xffffffffU}) {
+      CHECK(std::isnan(through<T>({std::bit_cast<float>(nan)})[0]));
+    }
   }
 
   TEST_CASE("Half keeps overflow and NaN visible") {
-    const auto result = through_half({1e30F, -std::numeric_limits<float>::max(), NAN});
+    const auto result = through<spvox::Half>({1e30F, -std::numeric_limits<float>::max(), NAN});
     CHECK(result[0] == INFINITY);
     CHECK(result[1] == -INFINITY);
     CHECK(std::isnan(result[2]));

@@ -1,0 +1,169 @@
+// A benchmark of each operator, at sizes that show how it scales.
+#pragma once
+
+#include <cstdint>
+#include <spvox/spvox.hpp>
+#include <string>
+#include <vector>
+
+#include "suite.hpp"
+
+namespace bench {
+
+/// `copies` of a scan as one batch, on a grid `roominess` times as long and as wide as KITTI's. An
+/// operator's time should follow the first and ignore the second.
+struct Scale {
+  int copies;
+  int roominess;
+};
+
+template <class T, class Device>
+class Operators {
+  using Sparse = spvox::SparseTensor<T, 3, Device>;
+  using Subm = spvox::SubMConv3d<T, Device>;
+  static constexpr int channels = 64;
+
+ public:
+  Operators(const Suite<Device>& suite, const Points& scan, Scale scale)
+      : suite_(suite),
+        on_(suite.device),
+        size_("/scans:" + std::to_string(scale.copies) +
+              "/grid:" + std::to_string(scale.roominess * scale.roominess)),
+        clouds_(scale.copies, scan.to(on_)),
+        options_(roomy_options(scale.roominess)),
+        voxels_(spvox::voxelize(clouds_, options_)),
+        x_(spvox::Linear<T, Device>(
+            on_, {voxels_.tensor.channels(), channels})(voxels_.tensor.template cast<T>())) {
+    add_windows();
+    add_row_layers();
+    add_selections();
+    add_points();
+    if (scale.roominess == 1) add_dense_maps();
+  }
+
+ private:
+  static spvox::VoxelOptions roomy_options(int roominess) {
+    spvox::VoxelOptions options = spvox::SpMiddleFHD<T, Device>::kitti_voxels();
+    options.extra_cells = {1408 * (roominess - 1), 1600 * (roominess - 1), 1};
+    return options;
+  }
+
+  template <class Work>
+  void add(const std::string& name, const Work& work) const {
+    suite_.add("op/" + name + size_, [work] { static_cast<void>(work()); });
+  }
+
+  template <class Layer>
+  void add_layer(const std::string& name, const Layer& layer) const {
+    add(name, [layer, x = x_] { return layer(x); });
+  }
+
+  /// With its pairs, on coordinates that no other benchmark shares.
+  template <class Layer>
+  void add_window(const std::string& name, const Layer& layer) const {
+    add(name, [layer, x = Sparse(x_.features(), x_.coordinates().to(on_))] {
+      const auto y = layer(x);
+      x.coordinates().release_pairs();
+      return y;
+    });
+  }
+
+  void add_windows() const {
+    for (const int kernel : {3, 9}) {
+      const std::string size = std::to_string(kernel);
+      add_window("subm" + size, Subm(on_, {channels, channels, kernel}));
+      add_window("depthwise" + size, Subm(on_, {channels, channels, kernel, 1, channels}));
+    }
+    add_window("groups4", Subm(on_, {channels, channels, 3, 1, 4}));
+    add_window("transposed",
+               spvox::SparseConvTranspose3d<T, Device>(on_, {channels, channels, 2, 2}));
+    add_window("max_pool", spvox::SparseMaxPool3d{{3, 2, 1}});
+    add_window("avg_pool", spvox::SparseAvgPool3d{{3, 2, 1}});
+    add("inverse", [up = spvox::SparseInverseConv3d<T, Device>(on_, {channels, channels, 2}),
+                    coarse = spvox::SparseMaxPool3d{}(x_), target = x_.coordinates()] {
+      coarse.coordinates().release_pairs();
+      return up(coarse, target);
+    });
+  }
+
+  void add_row_layers() const {
+    add_layer("linear", spvox::Linear<T, Device>(on_, {channels, channels}));
+    add_layer("batch_norm", spvox::BatchNorm1d<T, Device>(on_, {channels}));
+    add_layer("layer_norm", spvox::LayerNorm<T, Device>(on_, {channels}));
+    add_layer("relu", spvox::ReLU{});
+    add_layer("leaky_relu", spvox::LeakyReLU{});
+    add_layer("gelu", spvox::GELU{});
+    add_layer("silu", spvox::SiLU{});
+    add_layer("sigmoid", spvox::Sigmoid{});
+    add_layer("global_max_pool", spvox::SparseGlobalMaxPool{});
+    add_layer("global_avg_pool", spvox::SparseGlobalAvgPool{});
+    add("add", [x = x_] { return spvox::add(x, x); });
+    add("concatenate", [x = x_] { return spvox::concatenate(x, x); });
+  }
+
+  void add_selections() const {
+    const std::int64_t rows = x_.rows();
+    std::vector<int> numbers(rows);
+    for (std::int64_t row = 0; row < rows; ++row) numbers[row] = static_cast<int>(row * 7919 % 2);
+    const spvox::Tensor<int, 1, Device> mask(on_, {rows}, numbers);
+    for (std::int64_t row = 0; row < rows; ++row)
+      numbers[row] = static_cast<int>(row * 7919 % rows);
+    const spvox::Tensor<int, 1, Device> shuffled(on_, {rows}, numbers);
+    const auto cells = spvox::gather_rows(x_.indices(), shuffled);
+
+    add("prune", [x = x_, mask] { return spvox::prune(x, mask); });
+    add("add_union", [x = x_, half = spvox::prune(x_, mask)] { return spvox::add_union(x, half); });
+    add("find_rows", [x = x_, cells] { return spvox::find_rows(x.coordinates(), cells); });
+    add("features_at", [x = x_, cells] { return spvox::features_at(x, cells); });
+    add("gather_rows", [x = x_, shuffled] { return spvox::gather_rows(x, shuffled); });
+    add("embedding",
+        [table = spvox::Embedding<T, Device>(on_, {2, channels}), mask] { return table(mask); });
+    add("merge_duplicates", [x = x_, cells] {
+      return spvox::merge_duplicates(x.features(), cells, x.shape(), x.batch_size(),
+                                     spvox::Merge::mean);
+    });
+  }
+
+  void add_points() const {
+    spvox::VoxelOptions options = options_;
+    options.padded_points = true;
+    add("padded_voxels", [clouds = clouds_, options] { return spvox::voxelize(clouds, options); });
+    options.voxel_size = {0.16F, 0.16F, 4};
+    options.extra_cells[2] = 0;
+    options.max_points = 32;
+    add("pillars", [clouds = clouds_, options] { return spvox::pillarize(clouds, options); });
+    add("voxels_to_points",
+        [x = x_, voxels = voxels_] { return spvox::voxels_to_points(x, voxels); });
+  }
+
+  /// On the grid of a detection head.
+  void add_dense_maps() const {
+    const Sparse coarse = spvox::SparseMaxPool3d{{{20, 8, 8}}}(x_);
+    for (const auto layout :
+         {spvox::DenseLayout::channels_first, spvox::DenseLayout::channels_last}) {
+      const std::string order = layout == spvox::DenseLayout::channels_first ? "_first" : "_last";
+      add("dense" + order, [coarse, layout] { return coarse.dense(layout); });
+      add("from_dense" + order,
+          [map = coarse.dense(layout), layout] { return spvox::from_dense(map, layout); });
+    }
+    const auto map = spvox::birds_eye_view(coarse);
+    add("corner_pool_top", [map] { return spvox::corner_pool(map, spvox::CornerSide::top); });
+    add("corner_pool_left", [map] { return spvox::corner_pool(map, spvox::CornerSide::left); });
+  }
+
+  Suite<Device> suite_;
+  Device on_;
+  std::string size_;
+  std::vector<spvox::Tensor<float, 2, Device>> clouds_;
+  spvox::VoxelOptions options_;
+  spvox::Voxels<3, Device> voxels_;
+  Sparse x_;
+};
+
+template <class T, class Device>
+void add_operators(const Suite<Device>& suite, const Points& scan) {
+  for (const Scale scale : {Scale{1, 1}, {4, 1}, {1, 100}})
+    Operators<T, Device>(suite, scan, scale);
+}
+
+}  // namespace bench

@@ -1,0 +1,48 @@
+// What a run is given and what it gives, with nothing that depends on the device or the type.
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+#include <spvox/spvox.hpp>
+#include <string>
+#include <vector>
+
+#include "arguments.hpp"
+
+namespace backbone {
+
+using Points = spvox::Tensor<float, 2, spvox::Cpu>;
+using HostTensor = spvox::SparseTensor<float, 3, spvox::Cpu>;
+
+struct Job {
+  Arguments arguments;
+  Points points;
+  spvox::VoxelOptions voxels;
+  int classes;  // of spunet
+  /// The backbone's own keys. Without any, the weights are seeded.
+  spvox::StateDict weights;
+  /// What the user should know about the input.
+  std::vector<std::string> notes;
+};
+
+struct LayerReport {
+  std::string name;
+  int in_channels;
+  int out_channels;
+  std::int64_t voxels;
+  std::int64_t pairs;
+};
+
+struct Result {
+  HostTensor input;
+  HostTensor output;
+  spvox::DroppedPoints dropped;
+  std::vector<LayerReport> layers;
+  std::vector<double> milliseconds;  // of each layer in the best pass
+};
+
+inline double total(const std::vector<double>& laps) {
+  return std::accumulate(laps.begin(), laps.end(), 0.0);
+}
+
+}  // namespace backbone

@@ -1,0 +1,89 @@
+// The two layouts of a dense map, and the writing of rows into one.
+#pragma once
+
+#include <cstdint>
+
+#include "spvox/core/matrix.hpp"
+#include "spvox/core/sites.hpp"
+
+namespace spvox {
+
+enum class DenseLayout : std::uint8_t {
+  /// `[batch, channels, shape...]`, as PyTorch's convolutions take it.
+  channels_first,
+  /// `[batch, shape..., channels]`.
+  channels_last,
+};
+
+namespace detail {
+
+/// The axis of a dense map that is the first of its grid, and the one that holds the channels.
+template <int Dim>
+struct DenseAxes {
+  int grid;
+  int channels;
+
+  explicit DenseAxes(DenseLayout layout)
+      : grid(layout == DenseLayout::channels_first ? 2 : 1),
+        channels(layout == DenseLayout::channels_first ? 1 : Dim + 1) {}
+};
+
+template <class T, int Dim>
+struct ScatterToPlanes {
+  Grid<Dim> grid;
+  Rows rows;
+  const std::int32_t* indices;
+  Matrix<const T> features;
+  T* dense;  // [batch, channels, grid...]
+
+  // Rows vary fastest: sorted rows are neighbours in the dense map, and scattered writes cost more
+  // than scattered reads.
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    const std::int64_t channel = i / rows.capacity;
+    const std::int64_t row = i % rows.capacity;
+    if (row >= rows.count()) return;
+    const std::int32_t* index = indices + row * (1 + Dim);
+    std::int64_t offset = std::int64_t{index[0]} * features.pitch + channel;
+    for (int axis = 0; axis < Dim; ++axis) offset = grid.append(offset, axis, index[1 + axis]);
+    dense[offset] = features.data[row * features.pitch + channel];
+  }
+};
+
+/// A sink that puts each row at its cell.
+template <class T, int Dim>
+struct ScatterToCells {
+  Grid<Dim> grid;
+  const std::int32_t* indices;
+  Matrix<T> dense;  // [cells, channels]
+
+  template <int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void store(const Pack<T, N>& run, std::int64_t row,
+                                            int channel) const {
+    dense.store(run, grid.template pack<std::int64_t>(indices + row * (1 + Dim)), channel);
+  }
+};
+
+template <class T, int Dim, class Device>
+Tensor<T, Dim + 2, Device> scatter_to_dense(const Sites<Dim, Device>& sites,
+                                            Matrix<const T> features, DenseLayout layout) {
+  const DenseAxes<Dim> axes(layout);
+  Shape<Dim + 2> shape{sites.grid.batch_size};
+  shape[axes.channels] = features.pitch;
+  for (int axis = 0; axis < Dim; ++axis) shape[axes.grid + axis] = sites.grid.shape[axis];
+  const Device& device = sites.device();
+  auto dense = Tensor<T, Dim + 2, Device>::zeros(device, shape);
+
+  const Rows rows = sites.rows.view();
+  const std::int32_t* indices = sites.indices.data();
+  if (layout == DenseLayout::channels_first) {
+    for_each(device, std::int64_t{rows.capacity} * features.pitch,
+             ScatterToPlanes<T, Dim>{sites.grid, rows, indices, features, dense.data()});
+  } else {
+    const ScatterToCells<T, Dim> cells{sites.grid, indices, {dense.data(), features.pitch}};
+    for_each_run<T>(device, rows, features.pitch, Transfer{features, cells});
+  }
+  return dense;
+}
+
+}  // namespace detail
+}  // namespace spvox

@@ -1,0 +1,75 @@
+// The ways to reduce several rows to one, channel by channel. A total starts as `initial()`, takes
+// each row through `add`, and ends with `finish`, which is told how many rows there were.
+#pragma once
+
+#include <cmath>
+
+#include "spvox/core/matrix.hpp"
+
+namespace spvox::detail {
+
+/// The earlier of equals, and NaN if either is.
+template <class T>
+SPVOX_HOST_DEVICE SPVOX_INLINE T maximum(T earlier, T later) {
+  return (later > earlier) | (later != later) ? later : earlier;
+}
+
+template <class Sum>
+struct Summing {
+  bool mean = false;
+
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Sum initial() const { return 0; }
+
+  template <int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void add(Pack<Sum, N>& total, const Pack<Sum, N>& values,
+                                          int /*tap*/, int /*channel*/) const {
+    for (int i = 0; i < N; ++i) total[i] += values[i];
+  }
+
+  template <int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void finish(Pack<Sum, N>& total, int count) const {
+    if (!mean || count == 0) return;
+    for (int i = 0; i < N; ++i) total[i] /= static_cast<Sum>(count);
+  }
+};
+
+/// No rows give zero.
+template <class Sum>
+struct Maximizing {
+  Sum floor = -static_cast<Sum>(INFINITY);
+
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Sum initial() const { return floor; }
+
+  template <int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void add(Pack<Sum, N>& total, const Pack<Sum, N>& values,
+                                          int /*tap*/, int /*channel*/) const {
+    for (int i = 0; i < N; ++i) total[i] = maximum(total[i], values[i]);
+  }
+
+  template <int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void finish(Pack<Sum, N>& total, int count) const {
+    if (count == 0) total = {};
+  }
+};
+
+/// A depthwise convolution.
+template <class Weight>
+struct Weighting {
+  using Sum = Accumulator<Weight>;
+
+  Matrix<const Weight> weights;  // [taps, channels]
+
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Sum initial() const { return 0; }
+
+  template <int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void add(Pack<Sum, N>& total, const Pack<Sum, N>& values, int tap,
+                                          int channel) const {
+    const auto factors = load_as<Sum, N>(weights, tap, channel);
+    for (int i = 0; i < N; ++i) total[i] += values[i] * factors[i];
+  }
+
+  template <int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void finish(Pack<Sum, N>& /*total*/, int /*count*/) const {}
+};
+
+}  // namespace spvox::detail

@@ -1,0 +1,167 @@
+// The sparse U-Net of Pointcept.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "spvox/models/parts.hpp"
+#include "spvox/ops/combine.hpp"
+
+namespace spvox {
+
+struct SpUNetOptions {
+  int in_channels = 4;
+  /// With 0, there is no `final` layer, and the output has the last of `channels`.
+  int classes = 19;
+  /// After the first convolution.
+  int base_channels = 32;
+  /// The width of each stage on the way down, and then on the way up.
+  std::vector<int> channels{32, 64, 128, 256, 256, 128, 96, 96};
+  /// The residual blocks in each of those stages.
+  std::vector<int> blocks{2, 3, 4, 6, 2, 2, 2, 2};
+  /// For the initial parameters.
+  std::uint64_t seed = 0;
+  /// None, or the output rows of each strided layer. With them, the model does not wait.
+  std::vector<int> capacities{};
+};
+
+/// Gives scores for the classes on its input's coordinates. Its keys are the original's:
+/// `conv_input`, `down`, `enc`, `up`, `dec` and `final`.
+///
+/// Pointcept's checkpoints expect `AxisOrder::xyz`. Each stage halves the grid and drops a last odd
+/// cell, so leave empty cells at the upper ends.
+template <class T, DevicePolicy Device>
+class SpUNet {
+  using Sparse = SparseTensor<T, 3, Device>;
+  using Maker = detail::PartMaker<T, Device>;
+  using Blocks = std::vector<detail::ResidualBlock<T, Device>>;
+
+ public:
+  using Options = SpUNetOptions;
+
+  explicit SpUNet(const Device& device, const Options& options = {})
+      : SpUNet(Maker(device, options.in_channels, options.seed), options) {}
+
+  /// A model of another device does not compile.
+  template <class Other>
+  SpUNet(const SpUNet<T, Other>& other)
+      : SpUNet(detail::if_same_device<Device, Other, SpUNet>(other)) {}
+
+  [[nodiscard]] const Options& options() const { return options_; }
+
+  /// Runs on the device of `x`, and calls `observe(key, convolution, input, output)` after each
+  /// convolution and its fused steps. Waits once for each strided layer that builds pairs with no
+  /// capacity.
+  template <class Observe = detail::Unobserved>
+  [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
+    x = input_.run(observe, x);
+    std::vector<Sparse> skips;
+    for (const auto& [down, blocks] : encoder_) {
+      skips.push_back(x);
+      x = down.run(observe, x);
+      for (const auto& block : blocks) x = block.run(observe, x);
+    }
+    for (const auto& [up, blocks] : decoder_) {
+      x = up.run(observe, x, {.activation = ReLU{}}, skips.back().coordinates());
+      x = concatenate(x, skips.back());
+      skips.pop_back();
+      for (const auto& block : blocks) x = block.run(observe, x);
+    }
+    if (!final_) return x;
+    const Sparse scores = (*final_)(x);
+    observe(std::string("final"), *final_, std::as_const(x), scores);
+    return scores;
+  }
+
+  template <DevicePolicy Target>
+  [[nodiscard]] SpUNet<T, Target> to(const Target& target) const {
+    return detail::with_state_of(SpUNet<T, Target>(target, options_), *this);
+  }
+
+  template <class Visit>
+  void for_each_member(Visit&& visit) {
+    input_.for_each_member(visit);
+    for (auto& stage : encoder_) stage.for_each_member(visit);
+    for (auto& stage : decoder_) stage.for_each_member(visit);
+    visit("final", final_);
+  }
+
+ private:
+  template <template <int> class OptionsFor>
+  struct Stage {
+    detail::Unit<OptionsFor, T, Device> resample;
+    Blocks blocks;
+
+    template <class Visit>
+    void for_each_member(Visit& visit) {
+      resample.for_each_member(visit);
+      for (auto& block : blocks) block.for_each_member(visit);
+    }
+  };
+
+  SpUNet(Maker make, const Options& options)
+      : options_(checked(options)),
+        input_(make.template unit<SubMConvOptions>(
+            "conv_input", {.out_channels = options.base_channels, .kernel_size = 5})) {
+    const std::size_t depth = options.channels.size() / 2;
+    const auto blocks_of = [&](const std::string& key, std::size_t stage) {
+      Blocks blocks;
+      blocks.reserve(options.blocks[stage]);
+      for (int i = 0; i < options.blocks[stage]; ++i) {
+        blocks.push_back(
+            make.block(key + ".block" + std::to_string(i), options.channels[stage], false));
+      }
+      return blocks;
+    };
+
+    std::vector<int> skipped;
+    for (std::size_t level = 0; level < depth; ++level) {
+      skipped.push_back(make.channels);
+      SparseConvOptions<3> down{
+          .out_channels = options.channels[level], .kernel_size = 2, .stride = 2};
+      if (!options.capacities.empty()) down.capacity = options.capacities[level];
+      const std::string number = std::to_string(level);
+      encoder_.push_back({make.template unit<SparseConvOptions>("down." + number, down),
+                          blocks_of("enc." + number, level)});
+    }
+    for (std::size_t stage = depth; stage < 2 * depth; ++stage) {
+      const std::size_t level = 2 * depth - 1 - stage;
+      const std::string number = std::to_string(level);
+      const auto up = make.template unit<SparseInverseConvOptions>(
+          "up." + number, {.out_channels = options.channels[stage], .kernel_size = 2});
+      make.channels += skipped[level];
+      decoder_.push_back({up, blocks_of("dec." + number, stage)});
+    }
+    if (options.classes > 0) {
+      final_ = make.template conv<SubMConvOptions>(
+          {.out_channels = options.classes, .kernel_size = 1}, true);
+    }
+  }
+
+  static Options checked(const Options& options) {
+    const std::size_t stages = options.channels.size();
+    if (stages == 0 || stages % 2 != 0 || options.blocks.size() != stages) {
+      detail::fail("SpUNet",
+                   "channels and blocks need a value for each stage down and as many up, ", "got ",
+                   options.channels, " and ", options.blocks);
+    }
+    if (!options.capacities.empty() && options.capacities.size() != stages / 2) {
+      detail::fail("SpUNet", "capacities must be empty or have one for each of the ", stages / 2,
+                   " strided layers, got ", options.capacities);
+    }
+    for (const int count : options.blocks) detail::require_at_least("SpUNet", "blocks", count, 1);
+    detail::require_at_least("SpUNet", "classes", options.classes, 0);
+    return options;
+  }
+
+  Options options_;
+  detail::Unit<SubMConvOptions, T, Device> input_;
+  std::vector<Stage<SparseConvOptions>> encoder_;
+  std::vector<Stage<SparseInverseConvOptions>> decoder_;
+  std::optional<SubMConv3d<T, Device>> final_;
+};
+
+}  // namespace spvox

@@ -1,0 +1,85 @@
+// A table of learned rows.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "spvox/nn/parameter.hpp"
+#include "spvox/nn/state.hpp"
+#include "spvox/ops/gather_rows.hpp"
+
+namespace spvox {
+
+struct EmbeddingOptions {
+  int rows = 0;
+  int channels = 0;
+  /// For the initial table, which is standard normal and the same on both devices.
+  std::uint64_t seed = 0;
+};
+
+template <class T, DevicePolicy Device>
+class Embedding : public detail::Stateful {
+  static_assert(detail::require_feature_type<T>);
+  using Sum = Accumulator<T>;
+
+ public:
+  using Options = EmbeddingOptions;
+  /// `[rows, channels]`.
+  using Weight = Tensor<const Sum, 2, Device>;
+
+  Embedding(const Device& device, const Options& options)
+      : options_(options), weight_(initial(device, options)) {}
+
+  /// A layer of another device does not compile.
+  template <class Other>
+  Embedding(const Embedding<T, Other>& other)
+      : Embedding(detail::if_same_device<Device, Other, Embedding>(other)) {}
+
+  [[nodiscard]] const Device& device() const { return weight_.device(); }
+  [[nodiscard]] const Options& options() const { return options_; }
+  [[nodiscard]] const Weight& weight() const { return weight_; }
+
+  /// Copies `weight`.
+  void set_weight(const Weight& weight) {
+    weight_ = detail::replacement("Embedding", "weight", weight_, weight);
+  }
+
+  template <DevicePolicy Target>
+  [[nodiscard]] Embedding<T, Target> to(const Target& target) const {
+    Embedding<T, Target> copy(target, options_);
+    copy.set_weight(weight_.to(target));
+    return copy;
+  }
+
+  /// `gather_rows(weight(), indices)` in `T`. Waits once, to check the indices.
+  template <class Index, int Rank, class Other>
+  [[nodiscard]] Tensor<T, Rank + 1, Device> operator()(
+      const Tensor<Index, Rank, Other>& indices) const {
+    if constexpr (detail::require_same_device<Device, Other>) {
+      return detail::gather_rows_as<T>("Embedding", weight_, indices);
+    }
+  }
+
+ private:
+  friend detail::Stateful;
+
+  static Weight initial(const Device& device, const Options& options) {
+    detail::require_at_least("Embedding", "rows", options.rows, 1);
+    const std::int64_t rows = detail::checked_rows("Embedding", options.rows, "rows");
+    const int channels = detail::checked_channels("Embedding", "channels", options.channels);
+    return {device, {rows, channels}, detail::Random(options.seed).normal<Sum>(rows * channels)};
+  }
+
+  void load(detail::StateReader& reader, const std::string& prefix) {
+    weight_ = reader.take_like(prefix + "weight", weight_);
+  }
+
+  void save(StateDict& dict, WeightLayout /*layout*/, const std::string& prefix) const {
+    dict.tensors.emplace(prefix + "weight", weight_);
+  }
+
+  Options options_;
+  Weight weight_;
+};
+
+}  // namespace spvox

@@ -1,0 +1,115 @@
+// Adds and concatenates tensors that share their rows.
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+#include <string_view>
+#include <type_traits>
+
+#include "spvox/ops/feature_rows.hpp"
+
+namespace spvox {
+namespace detail {
+
+template <class A, class B,
+          bool = require_same_device<typename A::device_type, typename B::device_type>>
+struct SameKind : std::false_type {};
+
+template <class A, class B>
+struct SameKind<A, B, true> : std::is_same<Like<A>, Like<B>> {
+  static_assert(std::is_same_v<Like<A>, Like<B>>,
+                "spvox: the operands must have one feature type and one dimension, and be all "
+                "sparse or all dense");
+};
+
+/// True, or a compile error.
+template <class A, class... Others>
+inline constexpr bool require_same_kind = (SameKind<A, Others>::value && ...);
+
+/// `subject` names `other`, as in "the residual".
+template <class T, int Dim, class Device>
+void require_same_rows(std::string_view operation, const SparseTensor<T, Dim, Device>& x,
+                       std::string_view subject, const SparseTensor<T, Dim, Device>& other) {
+  if (other.coordinates().same_as(x.coordinates())) return;
+  fail(
+      operation, subject, " is not on the output's coordinates, so its rows may be other cells; ",
+      "derive both from one input by layers of the same geometry, or use add_union or features_at");
+}
+
+template <class T, class U, class Device>
+void require_same_rows(std::string_view operation, const Tensor<T, 2, Device>& x,
+                       std::string_view subject, const Tensor<U, 2, Device>& other) {
+  if (other.extent(0) == x.extent(0)) return;
+  fail(operation, subject, " has ", other.extent(0), " rows but the output has ", x.extent(0),
+       "; give them the same");
+}
+
+inline void require_same_channels(std::string_view operation, int channels,
+                                  std::string_view subject, int other) {
+  if (other == channels) return;
+  fail(operation, subject, " has ", other, " channels but the output has ", channels,
+       "; project it first");
+}
+
+template <class T, class Source>
+struct Added {
+  Source a;
+  Source b;
+
+  template <int N>
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<Accumulator<T>, N> load(std::int64_t row,
+                                                                            int channel) const {
+    auto sums = load_as<Accumulator<T>, N>(a, row, channel);
+    const auto terms = load_as<Accumulator<T>, N>(b, row, channel);
+    for (int i = 0; i < N; ++i) sums[i] += terms[i];
+    return sums;
+  }
+};
+
+}  // namespace detail
+
+/// `a + b`. Sparse tensors must share their coordinates; `add_union` takes any two.
+template <FeatureRows A, FeatureRows B>
+[[nodiscard]] detail::Like<A> add(const A& a, const B& b) {
+  if constexpr (detail::require_same_kind<A, B>) {
+    using T = typename A::value_type;
+    detail::RowOperands operands("add", a);
+    const detail::Added<T, detail::Matrix<const T>> sum{
+        operands.input, operands.read("the second term is", detail::matrix_of(b))};
+    detail::require_same_rows("add", a, "the second term", b);
+    detail::require_same_channels("add", sum.a.pitch, "the second term", sum.b.pitch);
+    return detail::like(a, detail::tabulate<T>(a.device(), operands.rows, sum.a.pitch, sum));
+  }
+}
+
+/// The channels of all parts, in their order. Sparse tensors must share their coordinates.
+template <FeatureRows First, FeatureRows... Rest>
+[[nodiscard]] detail::Like<First> concatenate(const First& first, const Rest&... rest) {
+  if constexpr (detail::require_same_kind<First, Rest...>) {
+    using T = typename First::value_type;
+    detail::RowOperands operands("concatenate", first);
+    const detail::Matrix<const T> parts[] = {
+        operands.input, operands.read("another part is", detail::matrix_of(rest))...};
+    (detail::require_same_rows("concatenate", first, "a part", rest), ...);
+    int channels = 0;
+    int granule = 0;
+    for (const auto& part : parts) {
+      channels += part.pitch;
+      granule = std::gcd(granule, part.pitch);
+    }
+    detail::checked_channels("concatenate", "the sum of the channels", channels);
+
+    const Tensor<T, 2, typename First::device_type> result(first.device(),
+                                                           {operands.rows.capacity, channels});
+    if (result.size() == 0) return detail::like(first, result);
+    detail::Matrix<T> columns{result.data(), channels};
+    for (const auto& part : parts) {
+      for_each_run<T>(first.device(), operands.rows, detail::Channels{part.pitch, granule},
+                      detail::Transfer{part, columns});
+      columns.data += part.pitch;
+    }
+    return detail::like(first, result);
+  }
+}
+
+}  // namespace spvox

@@ -1,0 +1,75 @@
+// Looks up rows by their numbers.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "spvox/ops/feature_rows.hpp"
+
+namespace spvox {
+namespace detail {
+
+template <class Index>
+struct FindStrayIndex {
+  Rows table_rows;
+  const Index* indices;
+  std::uint32_t* first_stray;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    if (indices[i] < 0 || indices[i] >= table_rows.count()) {
+      atomic_min(*first_stray, static_cast<std::uint32_t>(i));
+    }
+  }
+};
+
+/// Waits once, to report the first index that the table lacks.
+template <class Index, class Device>
+void check_row_indices(std::string_view operation, const Device& device, const Index* indices,
+                       int count, Rows table_rows) {
+  const auto first_stray = allocate<std::uint32_t>(device, 1);
+  fill_bytes(device, first_stray.get(), 0xff, sizeof(std::uint32_t));
+  for_each(device, count, FindStrayIndex<Index>{table_rows, indices, first_stray.get()});
+  const std::uint32_t position = fetch(device, first_stray.get());
+  if (position == ~0U) return;
+  fail(operation, "index ", fetch(device, indices + position), " at position ", position,
+       " is outside the ", fetch_count(device, table_rows),
+       " rows of the table; indices count from 0");
+}
+
+/// Runs on the device of the indices, and converts the rows to `T`.
+template <class T, class Table, class Stored, int Rank, class Device>
+Tensor<T, Rank + 1, Device> gather_rows_as(std::string_view operation, const Table& table,
+                                           const Tensor<Stored, Rank, Device>& indices) {
+  using Index = std::remove_const_t<Stored>;
+  static_assert(std::is_same_v<Index, std::int32_t> || std::is_same_v<Index, std::int64_t>,
+                "spvox: row indices are std::int32_t or std::int64_t; convert them with .cast");
+  const Device& device = indices.device();
+  Operands<Device> operands(operation, device);
+  operands.add("the table is", table.device());
+  const Gathered<typename Table::value_type, Index> source{
+      operands.read("the table is", matrix_of(table)), rows_of(operation, table), indices.data()};
+  const int count = checked_rows(operation, indices.size(), "indices");
+  check_row_indices(operation, device, source.indices, count, source.table_rows);
+
+  Shape<Rank + 1> shape;
+  std::ranges::copy(indices.shape(), shape.begin());
+  shape.back() = source.table.pitch;
+  return tabulate<T>(device, {count}, source.table.pitch, source).template reshape<Rank + 1>(shape);
+}
+
+}  // namespace detail
+
+/// The rows of `table` that `indices` names, in the shape `[indices..., channels]`. Indices are
+/// `std::int32_t` or `std::int64_t`. Runs on their device, waits once, and throws `InvalidArgument`
+/// for one that is negative or past the last row.
+template <FeatureRows Table, class Index, int Rank, class Device>
+[[nodiscard]] Tensor<typename Table::value_type, Rank + 1, Device> gather_rows(
+    const Table& table, const Tensor<Index, Rank, Device>& indices) {
+  if constexpr (detail::require_same_device<typename Table::device_type, Device>) {
+    return detail::gather_rows_as<typename Table::value_type>("gather_rows", table, indices);
+  }
+}
+
+}  // namespace spvox
