@@ -62,7 +62,7 @@ class Operators {
   template <class Layer>
   void add_window(const std::string& name, const Layer& layer) const {
     add(name, [layer, x = Sparse(x_.features(), x_.coordinates().to(on_))] {
-      const auto y = layer(x);
+      auto y = layer(x);
       x.coordinates().release_pairs();
       return y;
     });

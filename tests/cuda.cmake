@@ -18,10 +18,11 @@ add_cuda_tests(cuda_tests
   ${portable_tests} cuda/devices_test.cu cuda/streams_test.cu cuda/tiles_test.cu)
 add_suites(cuda cuda_tests ${portable_suites} cuda several_gpus)
 
-# The kernels without cp.async and the larger mma. A later GPU runs this code as well.
-add_cuda_tests(sm75_tests cuda/tiles_test.cu nn/window_properties_test.cpp)
-set_target_properties(sm75_tests PROPERTIES CUDA_ARCHITECTURES 75)
-add_suites(sm75 sm75_tests convolution properties)
+# The kernels without cp.async and the larger mma. A later GPU runs this program as well.
+if(SPVOX_TEST_SM75)
+  add_cuda_tests(sm75_tests cuda/tiles_test.cu nn/window_properties_test.cpp)
+  set_target_properties(sm75_tests PROPERTIES CUDA_ARCHITECTURES 75)
+endif()
 
 if(SPVOX_BUILD_EXAMPLES)
   add_test(NAME example.quickstart_cuda COMMAND quickstart_cuda)

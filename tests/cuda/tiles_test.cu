@@ -3,7 +3,7 @@
 
 namespace test {
 
-TEST_SUITE("convolution") {
+TEST_SUITE("properties") {
   TEST_CASE_TEMPLATE("every tile is right, and all give the same bits", T, EVERY_FEATURE_TYPE) {
     Random random(20);
     const auto input = random_input<T, 3>(random, 14, 1100, 24);

@@ -54,7 +54,7 @@ TEST_SUITE("ops") {
     const auto pillars = spvox::pillarize(
         no_points,
         {.voxel_size = {1, 1, 4}, .range_max = {4, 4, 4}, .max_points = 2, .padded_points = true});
-    CHECK((pillars.points.value().shape() == spvox::Shape<3>{0, 2, 4}));
+    CHECK((pillars.points && pillars.points->shape() == spvox::Shape<3>{0, 2, 4}));
     CHECK(spvox::voxels_to_points(pillars.tensor, pillars).size() == 0);
     CHECK(spvox::corner_pool(no_points.reshape<4>({0, 1, 2, 2}), spvox::CornerSide::top).size() ==
           0);

@@ -45,7 +45,7 @@ struct Epilogue {
       for (int i = 0; i < N; ++i) sums[i] += convert<Sum>(terms[i]);
     }
     if (activation == Activation::relu) {
-      for (int i = 0; i < N; ++i) sums[i] = sums[i] < 0 ? Sum{0} : sums[i];  // NaN stays visible
+      for (int i = 0; i < N; ++i) sums[i] = choose(sums[i] < 0, Sum{0}, sums[i]);  // keeps NaN
     } else if (activation == Activation::leaky_relu) {
       for (int i = 0; i < N; ++i) sums[i] *= choose(sums[i] < 0, negative_slope, Sum{1});
     }

@@ -8,10 +8,15 @@
 
 namespace spvox::detail {
 
+template <class T>
+SPVOX_HOST_DEVICE SPVOX_INLINE bool is_nan(T value) {
+  return value != value;  // NOLINT(misc-redundant-expression): it also takes integers
+}
+
 /// The earlier of equals, and NaN if either is.
 template <class T>
 SPVOX_HOST_DEVICE SPVOX_INLINE T maximum(T earlier, T later) {
-  return (later > earlier) | (later != later) ? later : earlier;
+  return choose((later > earlier) | is_nan(later), later, earlier);
 }
 
 template <class Sum>

@@ -20,8 +20,7 @@ class StoredWeight {
   StoredWeight(WeightLayout layout, std::span<const std::int64_t> shape, bool plain_matrix)
       : StoredWeight(shape) {
     out_last_ = layout == WeightLayout::spconv1 || plain_matrix;
-    if (layout == WeightLayout::spconv1)
-      std::rotate(shape_.begin(), shape_.begin() + 1, shape_.end());
+    if (layout == WeightLayout::spconv1) std::ranges::rotate(shape_, shape_.begin() + 1);
   }
 
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }

@@ -18,12 +18,12 @@ struct RowsResult {};
 
 template <class T, int Dim, class Device>
 struct RowsResult<SparseTensor<T, Dim, Device>> {
-  using type = SparseTensor<T, Dim, Device>;  // NOLINT(readability-identifier-naming)
+  using type = SparseTensor<T, Dim, Device>;
 };
 
 template <class T, class Device>
 struct RowsResult<Tensor<T, 2, Device>> {
-  using type = Tensor<std::remove_const_t<T>, 2, Device>;  // NOLINT(readability-identifier-naming)
+  using type = Tensor<std::remove_const_t<T>, 2, Device>;
 };
 
 template <class X>
