@@ -1,5 +1,5 @@
 add_executable(spvox_bench main.cpp)
-# The scene, the seeded weights and the stopwatches are the backbone example's.
+# The scene, the seeded weights and the stopwatches are the examples'.
 target_include_directories(spvox_bench PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(spvox_bench PRIVATE spvox::spvox benchmark::benchmark)
 

@@ -1,15 +1,15 @@
 // The benchmarks on GPU 0, timed with CUDA events.
 #include <algorithm>
 #include <memory>
-#include <spvox/spvox.cuh>
+#include <spvox/training.cuh>
 
-#include "backbone/stopwatch.cuh"
+#include "common/stopwatch.cuh"
 #include "operators.hpp"
 #include "suite.hpp"
 
 namespace {
 
-using backbone::check;
+using example::check;
 using spvox::Cuda;
 using spvox::Half;
 
@@ -68,7 +68,7 @@ void add_graph(const bench::Suite<Cuda>& suite, const bench::Points& scan) {
     if (out.shape() != in.shape()) options.capacities.at(stage++) = out.rows() * 5 / 4 + 1;
   }));
   Model model(gpu, options);
-  backbone::amplify_initial_weights(model);
+  example::amplify_initial_weights(model);
   x.coordinates().release_pairs();
 
   cudaGraph_t graph = nullptr;

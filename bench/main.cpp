@@ -3,7 +3,7 @@
 #include <iostream>
 #include <utility>
 
-#include "backbone/street_scene.hpp"
+#include "common/street_scene.hpp"
 #include "operators.hpp"
 #include "suite.hpp"
 
@@ -70,7 +70,7 @@ int main(int argc, char** argv) try {
     return 1;
   }
   const Cpu all;
-  const auto scan = argc == 2 ? spvox::io::read_points(argv[1]) : backbone::StreetScene{}.scan(all);
+  const auto scan = argc == 2 ? spvox::io::read_points(argv[1]) : example::StreetScene{}.scan(all);
   benchmark::AddCustomContext("scan", argc == 2 ? argv[1] : "built-in street scene");
 
   cpu_suite(Cpu{1}, "f32").add_backbone<float>(scan);

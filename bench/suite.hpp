@@ -5,11 +5,11 @@
 #include <benchmark/benchmark.h>
 
 #include <functional>
-#include <spvox/spvox.hpp>
+#include <spvox/training.hpp>
 #include <string>
 
-#include "backbone/seeded_weights.hpp"
-#include "backbone/stopwatch.hpp"
+#include "common/seeded_weights.hpp"
+#include "common/stopwatch.hpp"
 
 namespace bench {
 
@@ -17,7 +17,7 @@ using Points = spvox::Tensor<float, 2, spvox::Cpu>;
 
 template <class Device, class Work>
 double seconds(const Device& device, const Work& work) {
-  backbone::Stopwatch<Device> stopwatch(device);
+  example::Stopwatch<Device> stopwatch(device);
   stopwatch.mark();
   work();
   stopwatch.mark();
@@ -60,7 +60,7 @@ struct Suite {
   template <class T>
   void add_backbone(const Points& scan) const {
     spvox::SpMiddleFHD<T, Device> model(device);
-    backbone::amplify_initial_weights(model);
+    example::amplify_initial_weights(model);
     const auto points = scan.to(device);
     const auto voxelize = [points, options = model.kitti_voxels()] {
       return spvox::voxelize(points, options).tensor;
@@ -93,6 +93,13 @@ struct Suite {
                 static_cast<void>(conv(input, {.activation = spvox::ReLU{}}));
               },
               flop);
+          add(
+              "train/" + kind + std::to_string(in.channels()) + "to" +
+                  std::to_string(conv.options().out_channels),
+              [conv, input = in.to(device)] {
+                static_cast<void>(spvox::backward(conv, input, conv(input).features()));
+              },
+              3 * flop);
         }));
 
     add("backbone/cached_pairs", [model, x] { static_cast<void>(model(x)); }, total_flop);
@@ -103,6 +110,16 @@ struct Suite {
           static_cast<void>(model(input));
         },
         total_flop);
+    // Batch norm is in training mode, and the pairs and their reverses are built each time.
+    add(
+        "backbone/forward_and_backward",
+        [model, input = x.to(device)]() mutable {
+          input.coordinates().release_pairs();
+          spvox::Tape tape(input.device(), model);
+          const auto y = model(tape.track(input));
+          static_cast<void>(tape.backward(spvox::weighted_sum(y, y.value().features())));
+        },
+        3 * total_flop);
   }
 };
 

@@ -1,5 +1,7 @@
 # These run on both devices.
 set(portable_tests
+  backward/finite_differences_test.cpp
+  backward/gradient_cases_test.cpp
   core/feature_type_test.cpp
   core/sparse_tensor_test.cpp
   core/tensor_test.cpp
@@ -19,8 +21,10 @@ set(portable_tests
   ops/indice_pairs_test.cpp
   ops/no_rows_test.cpp
   ops/select_rows_test.cpp
-  ops/voxelize_test.cpp)
-set(portable_suites core ops convolution properties nn spconv spconv_model)
+  ops/voxelize_test.cpp
+  train/optimizer_test.cpp
+  train/tape_test.cpp)
+set(portable_suites core ops convolution properties nn gradients training spconv spconv_model)
 
 add_library(test_support STATIC support/dense_reference.cpp support/files.cpp support/trials.cpp)
 target_include_directories(test_support PUBLIC .)
@@ -58,10 +62,15 @@ endif()
 if(SPVOX_BUILD_EXAMPLES)
   add_test(NAME example.quickstart COMMAND quickstart)
   set_tests_properties(example.quickstart PROPERTIES PASS_REGULAR_EXPRESSION "^3 voxels in, 12 out")
-  add_test(NAME example.backbone
-    COMMAND ${CMAKE_COMMAND} -DBACKBONE=$<TARGET_FILE:backbone>
-      -DWORK=${CMAKE_CURRENT_BINARY_DIR}/backbone -P ${CMAKE_CURRENT_SOURCE_DIR}/programs/backbone.cmake)
+  foreach(program backbone train)
+    add_test(NAME example.${program}
+      COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:${program}> -DWORK=${CMAKE_CURRENT_BINARY_DIR}/${program}
+        -P ${CMAKE_CURRENT_SOURCE_DIR}/programs/${program}.cmake)
+  endforeach()
 endif()
+
+add_executable(train_steps EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/scripts/peer/train_steps.cpp)
+target_link_libraries(train_steps PRIVATE spvox::spvox nlohmann_json::nlohmann_json)
 
 if(SPVOX_HAS_CUDA)
   include(cuda.cmake)

@@ -20,7 +20,8 @@ add_suites(cuda cuda_tests ${portable_suites} cuda several_gpus)
 
 # The kernels without cp.async and the larger mma. A later GPU runs this program as well.
 if(SPVOX_TEST_SM75)
-  add_cuda_tests(sm75_tests cuda/tiles_test.cu nn/window_properties_test.cpp)
+  add_cuda_tests(sm75_tests
+    backward/gradient_cases_test.cpp cuda/tiles_test.cu nn/window_properties_test.cpp)
   set_target_properties(sm75_tests PROPERTIES CUDA_ARCHITECTURES 75)
 endif()
 

@@ -3,16 +3,17 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <spvox/nn/state.hpp>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "common/command_line.hpp"
+
 namespace backbone {
+
+using example::reject;
 
 inline constexpr const char* usage =
     R"(Runs a LiDAR scan through a sparse backbone.
@@ -38,7 +39,6 @@ inline constexpr std::array<std::string_view, 3> model_names{"spmiddlefhd", "vox
 inline constexpr std::array<std::string_view, 4> type_names{"f32", "tf32", "f16", "bf16"};
 
 struct Arguments {
-  bool help = false;
   std::string scan;
   Model model = Model::spmiddlefhd;
   std::string weights;
@@ -50,21 +50,6 @@ struct Arguments {
   std::string output;
   std::string picture;
 };
-
-[[noreturn]] inline void reject(const std::string& reason) {
-  throw std::invalid_argument("backbone: " + reason);
-}
-
-inline int parse_number(const std::string& what, const std::string& text, int minimum) {
-  int value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc{} || stop != end || value < minimum) {
-    reject(what + " must be a whole number of at least " + std::to_string(minimum) + ", got '" +
-           text + "'");
-  }
-  return value;
-}
 
 inline void parse_option(Arguments& arguments, const std::string& name, const std::string& value) {
   const auto expect = [&](bool valid, const std::string& choices) {
@@ -84,15 +69,13 @@ inline void parse_option(Arguments& arguments, const std::string& name, const st
     arguments.layout =
         value == "spconv1" ? spvox::WeightLayout::spconv1 : spvox::WeightLayout::spconv2;
   } else if (name == "--device") {
-    expect(value == "cpu" || value.starts_with("cuda:"), "cpu or cuda:N");
-    arguments.gpu.reset();
-    if (value != "cpu") arguments.gpu = parse_number("the N of cuda:N", value.substr(5), 0);
+    arguments.gpu = example::parse_device(value);
   } else if (name == "--dtype") {
     arguments.type = static_cast<Type>(one_of(type_names, "f32, tf32, f16 or bf16"));
   } else if (name == "--threads") {
-    arguments.threads = parse_number(name, value, 1);
+    arguments.threads = example::parse_number(name, value, 1);
   } else if (name == "--repeat") {
-    arguments.repeat = parse_number(name, value, 1);
+    arguments.repeat = example::parse_number(name, value, 1);
   } else if (name == "--output") {
     arguments.output = value;
   } else if (name == "--picture") {
@@ -102,25 +85,12 @@ inline void parse_option(Arguments& arguments, const std::string& name, const st
   }
 }
 
-inline Arguments parse_arguments(std::span<char*> words) {
+inline Arguments parse_arguments(const example::CommandLine& line) {
   Arguments arguments;
-  for (std::size_t i = 1; i < words.size(); ++i) {
-    const std::string word = words[i];
-    if (word == "--help" || word == "-h") {
-      arguments.help = true;
-      return arguments;
-    }
-    if (!word.starts_with('-')) {
-      if (!arguments.scan.empty()) reject("give one scan, got " + arguments.scan + " and " + word);
-      arguments.scan = word;
-    } else if (const std::size_t equals = word.find('='); equals != std::string::npos) {
-      parse_option(arguments, word.substr(0, equals), word.substr(equals + 1));
-    } else if (i + 1 < words.size()) {
-      parse_option(arguments, word, words[++i]);
-    } else {
-      reject(word + " is no option, or lacks its value; see --help");
-    }
-  }
+  if (line.words.size() > 1)
+    reject("give one scan, got " + line.words[0] + " and " + line.words[1]);
+  if (!line.words.empty()) arguments.scan = line.words[0];
+  for (const auto& [name, value] : line.options) parse_option(arguments, name, value);
   if (!arguments.weights.empty() && !arguments.layout) {
     reject("--weights needs --layout spconv1 or --layout spconv2");
   }

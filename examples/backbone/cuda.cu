@@ -1,7 +1,7 @@
 #include <spvox/spvox.cuh>
 
+#include "common/stopwatch.cuh"
 #include "run.hpp"
-#include "stopwatch.cuh"
 
 backbone::Result backbone::run_on_gpu(const Job& job, int ordinal) {
   // spvox would work without this, but the stopwatch's events need it, and it keeps the CUDA

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "common/png.hpp"
 #include "job.hpp"
-#include "png.hpp"
 
 namespace backbone {
 
@@ -54,12 +54,12 @@ inline std::vector<char> heat_levels(const HostTensor& output) {
   return levels;
 }
 
-inline Image draw_heat(const HostTensor& input, const HostTensor& output) {
+inline example::Image draw_heat(const HostTensor& input, const HostTensor& output) {
   constexpr int cells_per_pixel = 2;
   const int width = input.shape()[1] / cells_per_pixel;
   const int height = input.shape()[2] / cells_per_pixel;
-  Image image{width, height, heat_palette(),
-              std::string(static_cast<std::size_t>(width) * height, 0)};
+  example::Image image{width, height, heat_palette(),
+                       std::string(static_cast<std::size_t>(width) * height, 0)};
   const auto pixel = [&](int y, int x) -> char& {
     return image.pixels[(height - 1 - x) * width + (width - 1 - y)];
   };

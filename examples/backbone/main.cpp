@@ -5,7 +5,7 @@
 #include <spvox/spvox.hpp>
 
 #include "arguments.hpp"
-#include "class_picture.hpp"
+#include "common/class_picture.hpp"
 #include "heat_picture.hpp"
 #include "prepare.hpp"
 #include "run.hpp"
@@ -15,10 +15,10 @@ namespace {
 
 Result run_where_asked(const Job& job) {
   if (!job.arguments.gpu) return run(job, job.points.device());
-#ifdef BACKBONE_HAS_CUDA
+#ifdef EXAMPLE_HAS_CUDA
   return run_on_gpu(job, *job.arguments.gpu);
 #else
-  reject("this build has no CUDA; build it again with nvcc on the PATH, or use --device cpu");
+  reject(example::no_cuda);
 #endif
 }
 
@@ -64,9 +64,9 @@ void save(const Arguments& arguments, const Result& result) {
     std::cout << "output: " << arguments.output << '\n';
   }
   if (!arguments.picture.empty()) {
-    write_png(arguments.picture, arguments.model == Model::spunet
-                                     ? draw_classes(result.output)
-                                     : draw_heat(result.input, result.output));
+    example::write_png(arguments.picture, arguments.model == Model::spunet
+                                              ? example::draw_classes(result.output)
+                                              : draw_heat(result.input, result.output));
     std::cout << "picture: " << arguments.picture << '\n';
   }
 }
@@ -75,16 +75,17 @@ void save(const Arguments& arguments, const Result& result) {
 }  // namespace backbone
 
 int main(int argc, char** argv) try {
-  const auto arguments = backbone::parse_arguments({argv, argv + argc});
-  if (arguments.help) {
+  const example::CommandLine line({argv, argv + argc});
+  if (line.help) {
     std::cout << backbone::usage;
     return 0;
   }
+  const auto arguments = backbone::parse_arguments(line);
   const auto job = backbone::prepare(arguments);
   const auto result = backbone::run_where_asked(job);
   backbone::print(job, result);
   backbone::save(arguments, result);
 } catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
+  std::cerr << "backbone: " << error.what() << '\n';
   return 1;
 }

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "fitted_voxels.hpp"
+#include "common/fitted_voxels.hpp"
+#include "common/street_scene.hpp"
 #include "job.hpp"
-#include "street_scene.hpp"
 
 namespace backbone {
 
@@ -69,7 +69,7 @@ inline void read_weights(Job& job, std::int64_t& channels) {
 inline Job prepare(const Arguments& arguments) {
   using spvox::Cpu;
   const Cpu cpu = arguments.threads ? Cpu{*arguments.threads} : Cpu{};
-  const Points points = arguments.scan.empty() ? StreetScene{}.scan(cpu)
+  const Points points = arguments.scan.empty() ? example::StreetScene{}.scan(cpu)
                                                : spvox::io::read_points(arguments.scan, cpu);
   Job job{arguments, points, {}, spvox::SpUNetOptions{}.classes, {}, {}};
   std::int64_t channels = points.extent(1);
@@ -83,7 +83,7 @@ inline Job prepare(const Arguments& arguments) {
       channels = spvox::VoxelResBackBone8xOptions{}.in_channels;
       break;
     case Model::spunet:
-      job.voxels = fitted_voxels(points);
+      job.voxels = example::fitted_voxels(points, 0.05F);
       job.notes.emplace_back("indices are batch, x, y, z, as Pointcept's");
       break;
   }

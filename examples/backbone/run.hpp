@@ -5,17 +5,16 @@
 #include <string>
 #include <vector>
 
+#include "common/seeded_weights.hpp"
+#include "common/stopwatch.hpp"
 #include "job.hpp"
-#include "layer_pairs.hpp"
-#include "seeded_weights.hpp"
-#include "stopwatch.hpp"
 
 namespace backbone {
 
 /// Sees each layer of one pass.
 template <class Device>
 struct Recorder {
-  Stopwatch<Device> stopwatch;
+  example::Stopwatch<Device> stopwatch;
   std::vector<LayerReport> layers{};
   std::vector<spvox::IndicePairs<3, Device>> pairs{};
 
@@ -23,7 +22,11 @@ struct Recorder {
   void operator()(const std::string& name, const Conv& conv, const Sparse& in, const Sparse& out) {
     stopwatch.mark();
     layers.push_back({name, in.channels(), out.channels(), out.rows(), 0});
-    pairs.push_back(pairs_of(conv, in, out));
+    if constexpr (requires { conv.pairs(in.coordinates()); }) {
+      pairs.push_back(conv.pairs(in.coordinates()));
+    } else {
+      pairs.push_back(conv.pairs(in.coordinates(), out.coordinates()));
+    }
   }
 };
 
@@ -32,7 +35,7 @@ Result run_model(Network model, const Job& job, const Device& device) {
   if (job.arguments.layout) {
     spvox::load_state_dict(model, job.weights, *job.arguments.layout);
   } else {
-    amplify_initial_weights(model);
+    example::amplify_initial_weights(model);
   }
   const auto voxels = spvox::voxelize(job.points.to(device), job.voxels);
   const auto x = voxels.tensor.template cast<T>();
@@ -41,7 +44,7 @@ Result run_model(Network model, const Job& job, const Device& device) {
   std::vector<double> best;
   for (int pass = 1;; ++pass) {
     x.coordinates().release_pairs();
-    Recorder<Device> recorder{Stopwatch<Device>(device)};
+    Recorder<Device> recorder{example::Stopwatch<Device>(device)};
     recorder.stopwatch.mark();
     const auto y = model(x, recorder);
     if (const auto laps = recorder.stopwatch.laps(); pass == 1 || total(laps) < total(best))

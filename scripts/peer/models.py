@@ -1,6 +1,7 @@
 """The backbones in PyTorch on spconv, under the keys of their original checkpoints."""
 
 from collections import OrderedDict
+from itertools import pairwise
 
 import spconv.pytorch as spconv
 import torch
@@ -30,6 +31,25 @@ class Block(spconv.SparseModule):
         y = self.conv1(x)
         y = self.conv2(y.replace_feature(self.bn1(y.features).relu()))
         return y.replace_feature((self.bn2(y.features) + self.proj(x).features).relu())
+
+
+def sp_middle_fhd() -> nn.Module:
+    stages = (
+        ((4, 16, 16), 32, 3, 2, 1),
+        ((32, 32, 32), 64, 3, 2, 1),
+        ((64, 64, 64, 64), 64, 3, 2, (0, 1, 1)),
+        ((64, 64, 64, 64), 64, (3, 1, 1), (2, 1, 1), 0),
+    )
+    convs = []
+    for number, (widths, *strided) in enumerate(stages):
+        for inputs, outputs in pairwise(widths):
+            convs.append(
+                spconv.SubMConv3d(inputs, outputs, 3, bias=False, indice_key=f"subm{number}")
+            )
+        convs.append(spconv.SparseConv3d(widths[-1], *strided, bias=False))
+    layers = [layer for conv in convs for layer in (conv, norm(conv.out_channels), nn.ReLU())]
+    model: nn.Module = spconv.SparseSequential(middle_conv=spconv.SparseSequential(*layers))
+    return model
 
 
 def voxel_res_backbone8x(in_channels: int) -> nn.Module:

@@ -3,6 +3,7 @@
 
 #include "support/dense_convolution.hpp"
 #include "support/device.hpp"
+#include "support/small_model.hpp"
 
 namespace test {
 
@@ -19,7 +20,14 @@ TEST_SUITE("cpu") {
         INFO(name(set), ", ", out, " channels");
         const auto layer =
             random_layer<T, spvox::SubMConv3d<T, Cpu>>(random, cpu, {out / 2 + 3, out});
-        check_against_dense<T>(random_input<T, 3>(random, 12, 500, out / 2 + 3), layer);
+        const auto input = random_input<T, 3>(random, 12, 500, out / 2 + 3);
+        check_against_dense<T>(input, layer);
+        const auto x = input.template on<T>(cpu);
+        const auto y = layer(x);
+        const auto expected = convolved_back(dense_pairs(input, layer.options()), values_of(x),
+                                             weights_of(layer), values_of(y));
+        CHECK(relative_error(values_of(spvox::backward(layer, x, y.features()).weight),
+                             expected.weight) <= layer_tolerance<spvox::Accumulator<T>>);
         check_against_dense<T>(
             random_input<T, 3>(random, 12, 500, out),
             random_layer<T, spvox::SubMConv3d<T, Cpu>>(
@@ -46,6 +54,21 @@ TEST_SUITE("cpu") {
     };
     const auto expected = output(1);
     for (const int threads : {2, 7}) CHECK(same_bits(output(threads), expected));
+  }
+
+  TEST_CASE("any number of threads gives the same gradients, on every instruction set") {
+    std::vector<double> scalar;
+    for (const auto set : spvox::supported_instruction_sets()) {
+      const auto gradients = [&](int threads) {
+        const Cpu cpu{threads, set};
+        SmallModel<float, Cpu> model(cpu);
+        return values_of(small_gradients(model, cpu, 1, 6000));
+      };
+      const auto expected = gradients(1);
+      if (scalar.empty()) scalar = expected;
+      CHECK(relative_error(expected, scalar) < 1e-5);
+      for (const int threads : {2, 7}) CHECK(same_bits(gradients(threads), expected));
+    }
   }
 
   TEST_CASE("threads may share a Cpu, a layer and its input") {

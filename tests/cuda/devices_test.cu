@@ -80,7 +80,17 @@ TEST_SUITE("several_gpus" * doctest::skip(gpu_count() < 2)) {
     const spvox::Tensor<int, 1, Device> far_rows =
         spvox::Tensor<int, 1, Device>::zeros(there, {27});
     const spvox::VoxelOptions cube{{1, 1, 1}, {}, {2, 2, 2}};
+    auto far_conv = conv.to(there);
+    spvox::SGD optimizer(here, conv);
+    spvox::Tape far_tape(there, far_conv);
+    const auto far_gradients =
+        far_tape.backward(spvox::mean_squared_error(far_conv(far_tape.track(far)), far));
     const std::function<void()> mixes[] = {
+        [&] { std::ignore = spvox::backward(conv, x, far.features()); },
+        [&] { std::ignore = spvox::Tape(there, conv); },
+        [&] { std::ignore = spvox::Tape(here, conv).track(far); },
+        [&] { optimizer.step(conv, far_gradients); },
+        [&] { optimizer.step(far_conv, far_gradients); },
         [&] { std::ignore = spvox::add(x, far); },
         [&] { std::ignore = spvox::concatenate(x, far); },
         [&] { std::ignore = spvox::add_union(x, far); },

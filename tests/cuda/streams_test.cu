@@ -5,6 +5,7 @@
 #include "support/checks.hpp"
 #include "support/device.hpp"
 #include "support/inputs.hpp"
+#include "support/small_model.hpp"
 
 namespace test {
 namespace {
@@ -80,6 +81,21 @@ TEST_SUITE("cuda") {
     };
     const Device one = device();
     CHECK(same_bits(output(device).to_vector(), output([&] { return one; }).to_vector()));
+  }
+
+  TEST_CASE("a model, its tape and its optimizer may be on several streams") {
+    const auto trained = [](const auto& next_device) {
+      SmallModel<float, Device> model(next_device());
+      auto teacher = SmallModel<float, Device>(next_device());
+      spvox::AdamW optimizer(next_device(), model);
+      for (unsigned step = 0; step < 2; ++step) {
+        optimizer.step(model, small_gradients(model, next_device(), step));
+        spvox::update_teacher(teacher, model, optimizer);
+      }
+      return std::pair(state_of(model), state_of(teacher));
+    };
+    const Device one = device();
+    CHECK((trained(device) == trained([&] { return one; })));
   }
 
   TEST_CASE("pairs built in a capture serve only its graph") {

@@ -102,9 +102,7 @@ TEST_SUITE("nn") {
       const auto input = random_input<T, 3>(random, 10, 450, in);
       const auto layer = random_layer<T, spvox::Linear<T, Device>>(random, on, {in, out});
       const auto weight = values_of(layer.weight());
-      const auto bias = spvox::state_dict(layer, spvox::WeightLayout::spconv2)
-                            .tensors.at("bias")
-                            .template values<double>();
+      const auto bias = values_of(layer.bias());
       std::vector<double> expected;
       for (int i = 0; i < 450 * out; ++i) {
         const double* row = &weight[i % out * in];

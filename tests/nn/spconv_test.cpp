@@ -1,4 +1,4 @@
-// Single operations against what spconv 2.3.8 recorded.
+// Single operations and their gradients against what spconv 2.3.8 recorded.
 #include "support/checks.hpp"
 #include "support/device.hpp"
 #include "support/files.hpp"
@@ -64,13 +64,38 @@ void check_output(const spvox::StateDict& file, const spvox::SparseTensor<T, Dim
         recorded_tolerance<T>);
 }
 
+/// spconv's gradient of an output whose rows are sorted here, or in the input's order.
+template <class T>
+spvox::Tensor<T, 2, Device> recorded_gradient(const spvox::StateDict& file, bool sorted) {
+  const auto& values = file.tensors.at("grad_out");
+  return tensor_on<T, 2>(
+      device(), {values.shape()[0], values.shape()[1]},
+      sorted ? sorted_by<float>(file.tensors.at("out_indices"), values) : values.values<float>());
+}
+
+template <class T, class Values>
+void check_gradient(const spvox::StateDict& file, const std::string& key, const Values& actual) {
+  CAPTURE(key);
+  const auto found = file.tensors.find(key);
+  const auto expected =
+      found == file.tensors.end() ? std::vector<float>{} : found->second.values<float>();
+  CHECK(relative_error(values_of(actual), expected) < recorded_tolerance<T>);
+}
+
 template <template <int> class Options, class T, int Dim>
 void check_convolutions(const std::string& prefix) {
   for (const std::string& name : recordings(prefix)) {
     CAPTURE(name);
     const auto file = recorded(name);
-    check_output(file, recorded_layer<Options, T, Dim>(file)(recorded_input<T, Dim>(file)),
-                 !prefix.starts_with("subm"));
+    const bool sorted = !prefix.starts_with("subm");
+    const auto layer = recorded_layer<Options, T, Dim>(file);
+    const auto x = recorded_input<T, Dim>(file);
+    check_output(file, layer(x), sorted);
+    const auto gradients = spvox::backward(layer, x, recorded_gradient<T>(file, sorted));
+    check_gradient<T>(file, "grad_in", gradients.input);
+    check_gradient<T>(file, name == "subm_k1" ? "grad_weight_krsc" : "grad_weight",
+                      gradients.weight);
+    check_gradient<T>(file, "grad_bias", gradients.bias);
   }
 }
 
@@ -91,10 +116,23 @@ TEST_SUITE("spconv" * doctest::skip(data_folder().empty())) {
       CAPTURE(name);
       const auto file = recorded(name);
       const auto x = recorded_input<T>(file);
-      const auto middle = recorded_layer<spvox::SparseConvOptions, T>(file)(x);
+      const auto down = recorded_layer<spvox::SparseConvOptions, T>(file);
+      const auto middle = down(x);
       check_output(file, middle, true, "mid");
       const auto up = recorded_layer<spvox::SparseInverseConvOptions, T>(file, "inverse_weight");
       check_output(file, up(middle, x.coordinates()), false);
+
+      const auto upper =
+          spvox::backward(up, middle, x.coordinates(), recorded_gradient<T>(file, false));
+      check_gradient<T>(file, "grad_inverse_weight", upper.weight);
+      const auto between = values_of(upper.input);
+      CHECK(relative_error(between, sorted_by<float>(file.tensors.at("mid_indices"),
+                                                     file.tensors.at("grad_mid"))) <
+            recorded_tolerance<T>);
+      const auto lower =
+          spvox::backward(down, x, tensor_on<T, 2>(device(), middle.features().shape(), between));
+      check_gradient<T>(file, "grad_in", lower.input);
+      check_gradient<T>(file, "grad_weight", lower.weight);
     }
   }
 
@@ -108,6 +146,13 @@ TEST_SUITE("spconv" * doctest::skip(data_folder().empty())) {
                    name.ends_with("signed") ? "_features_true_max" : "_features");
       options.clamp_at_zero = true;
       check_output(file, spvox::SparseMaxPool3d(options)(x), true);
+      if (!std::is_same_v<T, float>) continue;  // rounding makes ties, which move a gradient
+      const auto gradient = recorded_gradient<T>(file, true);
+      check_gradient<T>(file, "grad_in",
+                        spvox::backward(spvox::SparseMaxPool3d(options), x, gradient));
+      options.clamp_at_zero = false;
+      check_gradient<T>(file, name.ends_with("signed") ? "grad_in_true_max" : "grad_in",
+                        spvox::backward(spvox::SparseMaxPool3d(options), x, gradient));
     }
   }
 

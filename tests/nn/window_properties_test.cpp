@@ -1,4 +1,4 @@
-// Every kind of window, in every dimension and type, on random geometries.
+// Every kind of window, in every dimension and type, on random geometries, forwards and back.
 #include "support/checks.hpp"
 #include "support/device.hpp"
 #include "support/inputs.hpp"
@@ -44,7 +44,17 @@ struct Outcome {
   Cells cells;
   std::vector<int> neighbors;
   std::vector<double> values;
+  DenseGradients gradients;
 };
+
+template <class Gradients>
+DenseGradients to_host(const Gradients& gradients) {
+  if constexpr (requires { gradients.weight; }) {
+    return {values_of(gradients.input), values_of(gradients.weight), values_of(gradients.bias)};
+  } else {
+    return {values_of(gradients)};
+  }
+}
 
 template <class T, int Dim>
 Outcome run_trial(const Device& on, const Trial& trial) {
@@ -52,9 +62,11 @@ Outcome run_trial(const Device& on, const Trial& trial) {
   const auto run = [&](const auto& layer, const Coordinates& input, const auto&... target) {
     const auto features =
         tensor_on<T, 2>(on, {input.rows(), trial.weights.in_channels}, trial.features);
-    const auto y = layer(spvox::SparseTensor(features, input), target...);
+    const spvox::SparseTensor x(features, input);
+    const auto y = layer(x, target...);
+    const auto gradient = tensor_on<T, 2>(on, y.features().shape(), trial.output_gradient);
     return Outcome{cells_of(y.coordinates()), layer.pairs(input, target...).neighbors().to_vector(),
-                   values_of(y)};
+                   values_of(y), to_host(spvox::backward(layer, x, target..., gradient))};
   };
   const Coordinates cells = coordinates_on<Dim>(on, trial.cells);
   const auto max_pool = [&] {
@@ -99,6 +111,14 @@ TEST_SUITE("properties") {
           REQUIRE((outcome.cells == trial.expected_pairs.output));
           CHECK((outcome.neighbors == trial.expected_pairs.neighbors));
           CHECK(relative_error(outcome.values, trial.expected) <= layer_tolerance<T>);
+          const auto& [input, weight, bias] = trial.expected_gradients;
+          // Average pooling rounds each window's share as well.
+          const int roundings = trial.kind == Kind::avg_pool ? 2 : 1;
+          CHECK(relative_error(outcome.gradients.input, input) <= roundings * layer_tolerance<T>);
+          CHECK(relative_error(outcome.gradients.weight, weight) <=
+                layer_tolerance<spvox::Accumulator<T>>);
+          CHECK(relative_error(outcome.gradients.bias, bias) <=
+                layer_tolerance<spvox::Accumulator<T>>);
         }
       }
     }

@@ -1,5 +1,5 @@
 // Each case mixes devices and must not compile. With no case defined, all is well.
-#include <spvox/spvox.cuh>
+#include <spvox/training.cuh>
 
 using spvox::Cpu;
 using spvox::Cuda;
@@ -18,6 +18,9 @@ struct Parts {
   spvox::LayerNorm<float, Device> layer_norm;
   spvox::Embedding<float, Device> embedding;
   spvox::SpUNet<float, Device> unet;
+  spvox::Tape<float, Device> tape;
+  spvox::Gradients<float, Device> gradients;
+  spvox::AdamW<float, Device> optimizer;
 };
 
 void mix([[maybe_unused]] Parts<Cpu>& cpu, [[maybe_unused]] Parts<Cuda>& gpu) {
@@ -70,6 +73,20 @@ void mix([[maybe_unused]] Parts<Cpu>& cpu, [[maybe_unused]] Parts<Cuda>& gpu) {
   auto y = gpu.layer_norm(cpu.x.features());
 #elif defined(UNET)
   auto y = gpu.unet(cpu.x);
+#elif defined(GRADIENT)
+  auto y = spvox::backward(gpu.conv, gpu.x, cpu.x.features());
+#elif defined(TAPE)
+  auto y = spvox::Tape(gpu.x.device(), cpu.conv);
+#elif defined(TRACKED_INPUT)
+  auto y = gpu.conv(cpu.tape.track(cpu.x));
+#elif defined(LABELS)
+  auto y = spvox::cross_entropy(gpu.tape.track(gpu.x), cpu.rows);
+#elif defined(OPTIMIZER_GRADIENTS)
+  gpu.optimizer.step(gpu.conv, cpu.gradients);
+#elif defined(OPTIMIZER_MODEL)
+  gpu.optimizer.step(cpu.conv, gpu.gradients);
+#elif defined(TEACHER)
+  spvox::update_teacher(cpu.conv, gpu.conv, gpu.optimizer);
 #endif
 }
 // NOLINTEND(misc-use-internal-linkage)

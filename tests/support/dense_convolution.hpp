@@ -21,13 +21,17 @@ DensePairs dense_pairs(const Input<Dim>& input, const Options& options) {
   }
 }
 
+template <class Layer>
+Weights weights_of(const Layer& layer) {
+  const auto& options = layer.options();
+  return {options.in_channels, options.out_channels, options.groups, values_of(layer.weight()),
+          values_of(layer.bias())};
+}
+
 template <int Dim, class Layer>
 std::vector<double> dense_convolution(const Input<Dim>& input, const Layer& layer) {
-  const auto& options = layer.options();
-  const auto& bias = layer.bias();
-  return convolved(dense_pairs(input, options), {input.features.begin(), input.features.end()},
-                   {options.in_channels, options.out_channels, options.groups,
-                    values_of(layer.weight()), bias ? values_of(*bias) : std::vector<double>{}});
+  return convolved(dense_pairs(input, layer.options()),
+                   {input.features.begin(), input.features.end()}, weights_of(layer));
 }
 
 /// Checks the grid, the rows and their order, the pairs and the features.

@@ -84,6 +84,16 @@ int reach(const Geometry& geometry, std::size_t axis) {
   return (geometry.kernel[axis] - 1) * geometry.dilation[axis];
 }
 
+/// Where the active inputs of output value `i` lie among the features, in the order of the taps.
+std::vector<std::size_t> window_of(const DensePairs& pairs, int channels, std::size_t i) {
+  std::vector<std::size_t> window;
+  for (int tap = 0; tap < pairs.taps; ++tap) {
+    const int row = pairs.neighbors[i / channels * pairs.taps + tap];
+    if (row >= 0) window.push_back(row * channels + i % channels);
+  }
+  return window;
+}
+
 }  // namespace
 
 DensePairs submanifold_pairs(const Cells& input, Geometry geometry) {
@@ -142,12 +152,45 @@ std::vector<double> pooled(const DensePairs& pairs, const std::vector<double>& f
   std::vector<double> result;
   for (int i = 0; i < pairs.output.rows() * channels; ++i) {
     std::vector<double> window;
-    for (int tap = 0; tap < pairs.taps; ++tap) {
-      const int row = pairs.neighbors[i / channels * pairs.taps + tap];
-      if (row >= 0) window.push_back(features[row * channels + i % channels]);
-    }
+    for (const std::size_t at : window_of(pairs, channels, i)) window.push_back(features[at]);
     result.push_back(maximum ? std::ranges::max(window)
                              : std::reduce(window.begin(), window.end()) / window.size());
+  }
+  return result;
+}
+
+DenseGradients convolved_back(const DensePairs& pairs, const std::vector<double>& features,
+                              const Weights& weights, const std::vector<double>& gradient) {
+  const std::size_t out = weights.out_channels;
+  const std::size_t depth = weights.in_channels / weights.groups;
+  DenseGradients result{std::vector<double>(features.size()),
+                        std::vector<double>(weights.weight.size()),
+                        std::vector<double>(weights.bias.size())};
+  for (std::size_t i = 0; i < gradient.size(); ++i) {
+    const std::size_t channel = i % out;
+    if (!weights.bias.empty()) result.bias[channel] += gradient[i];
+    for (int tap = 0; tap < pairs.taps; ++tap) {
+      const int row = pairs.neighbors[i / out * pairs.taps + tap];
+      for (std::size_t c = 0; row >= 0 && c < depth; ++c) {
+        const std::size_t input =
+            row * weights.in_channels + channel / (out / weights.groups) * depth + c;
+        const std::size_t weight = (channel * pairs.taps + tap) * depth + c;
+        result.input[input] += gradient[i] * weights.weight[weight];
+        result.weight[weight] += gradient[i] * features[input];
+      }
+    }
+  }
+  return result;
+}
+
+DenseGradients pooled_back(const DensePairs& pairs, const std::vector<double>& features,
+                           int channels, bool maximum, const std::vector<double>& gradient) {
+  DenseGradients result{std::vector<double>(features.size())};
+  for (std::size_t i = 0; i < gradient.size(); ++i) {
+    std::vector<std::size_t> window = window_of(pairs, channels, i);
+    if (maximum)
+      window = {std::ranges::max(window, {}, [&](std::size_t at) { return features[at]; })};
+    for (const std::size_t at : window) result.input[at] += gradient[i] / window.size();
   }
   return result;
 }

@@ -51,4 +51,16 @@ std::vector<double> convolved(const DensePairs& pairs, const std::vector<double>
 std::vector<double> pooled(const DensePairs& pairs, const std::vector<double>& features,
                            int channels, bool maximum);
 
+struct DenseGradients {
+  std::vector<double> input;
+  std::vector<double> weight{};
+  std::vector<double> bias{};
+};
+
+DenseGradients convolved_back(const DensePairs& pairs, const std::vector<double>& features,
+                              const Weights& weights, const std::vector<double>& gradient);
+
+DenseGradients pooled_back(const DensePairs& pairs, const std::vector<double>& features,
+                           int channels, bool maximum, const std::vector<double>& gradient);
+
 }  // namespace test

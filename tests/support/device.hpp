@@ -5,9 +5,9 @@
 #include <doctest/doctest.h>
 
 #ifdef __CUDACC__
-#include <spvox/spvox.cuh>
+#include <spvox/training.cuh>
 #else
-#include <spvox/spvox.hpp>
+#include <spvox/training.hpp>
 #endif
 
 namespace test {

@@ -19,6 +19,17 @@ spvox::StateDict recorded(const std::string& name) {
   return spvox::io::read_safetensors(data_folder() / "spconv" / (name + ".safetensors"));
 }
 
+spvox::StateDict fixture(const std::string& name) {
+  return spvox::io::read_safetensors(std::filesystem::path(__FILE__).parent_path() / ".." / "data" /
+                                     name);
+}
+
+spvox::StateDict through_a_file(const spvox::StateDict& dict) {
+  const Scratch scratch;
+  spvox::io::write_safetensors(scratch.path() / "saved", dict);
+  return spvox::io::read_safetensors(scratch.path() / "saved");
+}
+
 std::vector<std::string> recordings(const std::string& prefix) {
   std::vector<std::string> names;
   for (const auto& entry : std::filesystem::directory_iterator(data_folder() / "spconv")) {

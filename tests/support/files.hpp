@@ -14,6 +14,12 @@ std::filesystem::path data_folder();
 /// `spconv/NAME.safetensors` in that folder.
 spvox::StateDict recorded(const std::string& name);
 
+/// A file in tests/data.
+spvox::StateDict fixture(const std::string& name);
+
+/// `dict`, written to a file and read again.
+spvox::StateDict through_a_file(const spvox::StateDict& dict);
+
 /// The names of the recordings that start with `prefix`.
 std::vector<std::string> recordings(const std::string& prefix);
 

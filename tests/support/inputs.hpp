@@ -61,6 +61,12 @@ std::vector<double> values_of(const spvox::Tensor<T, Rank, Device>& tensor) {
   return {values.begin(), values.end()};
 }
 
+/// None if it is absent.
+template <class Values>
+std::vector<double> values_of(const std::optional<Values>& values) {
+  return values ? values_of(*values) : std::vector<double>{};
+}
+
 template <class T, int Dim, class Device>
 std::vector<double> values_of(const spvox::SparseTensor<T, Dim, Device>& x) {
   return values_of(x.features().slice(0, x.rows()));

@@ -78,12 +78,19 @@ Trial draw_trial(Kind kind, int dimensions, unsigned seed, double (*exact)(doubl
   if (kind == Kind::max_pool || kind == Kind::avg_pool) {
     trial.expected =
         pooled(trial.expected_pairs, trial.features, weights.in_channels, kind == Kind::max_pool);
+    trial.output_gradient = values(static_cast<int>(trial.expected.size()));
+    trial.expected_gradients =
+        pooled_back(trial.expected_pairs, trial.features, weights.in_channels,
+                    kind == Kind::max_pool, trial.output_gradient);
     return trial;
   }
   weights.weight = values(weights.out_channels * trial.expected_pairs.taps * weights.in_channels /
                           weights.groups);
   weights.bias = values(random.between(0, 1) * weights.out_channels);
   trial.expected = convolved(trial.expected_pairs, trial.features, weights);
+  trial.output_gradient = values(static_cast<int>(trial.expected.size()));
+  trial.expected_gradients =
+      convolved_back(trial.expected_pairs, trial.features, weights, trial.output_gradient);
   return trial;
 }
 

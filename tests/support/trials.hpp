@@ -19,6 +19,8 @@ struct Trial {
   Weights weights;
   DensePairs expected_pairs;
   std::vector<double> expected;
+  std::vector<double> output_gradient;
+  DenseGradients expected_gradients;
 };
 
 /// `exact` rounds to the feature type. Seeds cycle through one group, several, and one for each

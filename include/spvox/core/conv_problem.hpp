@@ -1,6 +1,8 @@
 // One operation over indice pairs, as a backend's kernel receives it.
 #pragma once
 
+#include <cstdint>
+
 #include "spvox/core/epilogue.hpp"
 #include "spvox/core/matrix.hpp"
 #include "spvox/core/rows.hpp"
@@ -17,6 +19,9 @@ struct FilterShape {
 
   [[nodiscard]] int in_channels() const { return groups * group_inputs; }
   [[nodiscard]] int out_channels() const { return groups * group_outputs; }
+  [[nodiscard]] std::int64_t weights() const {
+    return std::int64_t{out_channels()} * taps * group_inputs;
+  }
   [[nodiscard]] bool depthwise() const { return group_inputs == 1 && group_outputs == 1; }
 };
 
@@ -35,6 +40,17 @@ struct ConvProblem {
   Rows input_rows;
   Rows output_rows;
   Epilogue<T> epilogue;
+};
+
+/// What `weight_gradient` reads. It writes `[out_channels, taps, group_inputs]`.
+template <class T, class Device>
+struct WeightGradientProblem {
+  const PairTable<Device>* pairs;
+  FilterShape shape;
+  Matrix<const T> input;
+  Rows input_rows;
+  Matrix<const T> gradient;  // of the output
+  Rows output_rows;
 };
 
 }  // namespace spvox::detail

@@ -28,6 +28,15 @@ struct DenseAxes {
         channels(layout == DenseLayout::channels_first ? 1 : Dim + 1) {}
 };
 
+template <int Dim>
+Shape<Dim + 2> dense_shape(const Grid<Dim>& grid, std::int64_t channels, DenseLayout layout) {
+  const DenseAxes<Dim> axes(layout);
+  Shape<Dim + 2> shape{grid.batch_size};
+  shape[axes.channels] = channels;
+  for (int axis = 0; axis < Dim; ++axis) shape[axes.grid + axis] = grid.shape[axis];
+  return shape;
+}
+
 template <class T, int Dim>
 struct ScatterToPlanes {
   Grid<Dim> grid;
@@ -66,12 +75,9 @@ struct ScatterToCells {
 template <class T, int Dim, class Device>
 Tensor<T, Dim + 2, Device> scatter_to_dense(const Sites<Dim, Device>& sites,
                                             Matrix<const T> features, DenseLayout layout) {
-  const DenseAxes<Dim> axes(layout);
-  Shape<Dim + 2> shape{sites.grid.batch_size};
-  shape[axes.channels] = features.pitch;
-  for (int axis = 0; axis < Dim; ++axis) shape[axes.grid + axis] = sites.grid.shape[axis];
   const Device& device = sites.device();
-  auto dense = Tensor<T, Dim + 2, Device>::zeros(device, shape);
+  auto dense =
+      Tensor<T, Dim + 2, Device>::zeros(device, dense_shape(sites.grid, features.pitch, layout));
 
   const Rows rows = sites.rows.view();
   const std::int32_t* indices = sites.indices.data();

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "spvox/core/matrix.hpp"
+#include "spvox/core/sources.hpp"
 
 namespace spvox::detail {
 
@@ -19,8 +19,10 @@ SPVOX_HOST_DEVICE SPVOX_INLINE T maximum(T earlier, T later) {
   return choose((later > earlier) | is_nan(later), later, earlier);
 }
 
-template <class Sum>
+template <class Total>
 struct Summing {
+  using Sum = Total;
+
   bool mean = false;
 
   [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Sum initial() const { return 0; }
@@ -39,8 +41,10 @@ struct Summing {
 };
 
 /// No rows give zero.
-template <class Sum>
+template <class Total>
 struct Maximizing {
+  using Sum = Total;
+
   Sum floor = -static_cast<Sum>(INFINITY);
 
   [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Sum initial() const { return floor; }

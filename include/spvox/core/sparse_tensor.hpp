@@ -66,6 +66,11 @@ class SparseTensor {
     return {features_.to(target), coordinates_.to(target)};
   }
 
+  /// Other features on the same coordinates.
+  [[nodiscard]] SparseTensor with_features(const Tensor<T, 2, Device>& features) const {
+    return {features, coordinates_};
+  }
+
   /// Converted features on the same coordinates.
   template <class U>
   [[nodiscard]] SparseTensor<U, Dim, Device> cast() const {

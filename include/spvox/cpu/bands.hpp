@@ -60,19 +60,24 @@ struct PairTable<Cpu> {
   }
 };
 
-/// Hands the bands to the threads. With no table, each of `rows` is paired with itself.
+/// Calls `task` with band `i`. With no table, each of `rows` is paired with itself.
+template <class Task>
+void with_band(const PairTable<Cpu>* table, Rows rows, std::int64_t i, const Task& task) {
+  if (table) return task(table->bands[i]);
+  Band band = Band::number(i, rows.count(), nullptr);
+  std::int32_t starts[] = {0, band.slots};
+  Pair pairs[Band::max_slots];
+  for (int slot = 0; slot < band.slots; ++slot) pairs[slot] = {band.first + slot, slot};
+  band.starts = {Buffer<void>(), starts};
+  band.pairs = {Buffer<void>(), pairs};
+  task(band);
+}
+
+/// Hands the bands to the threads.
 template <class Task>
 void for_each_band(const Cpu& cpu, const PairTable<Cpu>* table, Rows rows, const Task& task) {
-  run_tasks(cpu, Band::count_for(rows.count()), [&](std::int64_t i) {
-    if (table) return task(table->bands[i]);
-    Band band = Band::number(i, rows.count(), nullptr);
-    std::int32_t starts[] = {0, band.slots};
-    Pair pairs[Band::max_slots];
-    for (int slot = 0; slot < band.slots; ++slot) pairs[slot] = {band.first + slot, slot};
-    band.starts = {Buffer<void>(), starts};
-    band.pairs = {Buffer<void>(), pairs};
-    task(band);
-  });
+  run_tasks(cpu, Band::count_for(rows.count()),
+            [&](std::int64_t i) { with_band(table, rows, i, task); });
 }
 
 /// Writes the input of each output and tap to `target[rows.capacity][taps]`, which holds -1.

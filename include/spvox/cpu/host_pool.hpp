@@ -41,6 +41,12 @@ class HostPool {
     free_.insert(std::move(block));
   }
 
+  /// The bytes in blocks that have not been given back.
+  [[nodiscard]] std::size_t used() {
+    const std::scoped_lock lock(mutex_);
+    return used_;
+  }
+
  private:
   static constexpr std::size_t cache_line = 64;
   static constexpr std::align_val_t alignment{cache_line};

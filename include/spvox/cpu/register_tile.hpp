@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <span>
 #include <utility>
 
@@ -61,28 +60,17 @@ class RegisterTile {
     const T* weights = product.weights + weight_offset(channel, depth);
 
     Lanes sums[Height * Width];
-    (load(sums[Cell], outputs[Cell / Width] + Cell % Width * lanes), ...);
+    (load_vector(sums[Cell], outputs[Cell / Width] + Cell % Width * lanes), ...);
     for (std::int64_t k = 0; k < depth; ++k, weights += panel_width) {
       Lanes factors[Width];
-      (load(factors[Col], weights + weight_offset(Col * lanes, depth)), ...);
+      (load_vector(factors[Col], weights + weight_offset(Col * lanes, depth)), ...);
       ((sums[Cell] += inputs[Cell / Width][k] * factors[Cell % Width]), ...);
     }
-    (store(outputs[Cell / Width] + Cell % Width * lanes, sums[Cell]), ...);
+    (store_vector(outputs[Cell / Width] + Cell % Width * lanes, sums[Cell]), ...);
   }
 
   static SPVOX_INLINE std::int64_t weight_offset(int channel, std::int64_t depth) {
     return channel / panel_width * depth * panel_width + channel % panel_width;
-  }
-
-  static SPVOX_INLINE void load(Lanes& vector, const T* source) {
-    Lanes loaded;
-    std::memcpy(&loaded, source, sizeof loaded);
-    vector = loaded;
-  }
-
-  static SPVOX_INLINE void store(T* target, const Lanes& vector) {
-    const Lanes stored = vector;
-    std::memcpy(target, &stored, sizeof stored);
   }
 };
 

@@ -1,6 +1,8 @@
 // Compiles one piece of code for every instruction set, and picks among them at run time.
 #pragma once
 
+#include <cstring>
+
 #include "spvox/core/portable.hpp"
 #include "spvox/cpu/instruction_set.hpp"
 
@@ -27,6 +29,20 @@ struct Vector<T, 0> {
   using Type = T;
   static constexpr int lanes = 1;
 };
+
+// Through a local, so that an array of vectors whose address they take can stay in registers.
+template <class Lanes, class T>
+SPVOX_INLINE void load_vector(Lanes& vector, const T* source) {
+  Lanes loaded;
+  std::memcpy(&loaded, source, sizeof loaded);
+  vector = loaded;
+}
+
+template <class Lanes, class T>
+SPVOX_INLINE void store_vector(T* target, const Lanes& vector) {
+  const Lanes stored = vector;
+  std::memcpy(target, &stored, sizeof stored);
+}
 
 #ifdef SPVOX_X86_VECTORS
 template <class Kernel>

@@ -52,23 +52,25 @@ struct PadGroups {
   }
 };
 
+/// `input` with each of its groups in whole chunks. One pass over it is cheaper than narrow copies
+/// for every tap that reads it.
+template <class T>
+Buffer<const T> in_whole_chunks(const Cuda& gpu, Matrix<const T> input, Rows rows, int groups) {
+  static_assert(run_bytes == chunk_bytes);
+  const int channels = input.pitch / groups;
+  if (channels % run_length<T> == 0) return {Buffer<void>(), input.data};
+  const int chunks = ceil_div(channels, run_length<T>);
+  const std::int64_t total = std::int64_t{rows.capacity} * groups * chunks;
+  const auto padded = allocate<T>(gpu, total * run_length<T>);
+  for_each(gpu, total, PadGroups<T>{rows, groups, channels, chunks, input.data, padded.get()});
+  return padded;
+}
+
 template <class T>
 void convolve(const Cuda& gpu, const ConvProblem<T, Cuda>& problem, const FilterShape& shape,
               const T* filter) {
-  static_assert(run_bytes == chunk_bytes);
+  const auto input = in_whole_chunks(gpu, problem.input, problem.input_rows, shape.groups);
   const int chunks = ceil_div(shape.group_inputs, run_length<T>);
-  const T* input = problem.input.data;
-  Buffer<T> padded;
-  if (shape.group_inputs % run_length<T> != 0) {
-    // One pass over the input is cheaper than narrow copies for every tap that reads it.
-    const std::int64_t total = std::int64_t{problem.input_rows.capacity} * shape.groups * chunks;
-    padded = allocate<T>(gpu, total * run_length<T>);
-    for_each(gpu, total,
-             PadGroups<T>{problem.input_rows, shape.groups, shape.group_inputs, chunks, input,
-                          padded.get()});
-    input = padded.get();
-  }
-
   const auto group_bytes = static_cast<unsigned>(chunks * chunk_bytes);
   const auto tap_bytes = static_cast<unsigned>(FilterLayout<T, Cuda>(shape).depth * sizeof(T));
   const GemmArguments<T> arguments{.source = {.pairs = PairView(problem.pairs),
@@ -79,7 +81,7 @@ void convolve(const Cuda& gpu, const ConvProblem<T, Cuda>& problem, const Filter
                                               .tap_bytes = tap_bytes,
                                               .step_taps = static_cast<int>(line_bytes / tap_bytes),
                                               .step_rest = line_bytes % tap_bytes,
-                                              .input = input,
+                                              .input = input.get(),
                                               .filter = filter},
                                    .rows = problem.output_rows,
                                    .epilogue = problem.epilogue,

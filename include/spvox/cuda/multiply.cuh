@@ -116,13 +116,8 @@ struct RegisterTiles {
   };
 };
 
-#if __CUDA_ARCH__ >= 800
 template <class T>
-using Multiplier = std::conditional_t<is_narrow<T>, TensorCores<T>, RegisterTiles<T>>;
-#else
-template <class T>
-using Multiplier = std::conditional_t<std::is_same_v<T, Half>, TensorCores<T>, RegisterTiles<T>>;
-#endif
+using Multiplier = std::conditional_t<has_mma<T>, TensorCores<T>, RegisterTiles<T>>;
 
 /// Adds one stage's product, loading fragments a few turns before their use. `meanwhile()` runs
 /// while the first ones arrive.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "spvox/core/feature_type.hpp"
 
@@ -62,6 +63,14 @@ __device__ inline void load_matrices(std::uint32_t (&fragments)[4], SharedAddres
                : "memory");
 }
 
+/// The same, with each matrix transposed.
+__device__ inline void load_transposed(std::uint32_t (&fragments)[4], SharedAddress row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
+               : "r"(row)
+               : "memory");
+}
+
 /// `sums[16x8] += a[16x8] * b[8x8]`, from fp16 into fp32.
 __device__ inline void mma_16x8x8(float (&sums)[4], std::uint32_t a0, std::uint32_t a1,
                                   std::uint32_t b) {
@@ -86,7 +95,13 @@ __device__ inline void mma(Half /*type*/, float (&sums)[4], const std::uint32_t 
 #endif
 }
 
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ < 800
+template <class T>
+inline constexpr bool has_mma = std::is_same_v<T, Half>;
+#else
+template <class T>
+inline constexpr bool has_mma = is_narrow<T>;
+
 __device__ inline void mma(BFloat16 /*type*/, float (&sums)[4], const std::uint32_t (&a)[4],
                            std::uint32_t b0, std::uint32_t b1) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "spvox/core/conv_problem.hpp"
+#include "spvox/core/sources.hpp"
 #include "spvox/cuda/pairs.cuh"
 #include "spvox/cuda/runs.cuh"
 
@@ -27,8 +28,7 @@ struct ReduceWindow {
   template <int N>
   __device__ void visit(std::int64_t slot, int channel) const {
     const int row = pairs.scheduled(static_cast<int>(slot));
-    Pack<Sum, N> total;
-    for (Sum& value : total.values) value = reducer.initial();
+    auto total = repeated<Sum, N>(reducer.initial());
     int count = 0;
     for (int word = 0; word < pairs.words; ++word) {
       std::uint32_t mask = pairs.mask(row, word);

@@ -8,12 +8,30 @@
 #include <string_view>
 #include <system_error>
 
+#if __has_include(<unistd.h>)
+#include <fcntl.h>
+#include <unistd.h>
+#endif
+
 #include "spvox/io/file.hpp"
 
 namespace spvox::detail {
 
-/// Has `write(stream)` fill a file beside `path`, then renames it. So a failure, or the death of
-/// the process, leaves an earlier file whole. A link is followed, and a device or pipe written to.
+/// Waits until a file is on its disk, where the system has a way. Without that, a power cut can
+/// keep a rename and lose the contents.
+inline bool flush_to_disk([[maybe_unused]] const std::filesystem::path& file) {
+#if __has_include(<unistd.h>)
+  const int descriptor = ::open(file.c_str(), O_WRONLY | O_CLOEXEC);
+  if (descriptor < 0) return false;
+  const bool flushed = ::fsync(descriptor) == 0 || errno == EINVAL;  // some file systems cannot
+  return ::close(descriptor) == 0 && flushed;
+#else
+  return true;
+#endif
+}
+
+/// Has `write(stream)` fill a file beside `path`, then renames it. So a failure, or a crash,
+/// leaves an earlier file whole. A link is followed, and a device or pipe written to.
 template <class Write>
 void replace_file(std::string_view operation, const std::filesystem::path& path,
                   const Write& write) {
@@ -43,6 +61,7 @@ void replace_file(std::string_view operation, const std::filesystem::path& path,
   };
   const Draft draft{fs::path(target) += text(".", std::random_device{}(), ".partial")};
   fill(draft.path);
+  if (!flush_to_disk(draft.path)) reject(last_system_error());
   fs::rename(draft.path, target, error);
   if (error) reject(error.message());
 }

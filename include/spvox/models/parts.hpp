@@ -16,18 +16,16 @@ struct Unobserved {
   void operator()(const Arguments&...) const {}
 };
 
-/// A convolution and its batch norm.
+/// A convolution and its batch norm. `Sparse` is a sparse tensor, or a tracked one.
 template <template <int> class OptionsFor, class T, class Device>
 struct Unit {
-  using Sparse = SparseTensor<T, 3, Device>;
-
   std::string conv_key;
   std::string norm_key;
   Convolution<OptionsFor, T, 3, Device> conv;
   BatchNorm1d<T, Device> norm;
 
   /// Ends with a ReLU, unless `fused` says otherwise. An inverse convolution takes a target.
-  template <class Observe, class... Target>
+  template <class Observe, class Sparse, class... Target>
   Sparse run(Observe& observe, const Sparse& x, Fused<Sparse> fused = {.activation = ReLU{}},
              const Target&... target) const {
     fused.norm = norm;
@@ -46,13 +44,11 @@ struct Unit {
 /// Two submanifold units, and a shortcut that a third projects if the widths differ.
 template <class T, class Device>
 struct ResidualBlock {
-  using Sparse = SparseTensor<T, 3, Device>;
-
   Unit<SubMConvOptions, T, Device> first;
   Unit<SubMConvOptions, T, Device> second;
   std::optional<Unit<SubMConvOptions, T, Device>> projection{};
 
-  template <class Observe>
+  template <class Observe, class Sparse>
   Sparse run(Observe& observe, const Sparse& x) const {
     const Sparse y = first.run(observe, x);
     const Sparse shortcut = projection ? projection->run(observe, x, {}) : x;
@@ -72,8 +68,8 @@ struct ResidualBlock {
 template <class T, class Device>
 class PartMaker {
  public:
-  PartMaker(const Device& device, int in_channels, std::uint64_t seed)
-      : channels(in_channels), device_(device), seed_(seed << 16) {}
+  PartMaker(const Device& device, int in_channels, std::uint64_t seed, double momentum)
+      : channels(in_channels), device_(device), seed_(seed << 16), momentum_(momentum) {}
 
   int channels;
 
@@ -91,7 +87,7 @@ class PartMaker {
     return {conv_key,
             norm_key,
             conv<OptionsFor>(options, bias),
-            {device_, {.channels = options.out_channels, .eps = 1e-3}}};
+            {device_, {.channels = options.out_channels, .eps = 1e-3, .momentum = momentum_}}};
   }
 
   /// The members 0 and 1 of the sequence at `key`.
@@ -116,6 +112,7 @@ class PartMaker {
  private:
   Device device_;
   std::uint64_t seed_;
+  double momentum_;
 };
 
 /// `copy` with the parameters of `model`.

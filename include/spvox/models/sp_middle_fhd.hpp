@@ -21,20 +21,20 @@ struct SpMiddleFHDOptions {
   std::uint64_t seed = 0;
   /// Output rows of the four strided layers. With all four, the model does not wait.
   std::array<std::optional<int>, 4> capacities{};
+  double norm_momentum = 0.01;
 };
 
 /// Fourteen convolutions, each with a batch norm and a ReLU, from `in_channels` to 64 channels at
 /// an eighth of the resolution. Its keys are the original's, `middle_conv.N.*`.
 template <class T, DevicePolicy Device>
 class SpMiddleFHD {
-  using Sparse = SparseTensor<T, 3, Device>;
   using Maker = detail::PartMaker<T, Device>;
 
  public:
   using Options = SpMiddleFHDOptions;
 
   explicit SpMiddleFHD(const Device& device, const Options& options = {}) : options_(options) {
-    Maker make(device, options.in_channels, options.seed);
+    Maker make(device, options.in_channels, options.seed, options.norm_momentum);
     auto capacity = options.capacities.begin();
     const auto add_stage = [&](int channels, int layers, SparseConvOptions<3> strided) {
       for (int i = 0; i < layers; ++i) add<SubMConvOptions>(make, {.out_channels = channels});
@@ -66,7 +66,7 @@ class SpMiddleFHD {
   /// Runs on the device of `x`, and calls `observe(key, convolution, input, output)` after each
   /// convolution and its fused steps. Waits once for each strided layer that builds pairs with no
   /// capacity.
-  template <class Observe = detail::Unobserved>
+  template <class Sparse, class Observe = detail::Unobserved>
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
     detail::require_grid("SpMiddleFHD", options_.shape, x.shape());
     for (const auto& any : units_) {

@@ -26,6 +26,7 @@ struct SpUNetOptions {
   std::uint64_t seed = 0;
   /// None, or the output rows of each strided layer. With them, the model does not wait.
   std::vector<int> capacities{};
+  double norm_momentum = 0.01;
 };
 
 /// Gives scores for the classes on its input's coordinates. Its keys are the original's:
@@ -35,7 +36,6 @@ struct SpUNetOptions {
 /// cell, so leave empty cells at the upper ends.
 template <class T, DevicePolicy Device>
 class SpUNet {
-  using Sparse = SparseTensor<T, 3, Device>;
   using Maker = detail::PartMaker<T, Device>;
   using Blocks = std::vector<detail::ResidualBlock<T, Device>>;
 
@@ -43,7 +43,7 @@ class SpUNet {
   using Options = SpUNetOptions;
 
   explicit SpUNet(const Device& device, const Options& options = {})
-      : SpUNet(Maker(device, options.in_channels, options.seed), options) {}
+      : SpUNet(Maker(device, options.in_channels, options.seed, options.norm_momentum), options) {}
 
   /// A model of another device does not compile.
   template <class Other>
@@ -55,7 +55,7 @@ class SpUNet {
   /// Runs on the device of `x`, and calls `observe(key, convolution, input, output)` after each
   /// convolution and its fused steps. Waits once for each strided layer that builds pairs with no
   /// capacity.
-  template <class Observe = detail::Unobserved>
+  template <class Sparse, class Observe = detail::Unobserved>
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
     x = input_.run(observe, x);
     std::vector<Sparse> skips;

@@ -22,20 +22,21 @@ struct VoxelResBackBone8xOptions {
   std::uint64_t seed = 0;
   /// Output rows of the four strided layers. With all four, the model does not wait.
   std::array<std::optional<int>, 4> capacities{};
+  double norm_momentum = 0.01;
 };
 
 /// Four stages of two residual blocks, from `in_channels` to 128 channels at an eighth of the
 /// resolution. Its keys are the original's: `conv_input`, `conv1` to `conv4` and `conv_out`.
 template <class T, DevicePolicy Device>
 class VoxelResBackBone8x {
-  using Sparse = SparseTensor<T, 3, Device>;
   using Maker = detail::PartMaker<T, Device>;
 
  public:
   using Options = VoxelResBackBone8xOptions;
 
   explicit VoxelResBackBone8x(const Device& device, const Options& options = {})
-      : VoxelResBackBone8x(Maker(device, options.in_channels, options.seed), options) {}
+      : VoxelResBackBone8x(Maker(device, options.in_channels, options.seed, options.norm_momentum),
+                           options) {}
 
   /// A model of another device does not compile.
   template <class Other>
@@ -57,7 +58,7 @@ class VoxelResBackBone8x {
   /// convolution and its fused steps. The four stages end with `conv1.1.conv2`, `conv2.2.conv2`,
   /// `conv3.2.conv2` and `conv4.2.conv2`. Waits once for each strided layer that builds pairs with
   /// no capacity.
-  template <class Observe = detail::Unobserved>
+  template <class Sparse, class Observe = detail::Unobserved>
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
     detail::require_grid("VoxelResBackBone8x", options_.shape, x.shape());
     x = input_.run(observe, x);

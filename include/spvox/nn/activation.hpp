@@ -16,6 +16,11 @@ struct ReLU {
     return detail::like(x,
                         detail::apply_epilogue(operands, {.activation = detail::Activation::relu}));
   }
+
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
+    return record(*this, x);
+  }
 };
 
 /// `x`, times `negative_slope` where it is negative.
@@ -30,6 +35,11 @@ struct LeakyReLU {
         x, detail::apply_epilogue(
                operands, {.activation = detail::Activation::leaky_relu, .negative_slope = slope}));
   }
+
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
+    return record(*this, x);
+  }
 };
 
 /// `x` times the standard normal distribution function of `x`: PyTorch's default, not its `tanh`
@@ -39,6 +49,11 @@ struct GELU {
   [[nodiscard]] detail::Like<X> operator()(const X& x) const {
     return detail::map_values<detail::GeluFunction>("GELU", x);
   }
+
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
+    return record(*this, x);
+  }
 };
 
 /// `x * sigmoid(x)`.
@@ -47,6 +62,11 @@ struct SiLU {
   [[nodiscard]] detail::Like<X> operator()(const X& x) const {
     return detail::map_values<detail::SiluFunction>("SiLU", x);
   }
+
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
+    return record(*this, x);
+  }
 };
 
 /// `1 / (1 + exp(-x))`.
@@ -54,6 +74,11 @@ struct Sigmoid {
   template <FeatureRows X>
   [[nodiscard]] detail::Like<X> operator()(const X& x) const {
     return detail::map_values<detail::SigmoidFunction>("Sigmoid", x);
+  }
+
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
+    return record(*this, x);
   }
 };
 

@@ -16,6 +16,8 @@ namespace spvox {
 struct BatchNormOptions {
   int channels = 0;
   double eps = 1e-5;
+  /// The share of each training batch in the running statistics.
+  double momentum = 0.1;
 };
 
 namespace detail {
@@ -47,15 +49,17 @@ struct NormState {
   Vector bias;
   Vector mean;
   Vector variance;
-  std::int64_t batches_tracked = 0;
-  Tensor<Sum, 1, Device> scale{weight.device(), weight.shape()};
-  Tensor<Sum, 1, Device> shift{weight.device(), weight.shape()};
+  Tensor<const std::int64_t, 1, Device> batches_tracked;  // [1]
+  Vector scale = weight;                                  // until it is folded
+  Vector shift = bias;
 
   [[nodiscard]] NormState folded() const {
+    const Tensor<Sum, 1, Device> factors(weight.device(), weight.shape());
+    const Tensor<Sum, 1, Device> terms(weight.device(), weight.shape());
     for_each(weight.device(), options.channels,
              FoldBatchNorm<Sum>{options.eps, weight.data(), bias.data(), mean.data(),
-                                variance.data(), scale.data(), shift.data()});
-    return *this;
+                                variance.data(), factors.data(), terms.data()});
+    return {options, weight, bias, mean, variance, batches_tracked, factors, terms};
   }
 
   /// Makes this norm a step of `epilogue`, for rows of `channels`.
@@ -74,7 +78,8 @@ struct NormState {
 }  // namespace detail
 
 /// `(x - running_mean) / sqrt(running_var + eps) * weight + bias` on each channel, as PyTorch's
-/// `BatchNorm1d` in evaluation mode. It starts with PyTorch's initial values.
+/// `BatchNorm1d` in evaluation mode. On a `Tape` it is in training mode. It starts with PyTorch's
+/// initial values.
 template <class T, DevicePolicy Device>
 class BatchNorm1d : public detail::Stateful {
   static_assert(detail::require_feature_type<T>);
@@ -121,7 +126,7 @@ class BatchNorm1d : public detail::Stateful {
     BatchNorm1d<T, Target> copy(target, options());
     copy.set_parameters(weight().to(target), bias().to(target), running_mean().to(target),
                         running_var().to(target));
-    detail::Access::state(copy).batches_tracked = state_.batches_tracked;
+    detail::Access::state(copy).batches_tracked = state_.batches_tracked.to(target);
     return copy;
   }
 
@@ -135,23 +140,39 @@ class BatchNorm1d : public detail::Stateful {
     }
   }
 
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
+    return record(*this, x);
+  }
+
  private:
   friend detail::Access;
   friend detail::Stateful;
 
+  template <class Visit>
+  void for_each_parameter(const Visit& visit) {
+    visit("weight", state_.weight);
+    visit("bias", state_.bias);
+  }
+
+  void refresh() { state_ = state_.folded(); }
+
   static State initial(const Device& device, const BatchNormOptions& options) {
     const Vector ones = detail::ones<Sum>(device, detail::checked_norm("BatchNorm1d", options));
     const Vector zeros = Vector::zeros(device, ones.shape());
-    return State{options, ones, zeros, zeros, ones}.folded();
+    if (!(options.momentum >= 0) || options.momentum > 1) {
+      detail::fail("BatchNorm1d", "momentum must be 0 to 1, got ", options.momentum);
+    }
+    return State{options, ones, zeros, zeros, ones, {device, {1}, {0}}}.folded();
   }
 
   void load(detail::StateReader& reader, const std::string& prefix) {
     const auto take = [&](const char* name) { return reader.take_like(prefix + name, weight()); };
-    State loaded{options(), take("weight"), take("bias"), take("running_mean"),
-                 take("running_var")};
+    State loaded{options(),           take("weight"),      take("bias"), take("running_mean"),
+                 take("running_var"), {device(), {1}, {0}}};
     // Old and stripped checkpoints lack the counter, and PyTorch accepts them.
     if (const std::string key = prefix + "num_batches_tracked"; reader.has(key)) {
-      loaded.batches_tracked = reader.take<std::int64_t>(key, {}).front();
+      loaded.batches_tracked = {device(), {1}, reader.take<std::int64_t>(key, {})};
     }
     state_ = loaded.folded();
   }
@@ -162,7 +183,7 @@ class BatchNorm1d : public detail::Stateful {
     dict.tensors.emplace(prefix + "running_mean", running_mean());
     dict.tensors.emplace(prefix + "running_var", running_var());
     dict.tensors.emplace(prefix + "num_batches_tracked",
-                         StoredTensor({}, std::vector{state_.batches_tracked}));
+                         StoredTensor({}, state_.batches_tracked.to_vector()));
   }
 
   State state_;

@@ -70,6 +70,22 @@ class Convolution : public detail::Projection<T, Dim + 2, Device> {
     return run(x, fused, target);
   }
 
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x,
+                                const Fused<Tracked<detail::Like<X>, S>>& fused = {}) const
+    requires(!inverse)
+  {
+    return record(*this, x, fused);
+  }
+
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x, const Cells& target,
+                                const Fused<Tracked<detail::Like<X>, S>>& fused = {}) const
+    requires inverse
+  {
+    return record(*this, x, fused, target);
+  }
+
  private:
   friend detail::Stateful;
 

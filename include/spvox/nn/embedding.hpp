@@ -60,8 +60,18 @@ class Embedding : public detail::Stateful {
     }
   }
 
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
+    return record(*this, x);
+  }
+
  private:
   friend detail::Stateful;
+
+  template <class Visit>
+  void for_each_parameter(const Visit& visit) {
+    visit("weight", weight_);
+  }
 
   static Weight initial(const Device& device, const Options& options) {
     detail::require_at_least("Embedding", "rows", options.rows, 1);

@@ -80,8 +80,20 @@ class LayerNorm : public detail::Stateful {
     }
   }
 
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
+    return record(*this, x);
+  }
+
  private:
   friend detail::Stateful;
+
+  template <class Visit>
+  void for_each_parameter(const Visit& visit) {
+    if (!options_.affine) return;
+    visit("weight", weight_);
+    visit("bias", bias_);
+  }
 
   void load(detail::StateReader& reader, const std::string& prefix) {
     if (!options_.affine) return;

@@ -54,6 +54,12 @@ class Linear : public detail::Projection<T, 2, Device> {
     }
   }
 
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x,
+                                const Fused<Tracked<detail::Like<X>, S>>& fused = {}) const {
+    return record(*this, x, fused);
+  }
+
  private:
   friend detail::Stateful;
 

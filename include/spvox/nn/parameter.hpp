@@ -40,15 +40,15 @@ class Random {
     return values;
   }
 
- private:
-  double symmetric() { return static_cast<double>(next() >> 11) * 0x1p-52 - 1; }
-
   std::uint64_t next() {
     std::uint64_t bits = state_ += 0x9e3779b97f4a7c15;
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
     bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
     return bits ^ (bits >> 31);
   }
+
+ private:
+  double symmetric() { return static_cast<double>(next() >> 11) * 0x1p-52 - 1; }
 
   std::uint64_t state_;
 };

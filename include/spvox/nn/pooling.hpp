@@ -8,7 +8,7 @@
 #include "spvox/core/reducers.hpp"
 #include "spvox/nn/geometry.hpp"
 #include "spvox/nn/state.hpp"
-#include "spvox/ops/reduce_samples.hpp"
+#include "spvox/ops/reduce_segments.hpp"
 
 namespace spvox {
 
@@ -101,6 +101,11 @@ class Pooling {
     return {features, built.output()};
   }
 
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
+    return record(*this, x);
+  }
+
  private:
   Options options_;
   detail::Geometry<detail::ConvKind::regular, Dim> geometry_;
@@ -126,6 +131,11 @@ struct SparseGlobalMaxPool {
   [[nodiscard]] Tensor<T, 2, Device> operator()(const SparseTensor<T, Dim, Device>& x) const {
     return detail::reduce_samples("SparseGlobalMaxPool", x, detail::Maximizing<Accumulator<T>>{});
   }
+
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
+    return record(*this, x);
+  }
 };
 
 /// `[batch_size, channels]`: the mean of each sample's rows, or zeros if it has none.
@@ -134,6 +144,11 @@ struct SparseGlobalAvgPool {
   [[nodiscard]] Tensor<T, 2, Device> operator()(const SparseTensor<T, Dim, Device>& x) const {
     return detail::reduce_samples("SparseGlobalAvgPool", x,
                                   detail::Summing<Accumulator<T>>{.mean = true});
+  }
+
+  template <class X, class S>
+  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
+    return record(*this, x);
   }
 };
 

@@ -8,31 +8,13 @@
 #include <string_view>
 #include <vector>
 
-#include "spvox/nn/activation.hpp"
-#include "spvox/nn/batch_norm.hpp"
+#include "spvox/nn/fused.hpp"
 #include "spvox/nn/parameter.hpp"
 #include "spvox/nn/state.hpp"
 #include "spvox/nn/weight_layout.hpp"
-#include "spvox/ops/combine.hpp"
 #include "spvox/ops/filter.hpp"
 
-namespace spvox {
-
-/// Steps that a convolution or a `Linear` applies to its sums before it stores its `Output`, in
-/// this order. They cost no pass over memory, and narrow features are rounded once.
-template <FeatureRows Output>
-struct Fused {
-  std::optional<BatchNorm1d<typename Output::value_type, typename Output::device_type>> norm{};
-  /// On the output's own coordinates, with the output's channels.
-  std::optional<Output> residual{};
-  /// `ReLU{}` or a `LeakyReLU`. The other activations are layers of their own.
-  detail::FusedActivation activation{};
-};
-
-namespace detail {
-
-/// The layers whose call takes a `Fused`.
-struct Fusing : Stateful {};
+namespace spvox::detail {
 
 inline FilterShape checked_filter(std::string_view operation, int taps, int in_channels,
                                   int out_channels, int groups) {
@@ -98,16 +80,8 @@ class Projection : public Fusing {
                                     const Fused<Output>& fused) const {
     operands.require_channels(filter_.shape().in_channels(), "in_channels");
     operands.add("the weights are", device());
-    Epilogue<T> epilogue{.channels = filter_.shape().out_channels(),
-                         .bias = bias_ ? bias_->data() : nullptr,
-                         .activation = fused.activation.kind,
-                         .negative_slope = static_cast<Sum>(fused.activation.negative_slope)};
-    if (fused.norm) Access::state(*fused.norm).attach(epilogue.channels, operands, epilogue);
-    if (fused.residual) {
-      const Matrix<const T> residual = operands.read("the residual is", matrix_of(*fused.residual));
-      require_same_channels(name_, epilogue.channels, "the residual", residual.pitch);
-      epilogue.residual = residual.data;
-    }
+    Epilogue<T> epilogue = fused_epilogue(operands, filter_.shape().out_channels(), fused);
+    if (bias_) epilogue.bias = bias_->data();
     return epilogue;
   }
 
@@ -136,6 +110,16 @@ class Projection : public Fusing {
   }
 
  private:
+  friend Stateful;
+
+  template <class Visit>
+  void for_each_parameter(const Visit& visit) {
+    visit("weight", weight_);
+    if (bias_) visit("bias", *bias_);
+  }
+
+  void refresh() { adopt(weight_); }
+
   static double bound(const FilterShape& filter) {
     return 1 / std::sqrt(static_cast<double>(filter.taps) * filter.group_inputs);
   }
@@ -155,5 +139,4 @@ class Projection : public Fusing {
   Filter<T, Device> filter_;
 };
 
-}  // namespace detail
-}  // namespace spvox
+}  // namespace spvox::detail

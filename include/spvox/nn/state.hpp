@@ -116,7 +116,7 @@ class StateReader {
   std::vector<std::string> mismatches_;
 };
 
-/// The base of the layers that own parameters. It alone may call their private `load` and `save`.
+/// The base of the layers that own parameters. It alone may call the private functions below.
 struct Stateful {
   template <class Layer>
   static void load(Layer& layer, StateReader& reader, const std::string& prefix) {
@@ -127,6 +127,18 @@ struct Stateful {
   static void save(const Layer& layer, StateDict& dict, WeightLayout layout,
                    const std::string& prefix) {
     layer.save(dict, layout, prefix);
+  }
+
+  /// Calls `visit(name, tensor)` for each trained parameter. After replacing one, call `refresh`.
+  template <class Layer, class Visit>
+  static void for_each_parameter(Layer& layer, const Visit& visit) {
+    layer.for_each_parameter(visit);
+  }
+
+  /// Renews what the layer derives from its parameters.
+  template <class Layer>
+  static void refresh(Layer& layer) {
+    if constexpr (requires { layer.refresh(); }) layer.refresh();
   }
 };
 
@@ -165,6 +177,22 @@ void for_each_layer(Model& model, const std::string& prefix, const Visit& visit)
   }
 }
 
+/// Changes to layers, made on copies so that a failure leaves the model as it was.
+class LayerChanges {
+ public:
+  template <class Layer>
+  void add(Layer& layer, const Layer& changed) {
+    commits_.emplace_back([&layer, changed] { layer = changed; });
+  }
+
+  void commit() const {
+    for (const auto& one : commits_) one();
+  }
+
+ private:
+  std::vector<std::function<void()>> commits_;
+};
+
 /// `module.backbone` and `module.backbone.` mean the same.
 inline std::string dotted(std::string_view prefix) {
   return std::string(prefix) + (prefix.empty() || prefix.ends_with('.') ? "" : ".");
@@ -179,14 +207,14 @@ template <class Model>
 void load_state_dict(Model& model, const StateDict& dict, WeightLayout layout,
                      std::string_view prefix = "") {
   detail::StateReader reader(dict, layout);
-  std::vector<std::function<void()>> commits;
+  detail::LayerChanges changes;
   detail::for_each_layer(model, detail::dotted(prefix), [&](const std::string& path, auto& layer) {
     auto loaded = layer;
     detail::Stateful::load(loaded, reader, path);
-    commits.emplace_back([&layer, loaded] { layer = loaded; });
+    changes.add(layer, loaded);
   });
   reader.finish(detail::dotted(prefix));
-  for (const auto& commit : commits) commit();
+  changes.commit();
 }
 
 /// The parameters of `model`, under PyTorch's keys. Waits.

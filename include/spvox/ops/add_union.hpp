@@ -78,8 +78,9 @@ template <class T, int Dim, class Device, class Other>
     const detail::Rows rows = detail::rows_of(cells);
     const auto in_a = detail::search_sites(a.device(), a_sites, cells.indices().data(), rows);
     const auto in_b = detail::search_sites(a.device(), b_sites, cells.indices().data(), rows);
-    const detail::Added<T, detail::Gathered<T>> sum{{operands.input, operands.rows, in_a.data()},
-                                                    {second, b_sites.rows.view(), in_b.data()}};
+    const auto sum = detail::zip<Accumulator<T>>(
+        detail::Plus{}, detail::Gathered<T>{operands.input, operands.rows, in_a.data()},
+        detail::Gathered<T>{second, b_sites.rows.view(), in_b.data()});
     return {detail::tabulate<T>(a.device(), rows, a.channels(), sum), cells};
   }
 }

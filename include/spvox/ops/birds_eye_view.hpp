@@ -8,8 +8,9 @@
 namespace spvox {
 
 /// `[batch, channels * depth, height, width]`, where channel `c` at depth `z` is `c * depth + z`.
-template <class T, class Device>
-[[nodiscard]] Tensor<T, 4, Device> birds_eye_view(const SparseTensor<T, 3, Device>& x) {
+/// `x` is a sparse tensor of three dimensions, and may be tracked.
+template <class Sparse>
+[[nodiscard]] auto birds_eye_view(const Sparse& x) {
   const Extents<3>& shape = x.shape();
   return x.dense().template reshape<4>(
       {x.batch_size(), std::int64_t{x.channels()} * shape[0], shape[1], shape[2]});

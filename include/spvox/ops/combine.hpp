@@ -51,21 +51,6 @@ inline void require_same_channels(std::string_view operation, int channels,
        "; project it first");
 }
 
-template <class T, class Source>
-struct Added {
-  Source a;
-  Source b;
-
-  template <int N>
-  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<Accumulator<T>, N> load(std::int64_t row,
-                                                                            int channel) const {
-    auto sums = load_as<Accumulator<T>, N>(a, row, channel);
-    const auto terms = load_as<Accumulator<T>, N>(b, row, channel);
-    for (int i = 0; i < N; ++i) sums[i] += terms[i];
-    return sums;
-  }
-};
-
 }  // namespace detail
 
 /// `a + b`. Sparse tensors must share their coordinates; `add_union` takes any two.
@@ -74,11 +59,12 @@ template <FeatureRows A, FeatureRows B>
   if constexpr (detail::require_same_kind<A, B>) {
     using T = typename A::value_type;
     detail::RowOperands operands("add", a);
-    const detail::Added<T, detail::Matrix<const T>> sum{
-        operands.input, operands.read("the second term is", detail::matrix_of(b))};
+    const int channels = operands.input.pitch;
+    const auto second = operands.read("the second term is", detail::matrix_of(b));
     detail::require_same_rows("add", a, "the second term", b);
-    detail::require_same_channels("add", sum.a.pitch, "the second term", sum.b.pitch);
-    return detail::like(a, detail::tabulate<T>(a.device(), operands.rows, sum.a.pitch, sum));
+    detail::require_same_channels("add", channels, "the second term", second.pitch);
+    const auto sum = detail::zip<Accumulator<T>>(detail::Plus{}, operands.input, second);
+    return detail::like(a, detail::tabulate<T>(a.device(), operands.rows, channels, sum));
   }
 }
 

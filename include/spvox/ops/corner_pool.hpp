@@ -16,6 +16,15 @@ enum class CornerSide : std::uint8_t { top, bottom, left, right };
 
 namespace detail {
 
+struct CornerScan {
+  bool vertical;
+  bool backwards;
+
+  explicit CornerScan(CornerSide side)
+      : vertical(side == CornerSide::top || side == CornerSide::bottom),
+        backwards(side == CornerSide::top || side == CornerSide::left) {}
+};
+
 /// A run of neighbouring columns walks one plane.
 template <class T>
 struct ScanColumns {
@@ -27,8 +36,7 @@ struct ScanColumns {
   template <int N>
   SPVOX_HOST_DEVICE SPVOX_INLINE void visit(std::int64_t plane, int column) const {
     const Maximizing<Accumulator<T>> reducer;
-    Pack<Accumulator<T>, N> best;
-    for (int i = 0; i < N; ++i) best[i] = reducer.initial();
+    auto best = repeated<Accumulator<T>, N>(reducer.initial());
     for (int step = 0; step < height; ++step) {
       const std::int64_t line = plane * height + (backwards ? height - 1 - step : step);
       reducer.add(best, load_as<Accumulator<T>, N>(input, line, column), 0, column);
@@ -81,8 +89,8 @@ template <class U, class Device>
 
   const detail::Matrix<T> output{result.data(), input.pitch};
   const int lines = detail::checked_rows("corner_pool", map.size() / input.pitch, "lines");
-  const bool backwards = side == CornerSide::top || side == CornerSide::left;
-  if (side == CornerSide::top || side == CornerSide::bottom) {
+  const auto [vertical, backwards] = detail::CornerScan(side);
+  if (vertical) {
     const auto height = static_cast<int>(map.extent(2));
     for_each_run<T>(device, detail::Rows{lines / height}, input.pitch,
                     detail::ScanColumns<T>{input, output, height, backwards});

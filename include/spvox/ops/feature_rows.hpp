@@ -5,11 +5,17 @@
 #include <string_view>
 #include <type_traits>
 
-#include "spvox/core/matrix.hpp"
 #include "spvox/core/operands.hpp"
+#include "spvox/core/sources.hpp"
 #include "spvox/core/sparse_tensor.hpp"
 
 namespace spvox {
+
+/// A tensor whose gradient is being recorded; see `Tape`. A layer that is given one calls `record`,
+/// which only spvox/training.hpp defines, so inference compiles none of it.
+template <class X, class Sum>
+class Tracked;
+
 namespace detail {
 
 /// `type` is what an operation on an `X` returns.
@@ -84,29 +90,15 @@ template <class X>
 RowOperands(std::string_view, const X&)
     -> RowOperands<typename X::value_type, typename X::device_type>;
 
-/// A new tensor that holds what `source` gives.
-template <class T, class Device, class Source>
-Tensor<T, 2, Device> tabulate(const Device& device, Rows rows, int channels, const Source& source) {
-  Tensor<T, 2, Device> result(device, {rows.capacity, channels});
-  for_each_run<T>(device, rows, channels, Transfer{source, Matrix<T>{result.data(), channels}});
+/// A new tensor that holds what `source` gives, in runs that suit `Runs`.
+template <class T, class Runs = T, class Device, class Source>
+Tensor<T, 2, Device> tabulate(const Device& device, Rows rows, Channels channels,
+                              const Source& source) {
+  Tensor<T, 2, Device> result(device, {rows.capacity, channels.count});
+  for_each_run<Runs>(device, rows, channels,
+                     Transfer{source, Matrix<T>{result.data(), channels.count}});
   return result;
 }
-
-/// A source whose row `r` is row `indices[r]` of a table, or zeros if the table has no such row.
-template <class T, class Index = std::int32_t>
-struct Gathered {
-  Matrix<const T> table;
-  Rows table_rows;
-  const Index* indices;
-
-  template <int N>
-  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<T, N> load(std::int64_t row,
-                                                               int channel) const {
-    const Index index = indices[row];
-    if (index < 0 || index >= table_rows.count()) return {};
-    return table.template load<N>(index, channel);
-  }
-};
 
 }  // namespace detail
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "spvox/core/conv_problem.hpp"
 #include "spvox/core/device.hpp"
@@ -21,9 +22,14 @@ struct DepthwiseLayout {
   }
 };
 
+/// The input gradient is a convolution with input and output channels exchanged. Submanifold pairs
+/// are their own reverse, once the taps are mirrored.
+enum class Orientation : std::uint8_t { forward, transposed, transposed_and_mirrored };
+
 template <class T, class Element, class Layout>
 struct PackWeights {
   FilterShape shape;
+  Orientation orientation;
   Layout layout;
   const Accumulator<T>* weight;  // [out_channels, taps, group_inputs]
   Element* packed;
@@ -33,8 +39,14 @@ struct PackWeights {
     const auto in = static_cast<int>(i % shape.group_inputs);
     const auto tap = static_cast<int>(i / shape.group_inputs % shape.taps);
     const auto out = static_cast<int>(i / shape.group_inputs / shape.taps);
-    packed[layout.offset(tap, out / shape.group_outputs, in, out % shape.group_outputs)] =
-        convert<Element>(convert<T>(weight[i]));
+    const int group = out / shape.group_outputs;
+    const int within = out % shape.group_outputs;
+    const bool mirrored = orientation == Orientation::transposed_and_mirrored;
+    const std::int64_t offset =
+        orientation == Orientation::forward
+            ? layout.offset(tap, group, in, within)
+            : layout.offset(mirrored ? shape.taps - 1 - tap : tap, group, within, in);
+    packed[offset] = convert<Element>(convert<T>(weight[i]));
   }
 };
 
@@ -43,10 +55,20 @@ class Filter {
   using Element = typename FilterLayout<T, Device>::Element;
 
  public:
-  Filter(const Device& device, const FilterShape& shape, const Accumulator<T>* weight)
-      : shape_(shape),
-        packed_(shape.depthwise() ? pack(device, DepthwiseLayout{shape}, weight)
-                                  : pack(device, FilterLayout<T, Device>(shape), weight)) {}
+  /// `shape` is that of `weight`.
+  Filter(const Device& device, const FilterShape& shape, const Accumulator<T>* weight,
+         Orientation orientation = Orientation::forward)
+      : shape_(shape) {
+    if (orientation != Orientation::forward) std::swap(shape_.group_inputs, shape_.group_outputs);
+    const auto pack = [&]<class Layout>(const Layout& layout) {
+      auto packed = allocate_zeros<Element>(device, layout.size());
+      for_each(device, shape.weights(),
+               PackWeights<T, Element, Layout>{shape, orientation, layout, weight, packed.get()});
+      return packed;
+    };
+    packed_ =
+        shape.depthwise() ? pack(DepthwiseLayout{shape_}) : pack(FilterLayout<T, Device>(shape_));
+  }
 
   [[nodiscard]] const FilterShape& shape() const { return shape_; }
 
@@ -59,15 +81,6 @@ class Filter {
   }
 
  private:
-  template <class Layout>
-  Buffer<Element> pack(const Device& device, const Layout& layout,
-                       const Accumulator<T>* weight) const {
-    auto packed = allocate_zeros<Element>(device, layout.size());
-    for_each(device, std::int64_t{shape_.out_channels()} * shape_.taps * shape_.group_inputs,
-             PackWeights<T, Element, Layout>{shape_, layout, weight, packed.get()});
-    return packed;
-  }
-
   FilterShape shape_;
   Buffer<const Element> packed_;
 };

@@ -17,12 +17,12 @@ template <class T>
 struct DenseCells {
   const T* values;
   int channels;
-  int volume;  // of one sample's grid
+  std::int64_t volume;  // of one sample's grid
   bool channels_first;
 
-  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE const T* first_channel(int key) const {
-    const int within = channels_first ? key % volume : 0;
-    return values + std::int64_t{key - within} * channels + within;
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE const T* first_channel(std::int64_t key) const {
+    const std::int64_t within = channels_first ? key % volume : 0;
+    return values + (key - within) * channels + within;
   }
 
   [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE std::int64_t step() const {
@@ -35,7 +35,7 @@ struct Occupied {
   DenseCells<T> map;
 
   SPVOX_HOST_DEVICE bool operator()(std::int64_t key) const {
-    const T* values = map.first_channel(static_cast<int>(key));
+    const T* values = map.first_channel(key);
     for (int channel = 0; channel < map.channels; ++channel) {
       if (convert<Accumulator<T>>(values[channel * map.step()]) != 0) return true;
     }
@@ -43,20 +43,28 @@ struct Occupied {
   }
 };
 
-template <class T>
+template <class T, int Dim>
 struct ListedCells {
   DenseCells<T> map;
-  const std::int32_t* keys;
+  Grid<Dim> grid;
+  const std::int32_t* indices;
 
   template <int N>
   [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<T, N> load(std::int64_t row,
                                                                int channel) const {
-    const T* values = map.first_channel(keys[row]);
+    const T* values =
+        map.first_channel(grid.template pack<std::int64_t>(indices + row * (1 + Dim)));
     Pack<T, N> run;
     for (int i = 0; i < N; ++i) run[i] = values[(channel + i) * map.step()];
     return run;
   }
 };
+
+template <class T, int Dim, class Device>
+Tensor<T, 2, Device> gather_from_dense(const Sites<Dim, Device>& sites, const DenseCells<T>& map) {
+  return tabulate<T>(sites.device(), sites.rows.view(), map.channels,
+                     ListedCells<T, Dim>{map, sites.grid, sites.indices.data()});
+}
 
 }  // namespace detail
 
@@ -87,9 +95,9 @@ template <class U, int Rank, class Device>
   // A cell's position is its key, and so few cells take 32 bits.
   const detail::SortedKeys<std::uint32_t> keys{
       std::reinterpret_pointer_cast<std::uint32_t>(found.positions), found.rows};
-  return {detail::tabulate<T>(device, found.rows.view(), channels,
-                              detail::ListedCells<T>{values, found.positions.get()}),
-          detail::coordinates_of(detail::sites_from_keys("from_dense", device, grid, keys))};
+  const auto coordinates =
+      detail::coordinates_of(detail::sites_from_keys("from_dense", device, grid, keys));
+  return {detail::gather_from_dense(detail::sites_of(coordinates), values), coordinates};
 }
 
 }  // namespace spvox

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
@@ -38,6 +39,14 @@ void check_row_indices(std::string_view operation, const Device& device, const I
        " rows of the table; indices count from 0");
 }
 
+template <std::size_t Rank>
+Shape<Rank + 1> with_channels(const std::array<std::int64_t, Rank>& shape, std::int64_t channels) {
+  Shape<Rank + 1> longer;
+  std::ranges::copy(shape, longer.begin());
+  longer.back() = channels;
+  return longer;
+}
+
 /// Runs on the device of the indices, and converts the rows to `T`.
 template <class T, class Table, class Stored, int Rank, class Device>
 Tensor<T, Rank + 1, Device> gather_rows_as(std::string_view operation, const Table& table,
@@ -53,10 +62,8 @@ Tensor<T, Rank + 1, Device> gather_rows_as(std::string_view operation, const Tab
   const int count = checked_rows(operation, indices.size(), "indices");
   check_row_indices(operation, device, source.indices, count, source.table_rows);
 
-  Shape<Rank + 1> shape;
-  std::ranges::copy(indices.shape(), shape.begin());
-  shape.back() = source.table.pitch;
-  return tabulate<T>(device, {count}, source.table.pitch, source).template reshape<Rank + 1>(shape);
+  return tabulate<T>(device, {count}, source.table.pitch, source)
+      .template reshape<Rank + 1>(with_channels(indices.shape(), source.table.pitch));
 }
 
 }  // namespace detail

@@ -107,6 +107,28 @@ IndicePairs<Dim, Device> indice_pairs(std::string_view operation,
       found.table, found.output ? Access::make<Coordinates<Dim, Device>>(found.output) : input);
 }
 
+/// The pairs that made `coarse` from `fine`, built again if they were released.
+template <int Dim, class Device>
+std::shared_ptr<const PairTable<Device>> origin_table(const Origin<Dim, Device>& origin,
+                                                      const Sites<Dim, Device>& fine,
+                                                      const Sites<Dim, Device>& coarse) {
+  const auto table = origin.table.lock();
+  return table ? table : share(build_pairs(fine, coarse, origin.window));
+}
+
+/// The reverse of the pairs that made `sites`, from their cache or else from `build()`.
+template <int Dim, class Device, class Build>
+std::shared_ptr<const PairTable<Device>> cached_reverse(const Sites<Dim, Device>& sites,
+                                                        const Extents<Dim>& kernel,
+                                                        const Build& build) {
+  using Pairs = typename PairCache<Dim, Device>::Pairs;
+  const Window<Dim> key{ConvKind::inverse, kernel, 1, 0, 1};
+  return sites.cache
+      ->find_or_build(key, {}, current_capture(sites.device()),
+                      [&] { return Pairs{share(build()), nullptr}; })
+      .table;
+}
+
 /// The pairs that led from `target` to `input`, leading back.
 template <int Dim, class Device>
 IndicePairs<Dim, Device> inverse_pairs(std::string_view operation,
@@ -128,13 +150,10 @@ IndicePairs<Dim, Device> inverse_pairs(std::string_view operation,
     fail(operation, "kernel_size is ", window.kernel, " but the layer that it undoes has ",
          origin.window.kernel, "; give them the same");
   }
-  const auto found = coarse.cache->find_or_build(window, {}, current_capture(input.device()), [&] {
-    auto forward = origin.table.lock();
-    if (!forward) forward = share(build_pairs(fine, coarse, origin.window));  // it was released
-    return typename PairCache<Dim, Device>::Pairs{share(reverse_pairs(*forward, fine, coarse)),
-                                                  nullptr};
+  const auto table = cached_reverse(coarse, window.kernel, [&] {
+    return reverse_pairs(*origin_table(origin, fine, coarse), fine, coarse);
   });
-  return Access::make<IndicePairs<Dim, Device>>(found.table, target);
+  return Access::make<IndicePairs<Dim, Device>>(table, target);
 }
 
 }  // namespace detail

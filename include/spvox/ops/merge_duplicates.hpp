@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "spvox/ops/feature_rows.hpp"
-#include "spvox/ops/reduce_spans.hpp"
+#include "spvox/ops/reduce_segments.hpp"
 #include "spvox/ops/select.hpp"
 
 namespace spvox {
@@ -65,7 +65,7 @@ template <class U, class Device, class Index, class Other, int Dim>
     return grid.with_key_type([&]<class Key>(Key) {
       const Key* keys = all.template keys_as<Key>();
       const auto cells = detail::select_where(device, rows, detail::StartsCell<Key>{keys}, {});
-      const detail::ReducedSpans<T, Reducer, detail::RowsOfCell> merged{
+      const detail::ReducedSpans<detail::Matrix<const T>, Reducer, detail::RowsOfCell> merged{
           operands.input,
           all.order.get(),
           Reducer{merge == Merge::mean},

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "spvox/core/matrix.hpp"
+#include "spvox/core/sources.hpp"
 
 namespace spvox::detail {
 
@@ -23,8 +23,49 @@ SPVOX_HOST_DEVICE SPVOX_INLINE Sum team_sum(const Pack<Sum, N>& run) {
   }
 }
 
-/// Reads a row three times, the last two from cache. A variance taken around the mean keeps its
-/// precision where the mean is large.
+/// One row, as a team that works in runs of `N` sees it.
+template <class Sum, int N, class Team>
+struct TeamRow {
+  std::int64_t row;
+  int channels;
+
+  template <class Source>
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Sum mean(const Source& source) const {
+    Pack<Sum, N> sums{};
+    for (int channel = Team::rank() * N; channel < channels; channel += Team::size * N) {
+      const auto values = load_as<Sum, N>(source, row, channel);
+      for (int i = 0; i < N; ++i) sums[i] += values[i];
+    }
+    return team_sum<Team>(sums) / static_cast<Sum>(channels);
+  }
+
+  template <class Source, class Sink>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void copy(const Source& source, const Sink& sink) const {
+    for (int channel = Team::rank() * N; channel < channels; channel += Team::size * N) {
+      sink.store(source.template load<N>(row, channel), row, channel);
+    }
+  }
+};
+
+/// Takes a row's values to mean 0 and variance 1.
+template <class Sum>
+struct Standardize {
+  Sum mean;
+  Sum scale;
+
+  /// A variance taken around the mean keeps its precision where the mean is large.
+  template <class Row, class Source>
+  SPVOX_HOST_DEVICE static SPVOX_INLINE Standardize of(const Row& row, const Source& input,
+                                                       Sum eps) {
+    const Sum centre = row.mean(input);
+    const Sum variance = row.mean(zip<Sum>(SquaredDistance{}, input, Constant<Sum>{centre}));
+    return {centre, 1 / std::sqrt(variance + eps)};
+  }
+
+  SPVOX_HOST_DEVICE SPVOX_INLINE Sum operator()(Sum x) const { return (x - mean) * scale; }
+};
+
+/// Reads a row three times, the last two from cache.
 template <class T>
 struct NormalizeRow {
   using Sum = Accumulator<T>;
@@ -36,32 +77,11 @@ struct NormalizeRow {
   Sum eps;
 
   template <int N, class Team>
-  SPVOX_HOST_DEVICE SPVOX_INLINE void visit(std::int64_t row) const {
-    constexpr int step = Team::size * N;
-    const int first = Team::rank() * N;
-    const int channels = input.pitch;
-
-    Pack<Sum, N> sums{};
-    for (int channel = first; channel < channels; channel += step) {
-      const auto values = load_as<Sum, N>(input, row, channel);
-      for (int i = 0; i < N; ++i) sums[i] += values[i];
-    }
-    const Sum mean = team_sum<Team>(sums) / static_cast<Sum>(channels);
-
-    Pack<Sum, N> squares{};
-    for (int channel = first; channel < channels; channel += step) {
-      const auto values = load_as<Sum, N>(input, row, channel);
-      for (int i = 0; i < N; ++i) squares[i] += (values[i] - mean) * (values[i] - mean);
-    }
-    const Sum scale = 1 / std::sqrt(team_sum<Team>(squares) / static_cast<Sum>(channels) + eps);
-
-    for (int channel = first; channel < channels; channel += step) {
-      auto values = load_as<Sum, N>(input, row, channel);
-      const auto factors = Pack<Sum, N>::load(weight + channel);
-      const auto terms = Pack<Sum, N>::load(bias + channel);
-      for (int i = 0; i < N; ++i) values[i] = (values[i] - mean) * scale * factors[i] + terms[i];
-      output.store(values, row, channel);
-    }
+  SPVOX_HOST_DEVICE SPVOX_INLINE void visit(std::int64_t index) const {
+    const TeamRow<Sum, N, Team> row{index, input.pitch};
+    const auto standard = zip<Sum>(Standardize<Sum>::of(row, input, eps), input);
+    row.copy(zip<Sum>(Plus{}, zip<Sum>(Times{}, standard, per_channel(weight)), per_channel(bias)),
+             output);
   }
 };
 

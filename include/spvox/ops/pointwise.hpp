@@ -21,27 +21,14 @@ Tensor<T, 2, Device> apply_epilogue(const RowOperands<T, Device>& operands, Epil
   return result;
 }
 
-template <class T, class Function>
-struct Mapped {
-  Matrix<const T> input;
-
-  template <int N>
-  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<Accumulator<T>, N> load(std::int64_t row,
-                                                                            int channel) const {
-    auto values = load_as<Accumulator<T>, N>(input, row, channel);
-    for (int i = 0; i < N; ++i) values[i] = Function::at(values[i]);
-    return values;
-  }
-};
-
-/// `Function::at` of each value, in the accumulator's precision.
+/// `Function` of each value, in the accumulator's precision.
 template <class Function, class X>
 Like<X> map_values(std::string_view operation, const X& x) {
   using T = typename X::value_type;
   static_assert(require_feature_type<T>);
   const RowOperands operands(operation, x);
   return like(x, tabulate<T>(x.device(), operands.rows, operands.input.pitch,
-                             Mapped<T, Function>{operands.input}));
+                             zip<Accumulator<T>>(Function{}, operands.input)));
 }
 
 }  // namespace spvox::detail

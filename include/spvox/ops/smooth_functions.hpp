@@ -55,7 +55,7 @@ SPVOX_HOST_DEVICE SPVOX_INLINE T magnitude(T x) {
 
 struct SigmoidFunction {
   template <class T>
-  SPVOX_HOST_DEVICE static SPVOX_INLINE T at(T x) {
+  SPVOX_HOST_DEVICE SPVOX_INLINE T operator()(T x) const {
     const T small = decay(magnitude(x));
     return choose(x < 0, small, T{1}) / (1 + small);
   }
@@ -63,16 +63,21 @@ struct SigmoidFunction {
 
 struct SiluFunction {
   template <class T>
-  SPVOX_HOST_DEVICE static SPVOX_INLINE T at(T x) {
-    return x * SigmoidFunction::at(x);
+  SPVOX_HOST_DEVICE SPVOX_INLINE T operator()(T x) const {
+    return x * SigmoidFunction{}(x);
   }
 };
 
+template <class T>
+SPVOX_HOST_DEVICE SPVOX_INLINE T normal_distribution(T x) {
+  const T tail = normal_tail(magnitude(x));
+  return choose(x < 0, tail, 1 - tail);
+}
+
 struct GeluFunction {
   template <class T>
-  SPVOX_HOST_DEVICE static SPVOX_INLINE T at(T x) {
-    const T tail = normal_tail(magnitude(x));
-    return x * choose(x < 0, tail, 1 - tail);
+  SPVOX_HOST_DEVICE SPVOX_INLINE T operator()(T x) const {
+    return x * normal_distribution(x);
   }
 };
 

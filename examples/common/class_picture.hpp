@@ -11,7 +11,7 @@
 
 #include "png.hpp"
 
-namespace backbone {
+namespace example {
 
 /// Colour 0 is the background. The others step round the hues by the golden angle.
 inline std::string class_palette() {
@@ -23,6 +23,11 @@ inline std::string class_palette() {
     }
   }
   return palette;
+}
+
+inline int best_class(const spvox::SparseTensor<float, 3, spvox::Cpu>& scores, std::int64_t row) {
+  const float* first = &scores.features()(row, 0);
+  return static_cast<int>(std::max_element(first, first + scores.channels()) - first);
 }
 
 /// `scores` has its indices in x, y, z order. Where points share a pixel, the highest shows.
@@ -41,11 +46,9 @@ inline Image draw_classes(const spvox::SparseTensor<float, 3, spvox::Cpu>& score
         (height - 1 - cell[0] / cells_per_pixel) * width + width - 1 - cell[1] / cells_per_pixel;
     if (cell[2] < highest[pixel]) continue;
     highest[pixel] = cell[2];
-    const float* first = &scores.features()(row, 0);
-    const auto label = std::max_element(first, first + scores.channels()) - first;
-    image.pixels[pixel] = static_cast<char>(1 + label % 255);
+    image.pixels[pixel] = static_cast<char>(1 + best_class(scores, row) % 255);
   }
   return image;
 }
 
-}  // namespace backbone
+}  // namespace example

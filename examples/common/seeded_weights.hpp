@@ -3,7 +3,7 @@
 
 #include <spvox/spvox.hpp>
 
-namespace backbone {
+namespace example {
 
 /// Initial weights suit training, where batch norm restores the scale. With untrained statistics
 /// the signal would fade below fp16's range, so each layer gets the gain that keeps it level. The
@@ -21,4 +21,4 @@ void amplify_initial_weights(Model& model) {
   spvox::load_state_dict(model, dict, spvox::WeightLayout::spconv2);
 }
 
-}  // namespace backbone
+}  // namespace example

@@ -5,7 +5,7 @@
 #include <spvox/spvox.hpp>
 #include <vector>
 
-namespace backbone {
+namespace example {
 
 /// `mark()` notes the end of the work issued so far and never waits. `laps()` waits, and gives the
 /// milliseconds between marks.
@@ -31,4 +31,4 @@ class Stopwatch<spvox::Cpu> {
   std::vector<std::chrono::steady_clock::time_point> marks_;
 };
 
-}  // namespace backbone
+}  // namespace example

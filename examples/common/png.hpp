@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-namespace backbone {
+namespace example {
 
 struct Image {
   int width;
@@ -58,7 +58,7 @@ inline void write_png(const std::string& path, const Image& image) {
        << png_chunk("PLTE", image.palette) << png_chunk("IDAT", png_data(image))
        << png_chunk("IEND", "");
   file.close();
-  if (!file) throw std::runtime_error("backbone: " + path + " cannot be written");
+  if (!file) throw std::runtime_error(path + " cannot be written");
 }
 
-}  // namespace backbone
+}  // namespace example

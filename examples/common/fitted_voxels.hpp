@@ -6,12 +6,12 @@
 #include <cstdint>
 #include <spvox/spvox.hpp>
 
-namespace backbone {
+namespace example {
 
-/// As Pointcept has it for outdoor scans: cells of 5 cm around all finite points, in x, y, z order,
+/// As Pointcept has it: cells of `size` around all finite points, in x, y, z order,
 /// with 96 to spare so that no stage drops a last odd cell.
-inline spvox::VoxelOptions fitted_voxels(const spvox::Tensor<float, 2, spvox::Cpu>& points) {
-  constexpr float size = 0.05F;
+inline spvox::VoxelOptions fitted_voxels(const spvox::Tensor<float, 2, spvox::Cpu>& points,
+                                         float size) {
   spvox::VoxelOptions options{.voxel_size = {size, size, size},
                               .extra_cells = {96, 96, 96},
                               .axis_order = spvox::AxisOrder::xyz};
@@ -30,4 +30,4 @@ inline spvox::VoxelOptions fitted_voxels(const spvox::Tensor<float, 2, spvox::Cp
   return options;
 }
 
-}  // namespace backbone
+}  // namespace example

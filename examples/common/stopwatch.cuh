@@ -9,7 +9,7 @@
 
 #include "stopwatch.hpp"
 
-namespace backbone {
+namespace example {
 
 inline void check(cudaError_t status) {
   if (status != cudaSuccess)
@@ -45,4 +45,4 @@ class Stopwatch<spvox::Cuda> {
   std::vector<std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)>> marks_;
 };
 
-}  // namespace backbone
+}  // namespace example

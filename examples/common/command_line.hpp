@@ -1,0 +1,61 @@
+// Splits a command line into options and other words.
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace example {
+
+[[noreturn]] inline void reject(const std::string& reason) { throw std::invalid_argument(reason); }
+
+struct CommandLine {
+  bool help = false;
+  std::vector<std::string> words;
+  /// From `--name value` and `--name=value`.
+  std::vector<std::pair<std::string, std::string>> options;
+
+  explicit CommandLine(std::span<char*> all) {
+    for (std::size_t i = 1; i < all.size() && !help; ++i) {
+      const std::string word = all[i];
+      if (word == "--help" || word == "-h") {
+        help = true;
+      } else if (!word.starts_with('-')) {
+        words.push_back(word);
+      } else if (const std::size_t equals = word.find('='); equals != std::string::npos) {
+        options.emplace_back(word.substr(0, equals), word.substr(equals + 1));
+      } else if (i + 1 < all.size()) {
+        options.emplace_back(word, all[++i]);
+      } else {
+        reject(word + " is no option, or lacks its value; see --help");
+      }
+    }
+  }
+};
+
+inline int parse_number(const std::string& what, const std::string& text, int minimum) {
+  int value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc{} || stop != end || value < minimum) {
+    reject(what + " must be a whole number of at least " + std::to_string(minimum) + ", got '" +
+           text + "'");
+  }
+  return value;
+}
+
+/// The ordinal of `cuda:N`, or none for `cpu`.
+inline std::optional<int> parse_device(const std::string& text) {
+  if (text == "cpu") return std::nullopt;
+  if (!text.starts_with("cuda:")) reject("--device must be cpu or cuda:N, got '" + text + "'");
+  return parse_number("the N of cuda:N", text.substr(5), 0);
+}
+
+inline constexpr const char* no_cuda =
+    "this build has no CUDA; build it again with nvcc on the PATH, or use --device cpu";
+
+}  // namespace example

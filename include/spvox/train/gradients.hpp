@@ -1,0 +1,118 @@
+// The gradients of all of a model's parameters.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "spvox/backward/losses.hpp"
+#include "spvox/train/parameters.hpp"
+
+namespace spvox {
+namespace detail {
+
+/// The factor of PyTorch's `clip_grad_norm_`. A norm that is not finite leaves NaN behind.
+template <class Sum>
+struct ClipFactor {
+  double max_norm;
+  Sum* squared_norm;  // becomes the factor
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t /*i*/) const {
+    const double factor = max_norm / (::sqrt(static_cast<double>(*squared_norm)) + 1e-6);
+    *squared_norm = static_cast<Sum>(factor > 1 ? 1 : factor);
+  }
+};
+
+}  // namespace detail
+
+/// What `Tape::backward` returns. A parameter that the loss did not reach has zeros. Copies are
+/// independent.
+template <class Sum, DevicePolicy Device>
+class Gradients {
+  using Flat = Tensor<const Sum, 1, Device>;
+
+ public:
+  /// Gradients of another device do not compile.
+  template <class Other>
+  Gradients(const Gradients<Sum, Other>& other)
+      : Gradients(detail::if_same_device<Device, Other, Gradients>(other)) {}
+
+  [[nodiscard]] const Device& device() const { return state_.flat.device(); }
+
+  /// Those of the model's state dict, less the running statistics.
+  [[nodiscard]] std::vector<std::string> keys() const {
+    std::vector<std::string> keys;
+    for (const auto& entry : state_.index->entries()) keys.push_back(entry.first);
+    return keys;
+  }
+
+  /// Flat, in the order of the layer's own `weight()` or `bias()`.
+  [[nodiscard]] Flat at(const std::string& key) const {
+    if (!state_.index->entries().contains(key)) {
+      detail::fail("Gradients", "there is no parameter '", key, "'; see keys()");
+    }
+    return state_.index->slice(state_.flat, key);
+  }
+
+  /// The L2 norm of all of them, which is infinite or NaN if any is. Waits.
+  [[nodiscard]] double norm() const {
+    return std::sqrt(double{squared_norm().to_vector().front()});
+  }
+
+  void scale(double factor) {
+    assign(detail::zip<Sum>(detail::Times{}, values(),
+                            detail::Constant<Sum>{static_cast<Sum>(factor)}));
+  }
+
+  /// Scales them down to a `norm()` of at most `max_norm`. Does not wait.
+  void clip(double max_norm) {
+    if (!(max_norm > 0))
+      detail::fail("Gradients::clip", "max_norm must be positive, got ", max_norm);
+    const auto factor = squared_norm();
+    for_each(device(), 1, detail::ClipFactor<Sum>{max_norm, factor.data()});
+    assign(detail::zip<Sum>(detail::Times{}, values(), detail::PerRow<Sum>{factor.data(), 0}));
+  }
+
+  /// Adds those of another batch through the same model.
+  Gradients& operator+=(const Gradients& other) {
+    state_.index->require_same("Gradients", "these gradients", *other.state_.index, "the others");
+    const Device own = device();
+    detail::Operands<Device> operands("Gradients", own);
+    operands.add("the others are", other.device());
+    assign(detail::zip<Sum>(detail::Plus{}, values(), other.values()));
+    return *this;
+  }
+
+ private:
+  friend detail::Access;
+  static constexpr int width = detail::ParameterIndex::alignment;
+
+  struct State {
+    std::shared_ptr<const detail::ParameterIndex> index;
+    Flat flat;
+  };
+
+  Gradients(std::shared_ptr<const detail::ParameterIndex> index, Flat flat)
+      : state_{std::move(index), std::move(flat)} {}
+
+  [[nodiscard]] detail::Rows rows() const { return {static_cast<int>(state_.flat.size() / width)}; }
+  [[nodiscard]] detail::Matrix<const Sum> values() const { return {state_.flat.data(), width}; }
+
+  [[nodiscard]] Tensor<Sum, 1, Device> squared_norm() const {
+    return detail::sum_all<Sum>(device(), rows(), width,
+                                detail::zip<Sum>(detail::Times{}, values(), values()));
+  }
+
+  template <class Source>
+  void assign(const Source& source) {
+    state_.flat = detail::tabulate<Sum>(device(), rows(), width, source)
+                      .template reshape<1>(state_.flat.shape());
+  }
+
+  State state_;
+};
+
+}  // namespace spvox

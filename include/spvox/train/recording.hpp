@@ -1,0 +1,162 @@
+// What a `Tape` shares with the tensors that it tracks.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "spvox/backward/gradient.hpp"
+#include "spvox/nn/batch_norm.hpp"
+#include "spvox/train/parameters.hpp"
+
+namespace spvox {
+
+struct TapeOptions {
+  /// Batch norms use each batch's statistics, and update their running ones. Without it they are
+  /// frozen, as in inference, though their weights still get gradients.
+  bool batch_statistics = true;
+  /// Without it nothing is kept for a backward pass, as suits a teacher.
+  bool gradients = true;
+};
+
+namespace detail {
+
+/// The gradient of one tracked tensor so far, flat so that reshapes can share it.
+template <class T, class Device>
+class Slot {
+ public:
+  template <int Rank>
+  void add(const Tensor<T, Rank, Device>& term) {
+    Tensor<T, 1, Device> flat = term.template reshape<1>({term.size()});
+    if (sum_ && flat.size() > 0) {
+      const auto width = static_cast<int>(term.shape().back());
+      Operands<Device> operands("Tape::backward", term.device());
+      operands.add("another gradient is", sum_->device());
+      const auto both = zip<Accumulator<T>>(Plus{}, Matrix<const T>{sum_->data(), width},
+                                            Matrix<const T>{term.data(), width});
+      const Rows rows{checked_rows("Tape::backward", term.size() / width, "rows")};
+      flat = tabulate<T>(term.device(), rows, width, both).template reshape<1>(flat.shape());
+    }
+    sum_ = flat;
+  }
+
+  [[nodiscard]] const std::optional<Tensor<T, 1, Device>>& sum() const { return sum_; }
+
+ private:
+  std::optional<Tensor<T, 1, Device>> sum_;
+};
+
+template <class Sum>
+struct AddInto {
+  const Sum* term;
+  Sum* sum;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const { sum[i] += term[i]; }
+};
+
+/// Layers are values, and a pass may call a copy of one. So a parameter is known by its address,
+/// which copies share.
+template <class Sum, class Device>
+class Recording {
+ public:
+  using Step = std::function<void(Recording&)>;
+
+  template <class Model>
+  Recording(const Device& on, Model& model, const TapeOptions& chosen)
+      : device(on),
+        options(chosen),
+        index(std::make_shared<const ParameterIndex>(ParameterIndex::of<Sum>("Tape", on, model))) {
+    for_each_distinct_layer(model,
+                            [&](const std::string& prefix, auto& layer) { enlist(prefix, layer); });
+  }
+
+  Device device;
+  TapeOptions options;
+  std::shared_ptr<const ParameterIndex> index;
+
+  void require_open() const {
+    if (closed_)
+      fail("Tape", "this tape has been played or destroyed; make a new one for each pass");
+  }
+
+  template <class Layer>
+  void require_member(const Layer& layer) const {
+    if (!parameters_.contains(layer.weight().data())) {
+      fail("Tape", "a layer with a weight of shape ", layer.weight().shape(),
+           " is not in the tape's model, or has changed since the tape was made; name it in "
+           "for_each_member");
+    }
+  }
+
+  /// The model's own batch norm, of which `layer` may be a copy.
+  template <class T>
+  [[nodiscard]] BatchNorm1d<T, Device>& member(const BatchNorm1d<T, Device>& layer) const {
+    require_member(layer);
+    return *static_cast<BatchNorm1d<T, Device>*>(parameters_.at(layer.weight().data()).layer);
+  }
+
+  void push(Step step) { steps_.push_back(std::move(step)); }
+
+  /// Calls `seed()`, then the steps backwards. Each lets go of its activations as it ends.
+  template <class Seed>
+  Tensor<Sum, 1, Device> play(const Seed& seed) {
+    closed_ = true;  // a pass that failed halfway must not be played again
+    seed();
+    auto gradients = Tensor<Sum, 1, Device>::zeros(device, {index->size()});
+    gradients_ = gradients.data();
+    for (; !steps_.empty(); steps_.pop_back()) steps_.back()(*this);
+    return gradients;
+  }
+
+  /// For steps. A tensor that is no parameter, such as a fixed weight, gets nothing.
+  template <int Rank>
+  void add(const Tensor<const Sum, Rank, Device>& parameter,
+           const Tensor<Sum, Rank, Device>& term) {
+    const auto found = parameters_.find(parameter.data());
+    if (found == parameters_.end()) return;
+    Operands<Device> operands("Tape::backward", device);
+    operands.add("a gradient is", term.device());
+    for_each(device, term.size(), AddInto<Sum>{term.data(), gradients_ + found->second.offset});
+  }
+
+  void close() noexcept {
+    closed_ = true;
+    steps_.clear();
+    parameters_.clear();
+  }
+
+ private:
+  struct Parameter {
+    Tensor<const Sum, 1, Device> values;  // held, so that no other tensor gets its address
+    std::int64_t offset;
+    void* layer;
+  };
+
+  template <class Layer>
+  void enlist(const std::string& prefix, Layer& layer) {
+    // Two members that began as copies of one layer train apart, as they load apart.
+    bool shares = false;
+    for_each_parameter<Sum, Device>(layer, prefix,
+                                    [&](const std::string& /*key*/, const auto& values) {
+                                      shares |= parameters_.contains(values.data());
+                                    });
+    if (shares) layer = layer.to(layer.device());
+    for_each_parameter<Sum, Device>(layer, prefix, [&](const std::string& key, const auto& values) {
+      parameters_.emplace(values.data(), Parameter{values.template reshape<1>({values.size()}),
+                                                   index->entries().at(key).offset, &layer});
+    });
+  }
+
+  std::map<const void*, Parameter> parameters_;
+  std::vector<Step> steps_;
+  Sum* gradients_ = nullptr;
+  bool closed_ = false;
+};
+
+}  // namespace detail
+}  // namespace spvox

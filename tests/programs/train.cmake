@@ -1,0 +1,17 @@
+include(${CMAKE_CURRENT_LIST_DIR}/run.cmake)
+
+run(0 "step 1 of 2 .* s left. loss: [0-9.]+\nstep 2 .*accuracy on [0-9]+ held-out" --steps 2 --threads 1)
+require_png(train.png)
+run(0 "after 2 steps\nstep 3 " --steps 4 --resume train.safetensors --checkpoint resumed --threads 2)
+run(0 "step 4" --steps 4 --checkpoint unbroken --threads 7)
+require_same_files(resumed unbroken)
+
+run(0 "usage" --help)
+run(1 "train.png" --resume train.png)
+run(1 "cannot be written" --steps 1 --checkpoint absent/a)
+file(WRITE ${WORK}/scan.bin "0123456789abcdef")
+run(1 "scan.label cannot be read" scan.bin)
+file(WRITE ${WORK}/scan.label "012")
+run(1 "3 bytes" scan.bin)
+file(WRITE ${WORK}/other "0123")
+run(1 "too few labelled points" scan.bin other)
