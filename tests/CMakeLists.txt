@@ -44,11 +44,19 @@ endfunction()
 add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PUBLIC test_support)
 
-add_executable(cpu_tests ${portable_tests} cpu/cpu_test.cpp cpu/large_test.cpp
-  io/points_test.cpp io/safetensors_test.cpp)
-target_link_libraries(cpu_tests PRIVATE test_main)
-set_target_properties(cpu_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-add_suites(cpu cpu_tests ${portable_suites} spconv_full_scan cpu large io)
+add_executable(cpu_tests ${portable_tests} io/points_test.cpp io/safetensors_test.cpp)
+add_suites(cpu cpu_tests ${portable_suites} spconv_full_scan io)
+# It holds every operator in every type, and full optimisation would double its build.
+target_compile_options(cpu_tests PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O1>)
+
+# The kernels as a user's build has them.
+add_executable(cpu_kernel_tests cpu/cpu_test.cpp cpu/large_test.cpp)
+add_suites(cpu cpu_kernel_tests cpu large)
+
+foreach(program cpu_tests cpu_kernel_tests)
+  target_link_libraries(${program} PRIVATE test_main)
+  set_target_properties(${program} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endforeach()
 # Lets the out-of-memory test see a failed allocation under AddressSanitizer.
 set_tests_properties(cpu.core PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
 

@@ -1,5 +1,9 @@
 # The tests that need nvcc.
 
+# The host code here only launches kernels, and optimising it would double the build. This flag has
+# no bearing on device code.
+string(REPLACE "-O3" "" CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
+
 add_library(cuda_test_main OBJECT cuda/main.cu)
 target_link_libraries(cuda_test_main PUBLIC test_support)
 
@@ -10,8 +14,6 @@ function(add_cuda_tests program)
   file(CONFIGURE OUTPUT ${program}.cu CONTENT "${includes}")
   add_executable(${program} ${CMAKE_CURRENT_BINARY_DIR}/${program}.cu)
   target_link_libraries(${program} PRIVATE cuda_test_main)
-  # The host code here only launches kernels, and optimising it would double the build.
-  target_compile_options(${program} PRIVATE -Xcompiler=-O0)
 endfunction()
 
 add_cuda_tests(cuda_tests

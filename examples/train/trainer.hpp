@@ -72,7 +72,7 @@ class Trainer : public AnyTrainer {
     auto gradients = tape.backward(loss);
     gradients.clip(10);
 
-    optimizer_.set_options({.learning_rate = 0.01 / (1 + static_cast<double>(steps()) / 50)});
+    optimizer_.set_learning_rate(0.01 / (1 + static_cast<double>(steps()) / 50));
     optimizer_.step(student, gradients);
     spvox::update_teacher(teacher, student, optimizer_, 0.97);
     return loss.value();

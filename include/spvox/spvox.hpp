@@ -30,4 +30,5 @@
 #include "spvox/ops/gather_rows.hpp"
 #include "spvox/ops/merge_duplicates.hpp"
 #include "spvox/ops/prune.hpp"
+#include "spvox/ops/tracked.hpp"
 #include "spvox/ops/voxelize.hpp"

@@ -69,7 +69,7 @@ void check_gradients(const char* name, Model model, const SparseDoubles& x, cons
   Random random(41);
   const auto features = values_of(x);
   const auto direction = fine_values(random, std::ssize(features));
-  check_slope(dot(values_of(x.with_features(input.gradient())), direction), [&](double step) {
+  check_slope(dot(values_of(input.gradient().slice(0, x.rows())), direction), [&](double step) {
     auto values = moved(features, direction, step);
     values.resize(x.features().size());
     return evaluate(model, x.with_features({on, x.features().shape(), values}));
@@ -83,6 +83,7 @@ void check_gradients(const char* name, Model model, const SparseDoubles& x, cons
           changed, [&](const std::string& at, const auto& old, const auto& values) {
             const auto next = at == key ? moved(values_of(old), way, step) : values_of(old);
             upload(on, values.data(), next.data(), next.size() * sizeof(double));
+            return true;
           });
       return evaluate(changed, x);
     });

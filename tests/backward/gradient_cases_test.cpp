@@ -74,6 +74,9 @@ TEST_SUITE("gradients") {
     const double expected = (std::log(2.0) + std::log(4.0)) / 2;
     CHECK(values_of(spvox::cross_entropy(logits, Labels(on, {3}, {1, 0, -100})))[0] ==
           doctest::Approx(expected).epsilon(1e-6));
+    const auto masked = tensor_on<float, 2>(on, {1, 2}, {-1e9, -1e9});
+    CHECK(relative_error(values_of(spvox::cross_entropy_backward(masked, Labels(on, {1}, {0}))),
+                         std::vector{-0.5, 0.5}) < 1e-6);
     const Labels ignored(on, {3}, {-100, -100, -100});
     CHECK(values_of(spvox::cross_entropy(logits, ignored))[0] == 0);
     CHECK((values_of(spvox::cross_entropy_backward(logits, ignored)) == std::vector<double>(6)));

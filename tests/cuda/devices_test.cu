@@ -72,10 +72,7 @@ TEST_SUITE("several_gpus" * doctest::skip(gpu_count() < 2)) {
     check_error<DeviceMismatch>([&] { return decltype(x)(x.features(), far.coordinates()); },
                                 {"coordinates"});
     check_error<DeviceMismatch>(
-        [&] {
-          return spvox::voxelize(std::vector{x.features(), far.features()},
-                                 {{1, 1, 1}, {}, {2, 2, 2}});
-        },
+        [&] { return spvox::voxelize({x.features(), far.features()}, {{1, 1, 1}, {}, {2, 2, 2}}); },
         {"cloud"});
     const spvox::Tensor<int, 1, Device> far_rows =
         spvox::Tensor<int, 1, Device>::zeros(there, {27});

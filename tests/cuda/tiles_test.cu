@@ -15,6 +15,8 @@ TEST_SUITE("properties") {
       std::vector<double> first;
       // The choice of tile goes by rows for each multiprocessor.
       for (const int multiprocessors : {1, 6, 12, 1000}) {
+        if (std::is_same_v<T, double> && multiprocessors > 1)
+          break;  // its tile goes by channels alone
         spvox::detail::Access::state(gpu)->multiprocessors = multiprocessors;
         const auto y = values_of(layer(input.template on<T>(gpu)));
         if (first.empty()) first = y;

@@ -30,7 +30,7 @@ TEST_SUITE("nn") {
 
   TEST_CASE("pooling rejects geometry that does not fit") {
     using spvox::InvalidArgument;
-    check_error<InvalidArgument>([] { return spvox::SparseMaxPool3d{{.stride = 0}}; },
+    check_error<InvalidArgument>([] { return spvox::SparseMaxPool3d{{.stride = {2, 0, 2}}}; },
                                  {"spvox::SparseMaxPool3d: stride"});
     check_error<InvalidArgument>(
         [] { return spvox::SparseAvgPool3d{{3}}(block_of_ones(2).on(device())); },
@@ -42,7 +42,7 @@ TEST_SUITE("nn") {
     const Device on = device();
     Random random(22);
     // Between them, these need one to three levels. Samples 1 and 4 stay empty.
-    for (const auto& [rows, channels] : {std::pair{2, 3}, {130, 16}, {13000, 8}}) {
+    for (const auto& [rows, channels] : {std::pair{2, 3}, {130, 12}, {13000, 8}}) {
       auto input = random_input<T, 3>(random, 30, rows, channels, 3);
       for (auto& index : input.indices) index[0] += index[0] > 0;
       input.batch_size = 5;
@@ -63,6 +63,14 @@ TEST_SUITE("nn") {
       CHECK((mean.shape() == spvox::Shape<2>{5, channels}));
       CHECK(relative_error(values_of(mean), means) <= layer_tolerance<T>);
       CHECK((values_of(spvox::SparseGlobalMaxPool{}(x)) == largest));
+
+      auto padded = input.features;
+      padded.insert(padded.begin(), 0);
+      const auto odd =
+          tensor_on<T, 1>(on, {rows * channels + 1}, padded).slice(1, rows * channels + 1);
+      CHECK(same_bits(values_of(spvox::SparseGlobalAvgPool{}(
+                          x.with_features(odd.template reshape<2>({rows, channels})))),
+                      values_of(mean)));
 
       const auto roomy =
           spvox::prune(x, tensor_on<int, 1>(on, {rows}, std::vector(rows, 1)), 300000);

@@ -30,7 +30,7 @@ TEST_SUITE("convolution") {
     const auto y = up(coarse, x.coordinates());
     CHECK(y.coordinates().same_as(x.coordinates()));
     CHECK((features_of(y) == std::vector<float>{0.5F, 11.5F, 22.5F}));
-    const spvox::Sequential halved{up, spvox::BatchNorm1d<float, Device>(on, {1, 3}),
+    const spvox::Sequential halved{spvox::ReLU{}, up, spvox::BatchNorm1d<float, Device>(on, {1, 3}),
                                    spvox::ReLU{}};
     CHECK(
         (features_of(halved(coarse, x.coordinates())) == std::vector<float>{0.25F, 5.75F, 11.25F}));

@@ -45,6 +45,7 @@ TEST_SUITE("ops") {
     const auto y = spvox::prune(x, Flags(on, {3}, {true, false, true}));
     CHECK((values_of(spvox::features_at(y, x.indices())) == std::vector<double>{1, 0, 3}));
     CHECK(spvox::prune(x, Flags::zeros(on, {3})).rows() == 0);
+    CHECK((Flags(on, {2}, {true, false}).to_vector() == std::vector{true, false}));
     check_error<spvox::InvalidArgument>([&] { return spvox::prune(x, Flags::zeros(on, {2})); },
                                         {"spvox::prune", "3 rows", "got 2"});
   }

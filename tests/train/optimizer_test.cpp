@@ -51,6 +51,23 @@ TEST_SUITE("training") {
     CHECK(after_three_steps(spvox::AdamWOptions{0.1, 0.5, 0.8, 0.3, 0.4}) == pytorch(0.785754635));
   }
 
+  TEST_CASE("a parameter that the loss does not reach stays, and starts its steps later") {
+    const Device on = device();
+    spvox::Sequential net{unit_layer<Scalar>(on, {1, 1}), unit_layer<Scalar>(on, {1, 1})};
+    spvox::AdamW optimizer(on, net, {.weight_decay = 1});
+    optimizer.set_learning_rate(0.125);
+    const auto one = tensor_on<float, 2>(on, {1, 1}, {1});
+    for (const bool frozen : {true, true, false}) {
+      CHECK(values_of(net.layer<0>().weight())[0] == 1);
+      spvox::Tape tape(on, net);
+      const auto y =
+          frozen ? net.layer<1>()(tape.track(net.layer<0>()(one))) : net(tape.track(one));
+      optimizer.step(net, tape.backward(spvox::weighted_sum(y, one)));
+    }
+    // The decay and a first step take an eighth each.
+    CHECK(values_of(net.layer<0>().weight())[0] == doctest::Approx(0.75).epsilon(1e-6));
+  }
+
   TEST_CASE("gradients scale, clip and add up") {
     auto layer = unit_layer<Scalar>(device(), {1, 1});
     auto gradients = constant_gradients(layer, -8);
@@ -155,7 +172,7 @@ TEST_SUITE("training") {
                                  {"the gradients differ at"});
     check_error<InvalidArgument>([&] { optimizer.step(other, constant_gradients(other, 1)); },
                                  {"the model differ at"});
-    check_error<InvalidArgument>([&] { optimizer.set_options({.learning_rate = -1}); },
+    check_error<InvalidArgument>([&] { optimizer.set_learning_rate(-1); },
                                  {"spvox::AdamW: learning_rate", "got -1"});
     check_error<InvalidArgument>([&] { spvox::update_teacher(model, model, optimizer); },
                                  {"steps must be at least 1"});

@@ -108,6 +108,20 @@ TEST_SUITE("training") {
     CHECK((values_of(gradients) == std::vector<double>{8, 8}));
   }
 
+  TEST_CASE("a read-only input can be a residual, and be assigned to") {
+    const Device on = device();
+    auto layer = unit_layer<spvox::Linear<float, Device>>(on, {1, 1});
+    spvox::Tape tape(on, layer);
+    const auto x = tape.watch(spvox::Tensor<const float, 2, Device>(on, {1, 1}, {3}));
+    auto y = x;
+    for (int i = 0; i < 2; ++i) y = layer(y, {.residual = y});
+    check_error<spvox::InvalidArgument>([&] { return x.gradient(); }, {"none yet"});
+    const auto gradients =
+        tape.backward(spvox::weighted_sum(y.reshape<1>({1}), tensor_on<float, 1>(on, {1}, {1})));
+    CHECK(values_of(x.gradient())[0] == 4);  // of 3 (w + 1)^2
+    CHECK(values_of(gradients)[0] == 12);
+  }
+
   TEST_CASE("a tape rejects what it cannot play") {
     using spvox::InvalidArgument;
     const Device on = device();
@@ -125,6 +139,8 @@ TEST_SUITE("training") {
     check_error<InvalidArgument>([&] { return loss + unkept; }, {"different tapes"});
     check_error<InvalidArgument>([&] { return tape.backward(unkept); }, {"another tape"});
     check_error<InvalidArgument>([&] { return other.backward(unkept); }, {".gradients = true"});
+    check_error<InvalidArgument>([&] { return spvox::add_union(input, input, 20).features(); },
+                                 {"unused rows"});
     const auto gradients = tape.backward(loss);
     CHECK(gradients.norm() > 0);
     check_error<InvalidArgument>([&] { return tape.backward(loss); }, {"has been played"});

@@ -31,11 +31,12 @@ Tensor<Sum, 1, Device> sum_all(const Device& device, Rows rows, int channels, co
   return sum_rows<Sum>(device, {channels}, 1, Matrix<const Sum>{columns.data(), 1}, mean);
 }
 
-/// Writes for each row its loss, whether it counts, and the logarithm of its sum of exponentials.
+/// Writes for each row its loss, whether it counts, its largest logit, and how far the logarithm of
+/// its sum of exponentials lies above that. Adding the last two would round a large row's softmax.
 template <class T, class Label>
 struct ScoreRows {
   using Sum = Accumulator<T>;
-  static constexpr int terms = 3;
+  static constexpr int terms = 4;
 
   Rows rows;
   Matrix<const T> logits;
@@ -58,7 +59,8 @@ struct ScoreRows {
     if (!counts && label != ignored) atomic_min(*first_stray, static_cast<std::uint32_t>(row));
     scores[row * terms] = counts ? (largest - convert<Sum>(values[label])) + excess : 0;
     scores[row * terms + 1] = counts;
-    scores[row * terms + 2] = largest + excess;
+    scores[row * terms + 2] = largest;
+    scores[row * terms + 3] = excess;
   }
 };
 
@@ -79,7 +81,8 @@ struct SoftmaxMinusLabel {
     const int label = static_cast<int>(scored.labels[row]) - channel;
     auto values = load_as<Sum, N>(scored.logits, row, channel);
     for (int i = 0; i < N; ++i)
-      values[i] = (decay(scores[2] - values[i]) - static_cast<Sum>(i == label)) * factor;
+      values[i] =
+          (decay(scores[2] - values[i] + scores[3]) - static_cast<Sum>(i == label)) * factor;
     return values;
   }
 };
@@ -142,9 +145,9 @@ struct SquareSlope {
 };
 
 template <class T, class Device, class X, class Y>
-Matrix<const T> read_target(RowOperands<T, Device>& operands, const X& x, const Y& target) {
+Matrix<const T> read_target(RowOperands<T, Device>& operands, X x, const Y& target) {
   const Matrix<const T> values = operands.read("the target is", matrix_of(target));
-  require_same_rows(operands.operation(), x, "the target", target);
+  join_rows(operands.operation(), x, "the target", target);
   require_same_channels(operands.operation(), operands.input.pitch, "the target", values.pitch);
   return values;
 }

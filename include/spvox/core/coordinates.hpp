@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "spvox/core/capacities.hpp"
 #include "spvox/core/check_indices.hpp"
 #include "spvox/core/extents.hpp"
 #include "spvox/core/sites.hpp"
@@ -32,7 +33,7 @@ class Coordinates {
   /// Coordinates of another device do not compile.
   template <class Other>
   Coordinates(const Coordinates<Dim, Other>& other)
-      : state_(detail::if_same_device<Device, Other, State>(detail::Access::state(other))) {}
+      : Coordinates(detail::if_same_device<Device, Other, Coordinates>(other)) {}
 
   [[nodiscard]] const Device& device() const { return state_->device(); }
   [[nodiscard]] const Extents<Dim>& shape() const { return state_->grid.shape; }
@@ -53,15 +54,7 @@ class Coordinates {
 
   /// Throws `CapacityError` for the first operation on the way to these coordinates that found more
   /// rows than its capacity. Waits if any stated one.
-  void check_capacity() const {
-    for (const auto& [operation, rows] : state_->capacities) {
-      const std::int32_t needed = detail::fetch(device(), rows.needed.get());
-      if (needed <= rows.capacity) continue;
-      throw CapacityError(detail::message(operation, "found ", needed, " rows but the capacity is ",
-                                          rows.capacity, "; raise it to at least ", needed),
-                          needed);
-    }
-  }
+  void check_capacity() const { capacities_.check(device()); }
 
   /// A copy without the cached pairs, and with no way back for an inverse convolution. The cells
   /// are not checked again.
@@ -74,10 +67,8 @@ class Coordinates {
     detail::Sites<Dim, Target> copy{
         from.grid, from.rows.to(target, device()), from.indices.to(target), keys,
         detail::copy_to(target, device(), from.order.get(), capacity())};
-    for (const auto& [operation, rows] : from.capacities) {
-      copy.capacities.push_back({operation, rows.to(target, device())});
-    }
-    return detail::Access::make<Coordinates<Dim, Target>>(detail::share(std::move(copy)));
+    return detail::Access::make<Coordinates<Dim, Target>>(detail::share(std::move(copy)),
+                                                          capacities_.to(target, device()));
   }
 
   /// Frees the cached pairs. Layers build them again when they need them.
@@ -89,7 +80,11 @@ class Coordinates {
  private:
   friend detail::Access;
 
-  explicit Coordinates(State state) : state_(std::move(state)) {}
+  Coordinates(State state, detail::Capacities capacities)
+      : state_(std::move(state)), capacities_(std::move(capacities)) {}
+
+  Coordinates(const Coordinates& cells, const Coordinates& earlier)
+      : Coordinates(cells.state_, cells.capacities_.after(earlier.capacities_)) {}
 
   template <class Index, class Other>
   Coordinates(std::string_view operation, const Tensor<Index, 2, Other>& indices,
@@ -101,6 +96,8 @@ class Coordinates {
   }
 
   State state_;
+  /// Not part of the cells: a U-Net returns to the same ones by way of more capacities.
+  detail::Capacities capacities_;
 };
 
 namespace detail {
@@ -115,9 +112,24 @@ Rows rows_of(const Coordinates<Dim, Device>& coordinates) {
   return sites_of(coordinates).rows.view();
 }
 
+/// The sites that `operation` found.
 template <int Dim, class Device>
-Coordinates<Dim, Device> coordinates_of(Sites<Dim, Device>&& sites) {
-  return Access::make<Coordinates<Dim, Device>>(share(std::move(sites)));
+Coordinates<Dim, Device> coordinates_of(std::string_view operation,
+                                        const std::shared_ptr<const Sites<Dim, Device>>& sites) {
+  return Access::make<Coordinates<Dim, Device>>(sites,
+                                                Capacities(operation, sites->grid, sites->rows));
+}
+
+template <int Dim, class Device>
+Coordinates<Dim, Device> coordinates_of(std::string_view operation, Sites<Dim, Device>&& sites) {
+  return coordinates_of(operation, share(std::move(sites)));
+}
+
+/// `cells`, for a result that depends on a tensor on `earlier`, and so reports its overflows too.
+template <int Dim, class Device>
+Coordinates<Dim, Device> following(const Coordinates<Dim, Device>& cells,
+                                   const Coordinates<Dim, Device>& earlier) {
+  return Access::make<Coordinates<Dim, Device>>(cells, earlier);
 }
 
 }  // namespace detail

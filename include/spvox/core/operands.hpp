@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <numeric>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -61,8 +62,9 @@ class Operands {
     }
     add(subject, tensor.device());
     const auto pitch = static_cast<int>(tensor.shape().back());
-    if (std::is_base_of_v<HostPolicy, Device> || pitch * sizeof(T) % run_bytes != 0 ||
-        reinterpret_cast<std::uintptr_t>(tensor.data()) % run_bytes == 0) {
+    const std::size_t alignment = std::gcd(pitch * sizeof(T), std::size_t{run_bytes});
+    if (std::is_base_of_v<HostPolicy, Device> ||
+        reinterpret_cast<std::uintptr_t>(tensor.data()) % alignment == 0) {
       return {tensor.data(), pitch};
     }
     const auto copy =

@@ -1,12 +1,9 @@
 // How many rows a sparse tensor has, when only the device may know.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "spvox/core/device.hpp"
 #include "spvox/core/error.hpp"
@@ -68,31 +65,5 @@ struct RowCount {
     return {capacity, copy_to(target, device, needed.get(), 1)};
   }
 };
-
-/// A capacity that some operation stated, kept so that an overflow can be reported afterwards.
-struct StatedCapacity {
-  std::string operation;
-  RowCount rows;
-};
-
-using Capacities = std::vector<StatedCapacity>;
-
-/// Those of an operation's input, and its own if it stated one.
-inline Capacities with_stated(Capacities earlier, std::string_view operation,
-                              const RowCount& rows) {
-  if (rows.needed) earlier.push_back({std::string(operation), rows});
-  return earlier;
-}
-
-/// Those of two inputs, each once.
-inline Capacities united(Capacities first, const Capacities& second) {
-  for (const StatedCapacity& stated : second) {
-    const auto same = [&](const StatedCapacity& held) {
-      return held.rows.needed == stated.rows.needed;
-    };
-    if (std::ranges::none_of(first, same)) first.push_back(stated);
-  }
-  return first;
-}
 
 }  // namespace spvox::detail

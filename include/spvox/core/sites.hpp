@@ -81,7 +81,6 @@ struct Sites {
   Tensor<const std::int32_t, 2, Device> indices;  // [capacity, 1 + Dim]
   Buffer<void> keys;                              // [capacity], ascending, of the grid's key type
   Buffer<std::int32_t> order{};                   // the row of each key; null if rows are sorted
-  Capacities capacities{};                        // of every operation that led here
   std::optional<Origin<Dim, Device>> origin{};
   std::unique_ptr<PairCache<Dim, Device>> cache = std::make_unique<PairCache<Dim, Device>>();
 
@@ -117,17 +116,15 @@ struct UnpackKeys {
   }
 };
 
-/// The sites that `operation` found, one row for each key. `capacities` are those of its input.
+/// One row for each key.
 template <class Key, int Dim, class Device>
-Sites<Dim, Device> sites_from_keys(std::string_view operation, const Device& device,
-                                   const Grid<Dim>& grid, const SortedKeys<Key>& found,
-                                   const Capacities& capacities = {}) {
+Sites<Dim, Device> sites_from_keys(const Device& device, const Grid<Dim>& grid,
+                                   const SortedKeys<Key>& found) {
   const Rows rows = found.rows.view();
   const Tensor<std::int32_t, 2, Device> indices(device, {rows.capacity, 1 + Dim});
   for_each(device, rows.capacity,
            UnpackKeys<Key, Dim>{grid, rows, found.keys.get(), indices.data()});
-  return {grid,       found.rows, indices,
-          found.keys, nullptr,    with_stated(capacities, operation, found.rows)};
+  return {grid, found.rows, indices, found.keys};
 }
 
 }  // namespace spvox::detail

@@ -115,9 +115,15 @@ class Tensor {
 
   /// The elements in host memory. Waits.
   [[nodiscard]] std::vector<value_type> to_vector() const {
-    std::vector<value_type> values(static_cast<std::size_t>(size()));
+    constexpr bool flags = std::is_same_v<value_type, bool>;  // their vector is packed
+    std::vector<std::conditional_t<flags, std::uint8_t, value_type>> values(
+        static_cast<std::size_t>(size()));
     if (!values.empty()) download(device_, values.data(), data(), bytes());
-    return values;
+    if constexpr (flags) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
   }
 
   /// A copy with each element converted to `U`.

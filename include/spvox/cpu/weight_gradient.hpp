@@ -110,7 +110,7 @@ struct BandOuterProducts {
     constexpr int wide = Registers::count / 8;
     int out = 0;
     for (; out + wide * lanes <= width; out += wide * lanes) {
-      add_columns<Registers::bytes, 4, wide>(rows, group, out);
+      add_columns<Registers::bytes, 6, wide>(rows, group, out);
     }
     if constexpr (wide * lanes > panel_width) {
       if (out + 2 * lanes <= width) {
@@ -121,19 +121,17 @@ struct BandOuterProducts {
     }
   }
 
+  /// Covers a group's input channels from `first` on, with ever shorter tiles.
   template <int Bytes, int Height, int Width>
-  SPVOX_INLINE void add_columns(const PairRows<Sum>& rows, int group, int out) const {
-    const int end = (group + 1) * shape.group_inputs;
-    const int column = group * width + out;
-    int in = group * shape.group_inputs;
-    for (; in + Height <= end; in += Height) {
-      OuterTile<Sum, Bytes, Height, Width>::add(rows, in, column,
+  SPVOX_INLINE void add_columns(const PairRows<Sum>& rows, int group, int out,
+                                int first = 0) const {
+    for (; first + Height <= shape.group_inputs; first += Height) {
+      const int in = group * shape.group_inputs + first;
+      OuterTile<Sum, Bytes, Height, Width>::add(rows, in, group * width + out,
                                                 {totals + std::int64_t{in} * width + out, width});
     }
-    for (; in < end; ++in) {
-      OuterTile<Sum, Bytes, 1, Width>::add(rows, in, column,
-                                           {totals + std::int64_t{in} * width + out, width});
-    }
+    if constexpr (Height > 1)
+      add_columns<Bytes, (Height > 4 ? 4 : 1), Width>(rows, group, out, first);
   }
 };
 

@@ -13,7 +13,8 @@ namespace spvox::detail {
 
 inline constexpr int pairs_per_turn = 16;
 
-/// Each lane holds `rows` by `cols` of a warp's `Size` by `Size` sums.
+/// Each lane holds `rows` by `cols` of a warp's `Size` by `Size` sums. Its `i`th lie in `row(i)`,
+/// and `store(i, line)` writes them there.
 template <class T, int Size>
 struct OuterSums {
   static constexpr int rows = Size / 8;
@@ -29,7 +30,13 @@ struct OuterSums {
 template <class T, int Size, int Pitch>
 struct OuterTensorCores : OuterSums<T, Size> {
   __device__ static int row(int i) { return i * 8 + lane_id() / 4; }
-  __device__ static int col(int j) { return j / 2 * 8 + lane_id() % 4 * 2 + j % 2; }
+
+  __device__ void store(int i, float* line) {
+    SPVOX_UNROLL
+    for (int j = 0; j < this->cols; j += 2) {
+      Pack<float, 2>{{this->at(i, j), this->at(i, j + 1)}}.store(line + j * 4 + lane_id() % 4 * 2);
+    }
+  }
 
   __device__ void add(const T* gradients, const T* inputs) {
     constexpr int depth = 2 * sizeof(Chunk) / sizeof(T);
@@ -78,7 +85,14 @@ struct OuterRegisterTiles : OuterSums<T, Size> {
   using Sums = OuterSums<T, Size>;
 
   __device__ static int row(int i) { return lane_id() / 4 * Sums::rows + i; }
-  __device__ static int col(int j) { return lane_id() % 4 * Sums::cols + j; }
+  __device__ static int first_col() { return lane_id() % 4 * Sums::cols; }
+
+  __device__ void store(int i, Accumulator<T>* line) {
+    Pack<Accumulator<T>, Sums::cols> values;
+    SPVOX_UNROLL
+    for (int j = 0; j < Sums::cols; ++j) values[j] = this->at(i, j);
+    values.store(line + first_col());
+  }
 
   __device__ void add(const T* gradients, const T* inputs) {
     using Sum = Accumulator<T>;
@@ -86,7 +100,8 @@ struct OuterRegisterTiles : OuterSums<T, Size> {
     for (int pair = 0; pair < pairs_per_turn; ++pair) {
       const auto a =
           convert_each<Sum>(Pack<T, Sums::rows>::load(gradients + pair * Pitch + row(0)));
-      const auto b = convert_each<Sum>(Pack<T, Sums::cols>::load(inputs + pair * Pitch + col(0)));
+      const auto b =
+          convert_each<Sum>(Pack<T, Sums::cols>::load(inputs + pair * Pitch + first_col()));
       SPVOX_UNROLL
       for (int i = 0; i < Sums::rows * Sums::cols; ++i) {
         Sum& sum = this->at(i / Sums::cols, i % Sums::cols);

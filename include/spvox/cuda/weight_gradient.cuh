@@ -34,8 +34,9 @@ struct SplitArguments {
   FilterShape shape;
   GroupedRows<T> gradient;
   GroupedRows<T> input;
-  std::int64_t weights;
-  Accumulator<T>* slices;  // [slices, weights]
+  int pitch = 1;  // `group_inputs`, in whole tiles
+  std::int64_t slice_size = 0;
+  Accumulator<T>* slices = nullptr;  // [slices, out_channels, taps, pitch]
 
   /// Calls `body(first output row, pairs)` for each segment of this block, once they are listed.
   template <class Body>
@@ -48,9 +49,8 @@ struct SplitArguments {
     }
   }
 
-  [[nodiscard]] __device__ Accumulator<T>& partial(int slice, int out, int in) const {
-    return slices[slice * weights +
-                  (std::int64_t{out} * shape.taps + blockIdx.y) * shape.group_inputs + in];
+  [[nodiscard]] __device__ Accumulator<T>* partial(int slice, int out) const {
+    return slices + slice * slice_size + (std::int64_t{out} * shape.taps + blockIdx.y) * pitch;
   }
 };
 
@@ -92,9 +92,13 @@ __device__ void fetch_pairs(typename Tile::Stage& stage, const SplitArguments<T>
                             int first, int count) {
   constexpr int chunks = Tile::size / run_length<T>;
   const int channel = thread_id() % chunks * run_length<T>;
+  // Where eight lanes copy several lines at once, those lie `chunks` apart, on different banks.
+  constexpr int together = greater(8 / chunks, 1);
+  const int place = thread_id() / chunks;
+  const int first_line = place / 8 * 8 + place % together * chunks + place % 8 / together;
   SPVOX_UNROLL
   for (int pass = 0; pass < Tile::pairs * chunks / PairList::threads; ++pass) {
-    const int line = pass * (PairList::threads / chunks) + thread_id() / chunks;
+    const int line = pass * (PairList::threads / chunks) + first_line;
     const int pair = lesser(first + line, count - 1);
     const auto copy = [&](T* target, const GroupedRows<T>& rows, int row, int start) {
       copy_async(shared_address(target + channel),
@@ -137,12 +141,12 @@ static __global__ void __launch_bounds__(PairList::threads)
   });
 
   SPVOX_UNROLL
-  for (int i = 0; i < sums.rows * sums.cols; ++i) {
-    const int out = corner.out + warp_out + sums.row(i / sums.cols);
-    const int input = corner.in + warp_in + sums.col(i % sums.cols);
-    if (out >= in.shape.group_outputs || input >= in.shape.group_inputs) continue;
-    in.partial(blockIdx.z * Tile::slices + slice, corner.group * in.shape.group_outputs + out,
-               input) = sums.at(i / sums.cols, i % sums.cols);
+  for (int i = 0; i < sums.rows; ++i) {
+    const int out = corner.out + warp_out + sums.row(i);
+    if (out >= in.shape.group_outputs) continue;
+    sums.store(i, in.partial(blockIdx.z * Tile::slices + slice,
+                             corner.group * in.shape.group_outputs + out) +
+                      corner.in + warp_in);
   }
 }
 
@@ -163,20 +167,21 @@ static __global__ void __launch_bounds__(PairList::threads)
                 convert<Sum>(*in.input.at(list.inputs[pair], channel, 0)), sum);
     }
   });
-  if (wanted == channel) in.partial(blockIdx.z * PairList::warps + warp_id(), channel, 0) = sum;
+  if (wanted == channel) *in.partial(blockIdx.z * PairList::warps + warp_id(), channel) = sum;
 }
 
-template <class Sum>
+template <class T>
 struct AddSlices {
-  const Sum* slices;
+  SplitArguments<T> in;
   int count;
-  std::int64_t weights;
-  Sum* result;
+  Accumulator<T>* result;
 
   __device__ void operator()(std::int64_t i) const {
-    Sum sum = 0;
+    const std::int64_t line = i / in.shape.group_inputs;
+    const Accumulator<T>* first = in.slices + line * in.pitch + (i - line * in.shape.group_inputs);
+    Accumulator<T> sum = 0;
 #pragma unroll 8
-    for (int slice = 0; slice < count; ++slice) sum += slices[slice * weights + i];
+    for (int slice = 0; slice < count; ++slice) sum += first[slice * in.slice_size];
     result[i] = sum;
   }
 };
@@ -189,15 +194,15 @@ void reduce_splits(const Cuda& gpu, void (*kernel)(SplitArguments<T>), SplitArgu
   const auto splits = static_cast<int>(lesser<std::int64_t>(
       ceil_div(arguments.rows.capacity, PairList::segment), ceil_div(enough_blocks, tiles * taps)));
   const int count = splits * slices_per_split;
-  const auto slices = allocate<Accumulator<T>>(gpu, count * arguments.weights);
+  arguments.slice_size = std::int64_t{arguments.shape.out_channels()} * taps * arguments.pitch;
+  const auto slices = allocate<Accumulator<T>>(gpu, count * arguments.slice_size);
   arguments.slices = slices.get();
   if (splits > 0) {
     launch(gpu, kernel,
            {.blocks = tiles, .threads = PairList::threads, .blocks_y = taps, .blocks_z = splits},
            arguments);
   }
-  for_each(gpu, arguments.weights,
-           AddSlices<Accumulator<T>>{slices.get(), count, arguments.weights, result});
+  for_each(gpu, arguments.shape.weights(), AddSlices<T>{arguments, count, result});
 }
 
 template <class T>
@@ -208,9 +213,7 @@ void weight_gradient(const Cuda& gpu, const WeightGradientProblem<T, Cuda>& prob
                               problem.output_rows,
                               shape,
                               {problem.gradient.data, 1, shape.groups},
-                              {problem.input.data, 1, shape.groups},
-                              shape.weights(),
-                              nullptr};
+                              {problem.input.data, 1, shape.groups}};
   if (shape.depthwise()) {
     return reduce_splits(gpu, depthwise_gradient_kernel<T>, arguments,
                          ceil_div(shape.groups, warp_size), PairList::warps, result);
@@ -225,6 +228,7 @@ void weight_gradient(const Cuda& gpu, const WeightGradientProblem<T, Cuda>& prob
            ceil_div(shape.group_inputs, size);
   };
   const auto use = [&]<class Tile>(Tile) {
+    arguments.pitch = round_up(shape.group_inputs, Tile::size);
     reduce_splits(gpu, weight_gradient_kernel<T, Tile>, arguments, tiles_of(Tile::size),
                   Tile::slices, result);
   };

@@ -153,6 +153,8 @@ class SpUNet {
                    " strided layers, got ", options.capacities);
     }
     for (const int count : options.blocks) detail::require_at_least("SpUNet", "blocks", count, 1);
+    for (const int width : options.channels) detail::checked_channels("SpUNet", "channels", width);
+    detail::checked_channels("SpUNet", "base_channels", options.base_channels);
     detail::require_at_least("SpUNet", "classes", options.classes, 0);
     return options;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <type_traits>
 
 #include "spvox/nn/conv_options.hpp"
 #include "spvox/nn/projection.hpp"
@@ -60,6 +61,14 @@ class Convolution : public detail::Projection<T, Dim + 2, Device> {
     requires(!inverse)
   {
     return run(x, fused);
+  }
+
+  /// Another feature type does not compile.
+  template <class U, class Other>
+    requires(!std::is_same_v<U, T>)
+  [[nodiscard]] Sparse operator()(const SparseTensor<U, Dim, Other>& /*x*/,
+                                  const Fused<Sparse>& /*fused*/ = {}) const {
+    static_assert(detail::require_input<T, Device, SparseTensor<U, Dim, Other>>);
   }
 
   /// An inverse convolution, whose output is on `target`.

@@ -15,7 +15,7 @@ template <class Output>
 struct Fused {
   std::optional<BatchNorm1d<typename Output::value_type, typename Output::device_type>> norm{};
   /// On the output's own coordinates, with the output's channels.
-  std::optional<Output> residual{};
+  std::optional<typename detail::ReadOnly<Output>::type> residual{};
   /// `ReLU{}` or a `LeakyReLU`. The other activations are layers of their own.
   detail::FusedActivation activation{};
 };

@@ -16,10 +16,11 @@ namespace spvox {
 template <int Dim>
 struct SparseMaxPoolOptions {
   Extents<Dim> kernel_size = 2;
-  Extents<Dim> stride = kernel_size;
+  /// With 0 on every axis, it is `kernel_size`.
+  Extents<Dim> stride = 0;
   Extents<Dim> padding = 0;
   Extents<Dim> dilation = 1;
-  /// Gives `max(0, largest)`, as spconv does.
+  /// Gives `max(0, largest)`, as spconv's `ConvAlgo.Native` does.
   bool clamp_at_zero = false;
   /// Output rows to allocate. With it, the layer does not wait.
   std::optional<int> capacity{};
@@ -29,7 +30,8 @@ struct SparseMaxPoolOptions {
 template <int Dim>
 struct SparseAvgPoolOptions {
   Extents<Dim> kernel_size = 2;
-  Extents<Dim> stride = kernel_size;
+  /// With 0 on every axis, it is `kernel_size`.
+  Extents<Dim> stride = 0;
   Extents<Dim> padding = 0;
   Extents<Dim> dilation = 1;
   /// Output rows to allocate. With it, the layer does not wait.
@@ -38,18 +40,24 @@ struct SparseAvgPoolOptions {
 
 namespace detail {
 
+template <int Dim, class Options>
+Geometry<ConvKind::regular, Dim> pooling_geometry(std::string_view name, Options options) {
+  if (options.stride == 0) options.stride = options.kernel_size;
+  return regular_geometry<Dim>(name, options);
+}
+
 template <int Dim>
 Geometry<ConvKind::regular, Dim> geometry_of(const SparseMaxPoolOptions<Dim>& options) {
   constexpr std::string_view names[] = {"SparseMaxPool1d", "SparseMaxPool2d", "SparseMaxPool3d",
                                         "SparseMaxPool4d"};
-  return regular_geometry<Dim>(names[Dim - 1], options);
+  return pooling_geometry<Dim>(names[Dim - 1], options);
 }
 
 template <int Dim>
 Geometry<ConvKind::regular, Dim> geometry_of(const SparseAvgPoolOptions<Dim>& options) {
   constexpr std::string_view names[] = {"SparseAvgPool1d", "SparseAvgPool2d", "SparseAvgPool3d",
                                         "SparseAvgPool4d"};
-  return regular_geometry<Dim>(names[Dim - 1], options);
+  return pooling_geometry<Dim>(names[Dim - 1], options);
 }
 
 template <class Sum, int Dim>

@@ -8,10 +8,21 @@
 #include <type_traits>
 #include <utility>
 
-#include "spvox/nn/projection.hpp"
+#include "spvox/nn/convolution.hpp"
 
 namespace spvox {
+
+template <class... Layers>
+class Sequential;
+
 namespace detail {
+
+template <class Layer>
+inline constexpr bool takes_target = false;
+template <class T, int Dim, class Device>
+inline constexpr bool takes_target<SparseInverseConv<T, Dim, Device>> = true;
+template <class... Layers>
+inline constexpr bool takes_target<Sequential<Layers...>> = (takes_target<Layers> || ...);
 
 template <class Layer>
 inline constexpr bool is_batch_norm = false;
@@ -32,7 +43,8 @@ auto moved_to(const Layer& layer, const Target& target) {
 }  // namespace detail
 
 /// `Sequential net{conv, norm, ReLU{}}`. A layer is anything that can be called on the output of
-/// the one before, another `Sequential` included, and its keys start with its position.
+/// the one before, another `Sequential` included, and its keys start with its position. To be
+/// saved or trained, a layer that holds any data needs a `for_each_member`, even an empty one.
 ///
 /// A batch norm, a ReLU or leaky ReLU, or both after a convolution or a `Linear` run in its
 /// epilogue.
@@ -41,10 +53,14 @@ class Sequential {
  public:
   explicit Sequential(Layers... layers) : layers_(std::move(layers)...) {}
 
-  /// `extra`, such as the target of an inverse convolution, goes to the first layer.
-  template <class Input, class... Extra>
-  [[nodiscard]] auto operator()(const Input& x, const Extra&... extra) const {
-    return run_from<0>(x, extra...);
+  /// If a layer is an inverse convolution, also give the coordinates that it returns to.
+  template <class Input, class... Target>
+  [[nodiscard]] auto operator()(const Input& x, const Target&... target) const {
+    static_assert(
+        sizeof...(Target) == detail::takes_target<Sequential>,
+        "spvox: give a Sequential the coordinates to return to if, and only if, it has an "
+        "inverse convolution");
+    return run_from<0>(x, target...);
   }
 
   template <std::size_t Index>
@@ -71,11 +87,8 @@ class Sequential {
   template <class Visit>
   void for_each_member(Visit&& visit) {
     int position = 0;
-    const auto visit_one = [&]<class Member>(Member& member) {
-      if constexpr (detail::HoldsLayers<Member>) visit(std::to_string(position), member);
-      ++position;
-    };
-    std::apply([&](Layers&... layers) { (visit_one(layers), ...); }, layers_);
+    std::apply([&](Layers&... layers) { (visit(std::to_string(position++), layers), ...); },
+               layers_);
   }
 
  private:
@@ -83,6 +96,15 @@ class Sequential {
 
   template <std::size_t Index>
   using Layer = std::tuple_element_t<Index, std::tuple<Layers..., End, End>>;
+
+  template <std::size_t Index>
+  static constexpr bool fusing = std::is_base_of_v<detail::Fusing, Layer<Index>>;
+  template <std::size_t Index>
+  static constexpr bool fuses_norm = fusing<Index> && detail::is_batch_norm<Layer<Index + 1>>;
+  template <std::size_t Index>
+  static constexpr bool fuses_activation =
+      fusing<Index> &&
+      std::is_convertible_v<Layer<Index + 1 + fuses_norm<Index>>, detail::FusedActivation>;
 
   template <bool Present, std::size_t Index, class Absent>
   [[nodiscard]] auto layer_or(Absent absent) const {
@@ -93,23 +115,31 @@ class Sequential {
     }
   }
 
+  /// Runs one layer, with the steps that it can fuse.
+  template <std::size_t Index, class Input, class... Target>
+  [[nodiscard]] auto run_one(const Input& x, const Target&... target) const {
+    if constexpr (sizeof...(Target) > 0 && !detail::takes_target<Layer<Index>>) {
+      return run_one<Index>(x);
+    } else if constexpr (fusing<Index>) {
+      return layer<Index>()(
+          x, target...,
+          {.norm = layer_or<fuses_norm<Index>, Index + 1>(std::nullopt),
+           .activation = layer_or<fuses_activation<Index>, Index + 1 + fuses_norm<Index>>(
+               detail::FusedActivation{})});
+    } else {
+      return layer<Index>()(x, target...);
+    }
+  }
+
   /// Takes `x` by value and lets go of it, so that only two outputs are alive at a time.
-  template <std::size_t Index, class Input, class... Extra>
-  [[nodiscard]] auto run_from(Input x, const Extra&... extra) const {
+  template <std::size_t Index, class Input, class... Target>
+  [[nodiscard]] auto run_from(Input x, const Target&... target) const {
     if constexpr (Index == sizeof...(Layers)) {
       return x;
-    } else if constexpr (std::is_base_of_v<detail::Fusing, Layer<Index>>) {
-      constexpr bool norm = detail::is_batch_norm<Layer<Index + 1>>;
-      constexpr std::size_t next = Index + 1 + norm;
-      constexpr bool activation = std::is_convertible_v<Layer<next>, detail::FusedActivation>;
-      auto y =
-          layer<Index>()(Input(std::move(x)), extra...,
-                         {.norm = layer_or<norm, Index + 1>(std::nullopt),
-                          .activation = layer_or<activation, next>(detail::FusedActivation{})});
-      return run_from<next + activation>(std::move(y));
     } else {
-      auto y = layer<Index>()(Input(std::move(x)), extra...);
-      return run_from<Index + 1>(std::move(y));
+      auto y = run_one<Index>(Input(std::move(x)), target...);
+      return run_from<Index + 1 + fuses_norm<Index> + fuses_activation<Index>>(std::move(y),
+                                                                               target...);
     }
   }
 

@@ -165,13 +165,15 @@ void for_each_layer(Model& model, const std::string& prefix, const Visit& visit)
     visit(prefix, model);
   } else if constexpr (HoldsLayers<Model>) {
     model.for_each_member(descend);
+  } else if constexpr (has_only_options<std::remove_const_t<Model>>) {
+    return;
   } else if constexpr (requires { *model; }) {
     if (model) for_each_layer(*model, prefix, visit);
   } else if constexpr (requires { std::begin(model); }) {
     int position = 0;
     for (auto& element : model) descend(std::to_string(position++), element);
   } else {
-    static_assert(has_only_options<std::remove_const_t<Model>>,
+    static_assert(!sizeof(Model),
                   "spvox: a member must be a layer, a type with for_each_member, or an optional, a "
                   "pointer or a range of those");
   }

@@ -51,8 +51,7 @@ Sites<Dim, Device> united_sites(std::string_view operation, const Sites<Dim, Dev
                                {a.template keys_as<Key>(), b.template keys_as<Key>()}};
     const Rows rows{greater(a.rows.capacity, b.rows.capacity)};
     const auto found = distinct_keys<Key>(operation, a.device(), both, rows, a.grid, capacity);
-    return sites_from_keys(operation, a.device(), a.grid, found,
-                           united(a.capacities, b.capacities));
+    return sites_from_keys(a.device(), a.grid, found);
   });
 }
 
@@ -73,8 +72,9 @@ template <class T, int Dim, class Device, class Other>
 
     const auto& a_sites = detail::sites_of(a.coordinates());
     const auto& b_sites = detail::sites_of(b.coordinates());
-    const auto cells =
-        detail::coordinates_of(detail::united_sites("add_union", a_sites, b_sites, capacity));
+    const auto all = detail::coordinates_of(
+        "add_union", detail::united_sites("add_union", a_sites, b_sites, capacity));
+    const auto cells = detail::following(detail::following(all, b.coordinates()), a.coordinates());
     const detail::Rows rows = detail::rows_of(cells);
     const auto in_a = detail::search_sites(a.device(), a_sites, cells.indices().data(), rows);
     const auto in_b = detail::search_sites(a.device(), b_sites, cells.indices().data(), rows);

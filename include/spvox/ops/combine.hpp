@@ -26,21 +26,25 @@ struct SameKind<A, B, true> : std::is_same<Like<A>, Like<B>> {
 template <class A, class... Others>
 inline constexpr bool require_same_kind = (SameKind<A, Others>::value && ...);
 
-/// `subject` names `other`, as in "the residual".
+/// Checks that `other` has the rows of `output`, which is to depend on it. `subject` names it, as
+/// in "the residual".
 template <class T, int Dim, class Device>
-void require_same_rows(std::string_view operation, const SparseTensor<T, Dim, Device>& x,
-                       std::string_view subject, const SparseTensor<T, Dim, Device>& other) {
-  if (other.coordinates().same_as(x.coordinates())) return;
-  fail(
-      operation, subject, " is not on the output's coordinates, so its rows may be other cells; ",
-      "derive both from one input by layers of the same geometry, or use add_union or features_at");
+void join_rows(std::string_view operation, SparseTensor<T, Dim, Device>& output,
+               std::string_view subject, const SparseTensor<T, Dim, Device>& other) {
+  if (!other.coordinates().same_as(output.coordinates())) {
+    fail(operation, subject,
+         " is not on the output's coordinates, so its rows may be other cells; ",
+         "derive both from one input by layers of the same geometry, or use add_union or "
+         "features_at");
+  }
+  output = {output.features(), following(other.coordinates(), output.coordinates())};
 }
 
 template <class T, class U, class Device>
-void require_same_rows(std::string_view operation, const Tensor<T, 2, Device>& x,
-                       std::string_view subject, const Tensor<U, 2, Device>& other) {
-  if (other.extent(0) == x.extent(0)) return;
-  fail(operation, subject, " has ", other.extent(0), " rows but the output has ", x.extent(0),
+void join_rows(std::string_view operation, const Tensor<T, 2, Device>& output,
+               std::string_view subject, const Tensor<U, 2, Device>& other) {
+  if (other.extent(0) == output.extent(0)) return;
+  fail(operation, subject, " has ", other.extent(0), " rows but the output has ", output.extent(0),
        "; give them the same");
 }
 
@@ -61,10 +65,11 @@ template <FeatureRows A, FeatureRows B>
     detail::RowOperands operands("add", a);
     const int channels = operands.input.pitch;
     const auto second = operands.read("the second term is", detail::matrix_of(b));
-    detail::require_same_rows("add", a, "the second term", b);
+    A rows = a;
+    detail::join_rows("add", rows, "the second term", b);
     detail::require_same_channels("add", channels, "the second term", second.pitch);
     const auto sum = detail::zip<Accumulator<T>>(detail::Plus{}, operands.input, second);
-    return detail::like(a, detail::tabulate<T>(a.device(), operands.rows, channels, sum));
+    return detail::like(rows, detail::tabulate<T>(a.device(), operands.rows, channels, sum));
   }
 }
 
@@ -76,7 +81,8 @@ template <FeatureRows First, FeatureRows... Rest>
     detail::RowOperands operands("concatenate", first);
     const detail::Matrix<const T> parts[] = {
         operands.input, operands.read("another part is", detail::matrix_of(rest))...};
-    (detail::require_same_rows("concatenate", first, "a part", rest), ...);
+    First rows = first;
+    (detail::join_rows("concatenate", rows, "a part", rest), ...);
     int channels = 0;
     int granule = 0;
     for (const auto& part : parts) {
@@ -87,14 +93,14 @@ template <FeatureRows First, FeatureRows... Rest>
 
     const Tensor<T, 2, typename First::device_type> result(first.device(),
                                                            {operands.rows.capacity, channels});
-    if (result.size() == 0) return detail::like(first, result);
+    if (result.size() == 0) return detail::like(rows, result);
     detail::Matrix<T> columns{result.data(), channels};
     for (const auto& part : parts) {
       for_each_run<T>(first.device(), operands.rows, detail::Channels{part.pitch, granule},
                       detail::Transfer{part, columns});
       columns.data += part.pitch;
     }
-    return detail::like(first, result);
+    return detail::like(rows, result);
   }
 }
 

@@ -32,6 +32,22 @@ struct RowsResult<Tensor<T, 2, Device>> {
   using type = Tensor<std::remove_const_t<T>, 2, Device>;
 };
 
+/// The form of an `X` that also takes one which is read-only.
+template <class X>
+struct ReadOnly {
+  using type = X;
+};
+
+template <class T, int Rank, class Device>
+struct ReadOnly<Tensor<T, Rank, Device>> {
+  using type = Tensor<const T, Rank, Device>;
+};
+
+template <class X, class Sum>
+struct ReadOnly<Tracked<X, Sum>> {
+  using type = Tracked<typename ReadOnly<X>::type, Sum>;
+};
+
 template <class X>
 using Like = typename RowsResult<X>::type;
 

@@ -34,19 +34,29 @@ struct PackWeights {
   const Accumulator<T>* weight;  // [out_channels, taps, group_inputs]
   Element* packed;
 
-  // Through `T`, so that a device which computes in a wider type still uses the same weights.
+  /// A call packs this many input channels, which share its divisions.
+  static constexpr int batch = 16;
+
+  [[nodiscard]] std::int64_t calls() const {
+    return std::int64_t{shape.out_channels()} * shape.taps * ceil_div(shape.group_inputs, batch);
+  }
+
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    const auto in = static_cast<int>(i % shape.group_inputs);
-    const auto tap = static_cast<int>(i / shape.group_inputs % shape.taps);
-    const auto out = static_cast<int>(i / shape.group_inputs / shape.taps);
-    const int group = out / shape.group_outputs;
-    const int within = out % shape.group_outputs;
+    const int batches = ceil_div(shape.group_inputs, batch);
+    const auto line = static_cast<int>(i / batches);
+    const int first = static_cast<int>(i - std::int64_t{line} * batches) * batch;
+    const int group = line / shape.taps / shape.group_outputs;
+    const int out = line / shape.taps % shape.group_outputs;
     const bool mirrored = orientation == Orientation::transposed_and_mirrored;
-    const std::int64_t offset =
-        orientation == Orientation::forward
-            ? layout.offset(tap, group, in, within)
-            : layout.offset(mirrored ? shape.taps - 1 - tap : tap, group, within, in);
-    packed[offset] = convert<Element>(convert<T>(weight[i]));
+    const int tap = mirrored ? shape.taps - 1 - line % shape.taps : line % shape.taps;
+    for (int in = first; in < lesser(first + batch, shape.group_inputs); ++in) {
+      const std::int64_t offset = orientation == Orientation::forward
+                                      ? layout.offset(tap, group, in, out)
+                                      : layout.offset(tap, group, out, in);
+      // Through `T`, so that a device which computes in a wider type still uses the same weights.
+      packed[offset] =
+          convert<Element>(convert<T>(weight[std::int64_t{line} * shape.group_inputs + in]));
+    }
   }
 };
 
@@ -62,8 +72,8 @@ class Filter {
     if (orientation != Orientation::forward) std::swap(shape_.group_inputs, shape_.group_outputs);
     const auto pack = [&]<class Layout>(const Layout& layout) {
       auto packed = allocate_zeros<Element>(device, layout.size());
-      for_each(device, shape.weights(),
-               PackWeights<T, Element, Layout>{shape, orientation, layout, weight, packed.get()});
+      const PackWeights<T, Element, Layout> body{shape, orientation, layout, weight, packed.get()};
+      for_each(device, body.calls(), body);
       return packed;
     };
     packed_ =

@@ -96,7 +96,7 @@ template <class U, int Rank, class Device>
   const detail::SortedKeys<std::uint32_t> keys{
       std::reinterpret_pointer_cast<std::uint32_t>(found.positions), found.rows};
   const auto coordinates =
-      detail::coordinates_of(detail::sites_from_keys("from_dense", device, grid, keys));
+      detail::coordinates_of("from_dense", detail::sites_from_keys(device, grid, keys));
   return {detail::gather_from_dense(detail::sites_of(coordinates), values), coordinates};
 }
 

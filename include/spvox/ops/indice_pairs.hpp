@@ -59,7 +59,7 @@ Sites<Dim, Device> reached_sites(std::string_view operation, const Sites<Dim, De
     const Reach<Key, Dim> reach(window, grid, input.indices.data());
     const auto found =
         distinct_keys<Key>(operation, input.device(), reach, input.rows.view(), grid, capacity);
-    return sites_from_keys(operation, input.device(), grid, found, input.capacities);
+    return sites_from_keys(input.device(), grid, found);
   });
 }
 
@@ -104,7 +104,8 @@ IndicePairs<Dim, Device> indice_pairs(std::string_view operation,
         [&] { return make_pairs<Kind>(operation, input, window, capacity); });
   }
   return Access::make<IndicePairs<Dim, Device>>(
-      found.table, found.output ? Access::make<Coordinates<Dim, Device>>(found.output) : input);
+      found.table,
+      found.output ? following(coordinates_of(operation, found.output), input) : input);
 }
 
 /// The pairs that made `coarse` from `fine`, built again if they were released.
@@ -136,7 +137,7 @@ IndicePairs<Dim, Device> inverse_pairs(std::string_view operation,
                                        const Coordinates<Dim, Device>& target,
                                        const Window<Dim>& window) {
   if (window.pointwise() && input.same_as(target)) {
-    return Access::make<IndicePairs<Dim, Device>>(nullptr, target);
+    return Access::make<IndicePairs<Dim, Device>>(nullptr, following(target, input));
   }
   check_reachable(operation, "the input is", input.device(), "the target is", target.device());
   const Sites<Dim, Device>& coarse = sites_of(input);
@@ -153,7 +154,7 @@ IndicePairs<Dim, Device> inverse_pairs(std::string_view operation,
   const auto table = cached_reverse(coarse, window.kernel, [&] {
     return reverse_pairs(*origin_table(origin, fine, coarse), fine, coarse);
   });
-  return Access::make<IndicePairs<Dim, Device>>(table, target);
+  return Access::make<IndicePairs<Dim, Device>>(table, following(target, input));
 }
 
 }  // namespace detail

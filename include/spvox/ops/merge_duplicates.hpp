@@ -41,8 +41,9 @@ struct RowsOfCell {
 }  // namespace detail
 
 /// As the constructor of `SparseTensor`, but rows in one cell become one row, taken in their input
-/// order. Rows come out sorted; `find_rows` maps the input's to them. Waits twice.
-template <class U, class Device, class Index, class Other, int Dim>
+/// order. Rows come out sorted; `find_rows` maps the input's to them. Waits twice. For a shape
+/// in braces, name the dimension: `merge_duplicates<3>`.
+template <int Dim, class U, class Device, class Index, class Other>
 [[nodiscard]] SparseTensor<std::remove_const_t<U>, Dim, Device> merge_duplicates(
     const Tensor<U, 2, Device>& features, const Tensor<Index, 2, Other>& indices,
     const Extents<Dim>& shape, int batch_size, Merge merge) {
@@ -73,7 +74,7 @@ template <class U, class Device, class Index, class Other, int Dim>
       const detail::SortedKeys<Key> distinct{detail::pick(device, cells, keys), cells.rows};
       return SparseTensor<T, Dim, Device>(
           detail::tabulate<T>(device, cells.rows.view(), channels, merged),
-          detail::coordinates_of(detail::sites_from_keys(name, device, grid, distinct)));
+          detail::coordinates_of(name, detail::sites_from_keys(device, grid, distinct)));
     });
   }
 }

@@ -44,8 +44,7 @@ struct Renumber {
 
 /// The `kept` rows of `sites`. A subset of sorted keys is sorted, so nothing is sorted again.
 template <int Dim, class Device>
-Sites<Dim, Device> kept_sites(std::string_view operation, const Sites<Dim, Device>& sites,
-                              const Selection& kept) {
+Sites<Dim, Device> kept_sites(const Sites<Dim, Device>& sites, const Selection& kept) {
   const Device& device = sites.device();
   const Rows before = sites.rows.view();
   const Rows after = kept.rows.view();
@@ -62,8 +61,8 @@ Sites<Dim, Device> kept_sites(std::string_view operation, const Sites<Dim, Devic
   });
   const Gathered<std::int32_t> indices{
       {sites.indices.data(), 1 + Dim}, before, kept.positions.get()};
-  return {sites.grid, kept.rows, tabulate<std::int32_t>(device, after, 1 + Dim, indices),
-          keys,       order,     with_stated(sites.capacities, operation, kept.rows)};
+  return {sites.grid, kept.rows, tabulate<std::int32_t>(device, after, 1 + Dim, indices), keys,
+          order};
 }
 
 }  // namespace detail
@@ -85,10 +84,11 @@ template <class T, int Dim, class Device, class Mask, class Other>
     }
     const detail::Unmasked<std::remove_const_t<Mask>> unmasked{rows, mask.data()};
     const auto kept = detail::select_where(x.device(), rows.capacity, unmasked, capacity);
+    const auto cells = detail::coordinates_of(
+        "prune", detail::kept_sites(detail::sites_of(x.coordinates()), kept));
     const detail::Gathered<T> features{operands.input, rows, kept.positions.get()};
     return {detail::tabulate<T>(x.device(), kept.rows.view(), x.channels(), features),
-            detail::coordinates_of(
-                detail::kept_sites("prune", detail::sites_of(x.coordinates()), kept))};
+            detail::following(cells, x.coordinates())};
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
 #include <span>
 #include <string_view>
@@ -59,7 +60,7 @@ Voxels<Dim, Device> voxelize_as(std::string_view operation,
                            options.max_points.value_or(std::numeric_limits<int>::max()), channels,
                            points.data(), marks.get(), voxels.keys.get(), means.data(),
                            point_counts.data(), point_to_voxel.data(), dropped.data()});
-  const auto coordinates = coordinates_of(sites_from_keys(operation, device, output_grid, voxels));
+  const auto coordinates = coordinates_of(operation, sites_from_keys(device, output_grid, voxels));
   auto result = Access::make<Voxels<Dim, Device>>(SparseTensor(means, coordinates), point_counts,
                                                   point_to_voxel, dropped);
   if (options.padded_points && options.max_points) {
@@ -127,6 +128,12 @@ template <class T, DevicePolicy Device>
   return detail::voxelize_batch<3>("voxelize", clouds, options);
 }
 
+template <class T, DevicePolicy Device>
+[[nodiscard]] Voxels<3, Device> voxelize(std::initializer_list<Tensor<T, 2, Device>> clouds,
+                                         const VoxelOptions& options) {
+  return spvox::voxelize(std::vector(clouds), options);
+}
+
 /// Voxelizes one cloud.
 template <class T, DevicePolicy Device>
 [[nodiscard]] Voxels<3, Device> voxelize(const Tensor<T, 2, Device>& points,
@@ -139,6 +146,12 @@ template <class T, DevicePolicy Device>
 [[nodiscard]] Voxels<2, Device> pillarize(const std::vector<Tensor<T, 2, Device>>& clouds,
                                           const VoxelOptions& options) {
   return detail::voxelize_batch<2>("pillarize", clouds, options);
+}
+
+template <class T, DevicePolicy Device>
+[[nodiscard]] Voxels<2, Device> pillarize(std::initializer_list<Tensor<T, 2, Device>> clouds,
+                                          const VoxelOptions& options) {
+  return spvox::pillarize(std::vector(clouds), options);
 }
 
 template <class T, DevicePolicy Device>

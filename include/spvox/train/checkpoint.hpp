@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "spvox/train/optimizer.hpp"
@@ -73,6 +74,9 @@ template <class Model, class Options, class Sum, class Device>
       state.index, [&](const std::string& key, std::int64_t offset, std::int64_t size) {
         dict.tensors.emplace(key, state.moments.slice(offset, offset + size));
       });
+  for (const auto& [key, count] : state.updates) {
+    dict.tensors.emplace("optimizer.updates." + key, StoredTensor({}, std::vector{count}));
+  }
   dict.tensors.emplace("optimizer.step", StoredTensor({}, std::vector{state.steps}));
   return dict;
 }
@@ -99,13 +103,22 @@ void load_checkpoint(Model& model, Optimizer<Options, Sum, Device>& optimizer,
       state.index, [&](const std::string& key, std::int64_t offset, std::int64_t size) {
         std::ranges::copy(reader.take<Sum>(key, {size}), values.begin() + offset);
       });
-  const std::int64_t steps = reader.take<std::int64_t>("optimizer.step", {}).front();
+  const auto take_count = [&](const std::string& key) {
+    const std::int64_t count = reader.take<std::int64_t>(key, {}).front();
+    if (count < 0 || count > std::int64_t{1} << 62)
+      detail::fail("load_checkpoint", key, " is ", count,
+                   ", which is no count; the file is damaged");
+    return count;
+  };
+  auto updates = state.updates;
+  for (auto& [key, count] : updates) count = take_count("optimizer.updates." + key);
+  const std::int64_t steps = take_count("optimizer.step");
   reader.finish("optimizer.");
-  detail::require_at_least("load_checkpoint", "optimizer.step", steps, 0);
   const Tensor<Sum, 1, Device> moments(optimizer.device(), state.moments.shape(), values);
   load_checkpoint(model, checkpoint);
   state.moments = moments;
   state.steps = steps;
+  state.updates = std::move(updates);
 }
 
 }  // namespace spvox

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -28,7 +29,8 @@ struct ClipFactor {
 
 }  // namespace detail
 
-/// What `Tape::backward` returns. A parameter that the loss did not reach has zeros. Copies are
+/// What `Tape::backward` returns. A parameter that the loss did not reach has zeros, and optimizers
+/// leave it alone. Copies are
 /// independent.
 template <class Sum, DevicePolicy Device>
 class Gradients {
@@ -83,6 +85,7 @@ class Gradients {
     detail::Operands<Device> operands("Gradients", own);
     operands.add("the others are", other.device());
     assign(detail::zip<Sum>(detail::Plus{}, values(), other.values()));
+    state_.reached.insert(other.state_.reached.begin(), other.state_.reached.end());
     return *this;
   }
 
@@ -93,10 +96,12 @@ class Gradients {
   struct State {
     std::shared_ptr<const detail::ParameterIndex> index;
     Flat flat;
+    std::set<std::string> reached;
   };
 
-  Gradients(std::shared_ptr<const detail::ParameterIndex> index, Flat flat)
-      : state_{std::move(index), std::move(flat)} {}
+  Gradients(std::shared_ptr<const detail::ParameterIndex> index, Flat flat,
+            std::set<std::string> reached)
+      : state_{std::move(index), std::move(flat), std::move(reached)} {}
 
   [[nodiscard]] detail::Rows rows() const { return {static_cast<int>(state_.flat.size() / width)}; }
   [[nodiscard]] detail::Matrix<const Sum> values() const { return {state_.flat.data(), width}; }

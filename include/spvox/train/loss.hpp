@@ -95,7 +95,10 @@ template <FeatureRows X, class Sum, FeatureRows Y>
 template <class X, class Sum, class U, int Rank, class Device>
 [[nodiscard]] Loss<Sum, Device> weighted_sum(const Tracked<X, Sum>& x,
                                              const Tensor<U, Rank, Device>& weights) {
-  if constexpr (detail::require_same_device<typename X::device_type, Device>) {
+  if constexpr (Rank == 1) {
+    const auto column = x.template reshape<2>({x.value().size(), 1});
+    return spvox::weighted_sum(column, weights.template reshape<2>({weights.size(), 1}));
+  } else if constexpr (detail::require_same_device<typename X::device_type, Device>) {
     using T = typename X::value_type;
     detail::Operands<Device> operands("weighted_sum", x.device());
     const auto values = detail::values_in(x.value());

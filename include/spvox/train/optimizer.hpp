@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
+#include <utility>
 
 #include "spvox/train/gradients.hpp"
 #include "spvox/train/update_rules.hpp"
@@ -15,16 +17,15 @@ struct ApplyRule {
   Rule rule;
   const Sum* values;
   const Sum* gradients;
-  const Sum* moments;  // [Rule::moments, pitch]
+  Sum* moments;  // [Rule::moments, pitch]
   std::int64_t pitch;
   Sum* new_values;
-  Sum* new_moments;
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     Sum state[Rule::moments];
     for (int m = 0; m < Rule::moments; ++m) state[m] = moments[m * pitch + i];
     new_values[i] = rule(values[i], gradients[i], state);
-    for (int m = 0; m < Rule::moments; ++m) new_moments[m * pitch + i] = state[m];
+    for (int m = 0; m < Rule::moments; ++m) moments[m * pitch + i] = state[m];
   }
 };
 
@@ -33,6 +34,8 @@ struct OptimizerState {
   ParameterIndex index;
   Tensor<const Sum, 1, Device> moments;  // [moments, index.size()]
   std::int64_t steps = 0;
+  /// The steps that reached each parameter.
+  std::map<std::string, std::int64_t> updates{};
 };
 
 }  // namespace detail
@@ -48,6 +51,7 @@ class Optimizer {
   Optimizer(const Device& device, const Model& model, const Options& options = {})
       : state_{detail::ParameterIndex::of<Sum>(Rule::name, device, model), {device, {0}}} {
     set_options(options);
+    for (const auto& entry : state_.index.entries()) state_.updates[entry.first] = 0;
     state_.moments = Tensor<Sum, 1, Device>::zeros(device, {Rule::moments * state_.index.size()});
   }
 
@@ -57,14 +61,21 @@ class Optimizer {
   /// The steps taken so far.
   [[nodiscard]] std::int64_t steps() const { return state_.steps; }
 
-  /// For a schedule. The state stays.
+  /// For a schedule.
+  void set_learning_rate(double rate) {
+    Options changed = options_;
+    changed.learning_rate = rate;
+    set_options(changed);
+  }
+
+  /// Replaces all the options. The state stays.
   void set_options(const Options& options) {
     static_cast<void>(Rule(options, 1));
     options_ = options;
   }
 
-  /// Replaces each parameter of `model`. Does not wait. On any error, the model and this object are
-  /// unchanged.
+  /// Replaces each parameter of `model` that the loss reached. Does not wait. On any error, the
+  /// model and this object are unchanged.
   template <class Model>
   void step(Model& model, const Gradients<Sum, Device>& gradients) {
     const Device on = device();
@@ -75,20 +86,23 @@ class Optimizer {
     index.require_same(Rule::name, "the optimizer", *given.index, "the gradients");
     check_reachable(Rule::name, "the optimizer is", on, "the gradients are", gradients.device());
 
-    const Rule rule(options_, state_.steps + 1);
-    const auto moments = Tensor<Sum, 1, Device>::zeros(on, state_.moments.shape());
+    auto updates = state_.updates;
+    const auto moments = state_.moments.to(on);
     detail::update_parameters<Sum, Device>(
         model, [&](const std::string& key, const auto& old, const auto& values) {
+          if (!given.reached.contains(key)) return false;
           detail::Operands<Device> operands(Rule::name, on);
           operands.add("the gradients are", gradients.device());
           operands.add("the model is", values.device());
           const std::int64_t offset = index.entries().at(key).offset;
           for_each(on, values.size(),
-                   detail::ApplyRule<Rule, Sum>{rule, old.data(), given.flat.data() + offset,
-                                                state_.moments.data() + offset, index.size(),
-                                                values.data(), moments.data() + offset});
+                   detail::ApplyRule<Rule, Sum>{Rule(options_, ++updates.at(key)), old.data(),
+                                                given.flat.data() + offset, moments.data() + offset,
+                                                index.size(), values.data()});
+          return true;
         });
     state_.moments = moments;
+    state_.updates = std::move(updates);
     ++state_.steps;
   }
 

@@ -51,20 +51,23 @@ void read_parameters(const Model& model, const Visit& visit) {
   });
 }
 
-/// Has `update(key, old values, new values)` write each parameter anew. On any error the model is
-/// unchanged.
+/// Has `update(key, old values, new values)` write each parameter anew, or return false to keep it.
+/// On any error the model is unchanged.
 template <class Sum, class Device, class Model, class Update>
 void update_parameters(Model& model, const Update& update) {
   LayerChanges changes;
   for_each_distinct_layer(model, [&](const std::string& prefix, auto& layer) {
     auto changed = layer;
+    bool any = false;
     for_each_parameter<Sum, Device>(
         changed, prefix,
         [&]<int Rank>(const std::string& key, Tensor<const Sum, Rank, Device>& parameter) {
           const Tensor<Sum, 1, Device> values(parameter.device(), {parameter.size()});
-          update(key, parameter.template reshape<1>(values.shape()), values);
+          if (!update(key, parameter.template reshape<1>(values.shape()), values)) return;
           parameter = values.template reshape<Rank>(parameter.shape());
+          any = true;
         });
+    if (!any) return;
     Stateful::refresh(changed);
     changes.add(layer, changed);
   });

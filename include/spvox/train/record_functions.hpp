@@ -13,6 +13,7 @@
 #include "spvox/ops/add_union.hpp"
 #include "spvox/ops/combine.hpp"
 #include "spvox/ops/prune.hpp"
+#include "spvox/ops/tracked.hpp"
 #include "spvox/train/tracked.hpp"
 
 namespace spvox {
@@ -53,7 +54,7 @@ template <class First, class... Rest, class Sum>
 
 template <class A, class B, class Sum>
 [[nodiscard]] auto add_union(const Tracked<A, Sum>& a, const Tracked<B, Sum>& b,
-                             std::optional<int> capacity = {}) {
+                             std::optional<int> capacity) {
   detail::require_same_tape("add_union", a, b);
   const auto y = spvox::add_union(a.value(), b.value(), capacity);
   const std::array terms{std::pair(detail::trace_of(a).slot, a.coordinates()),
@@ -67,8 +68,7 @@ template <class A, class B, class Sum>
 }
 
 template <class X, class Sum, class Mask>
-[[nodiscard]] auto prune(const Tracked<X, Sum>& x, const Mask& mask,
-                         std::optional<int> capacity = {}) {
+[[nodiscard]] auto prune(const Tracked<X, Sum>& x, const Mask& mask, std::optional<int> capacity) {
   const auto y = spvox::prune(x.value(), mask, capacity);
   return detail::derive_from(
       x, y, [input = x.coordinates(), output = y.coordinates()](const auto& gradient) {
@@ -78,14 +78,14 @@ template <class X, class Sum, class Mask>
 
 template <class X, class Sum>
 [[nodiscard]] auto from_dense(const Tracked<X, Sum>& map, DenseLayout layout,
-                              std::optional<int> capacity = {}) {
+                              std::optional<int> capacity) {
   const auto y = spvox::from_dense(map.value(), layout, capacity);
   return detail::derive_from(map, y, [output = y.coordinates(), layout](const auto& gradient) {
     return from_dense_backward(output, layout, gradient);
   });
 }
 
-template <class X, class Sum, class Indices, int Dim>
+template <int Dim, class X, class Sum, class Indices>
 [[nodiscard]] auto merge_duplicates(const Tracked<X, Sum>& features, const Indices& indices,
                                     const Extents<Dim>& shape, int batch_size, Merge merge) {
   const auto y = spvox::merge_duplicates(features.value(), indices, shape, batch_size, merge);

@@ -87,9 +87,10 @@ Tracked<Like<X>, Sum> record_fused(std::string_view operation, const Tracked<X, 
   FusedStep<X, Sum> step{x.value(), slot, nullptr, fused.activation, fused.norm};
   Fused<Like<X>> plain{.norm = fused.norm, .activation = fused.activation};
   RowOperands operands(operation, x.value());
+  X rows = x.value();
   if (fused.residual) {
     require_same_tape(operation, x, *fused.residual);
-    require_same_rows(operation, x.value(), "the residual", fused.residual->value());
+    join_rows(operation, rows, "the residual", fused.residual->value());
     step.residual_slot = trace_of(*fused.residual).slot;
     plain.residual = fused.residual->value();
   }
@@ -98,8 +99,8 @@ Tracked<Like<X>, Sum> record_fused(std::string_view operation, const Tracked<X, 
     step.statistics = batch_statistics(x.value());
     plain.norm = with_statistics(*member, *step.statistics);
   }
-  const auto y = like(
-      x.value(), apply_epilogue(operands, fused_epilogue(operands, operands.input.pitch, plain)));
+  const auto y =
+      like(rows, apply_epilogue(operands, fused_epilogue(operands, operands.input.pitch, plain)));
   if (fused.activation.kind != Activation::none) step.activated = y;
   if (member && step.statistics) update_running_statistics(*member, x.value(), *step.statistics);
   return derive(recording, y, member || slot || step.residual_slot, step);

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -71,6 +72,7 @@ class Recording {
       : device(on),
         options(chosen),
         index(std::make_shared<const ParameterIndex>(ParameterIndex::of<Sum>("Tape", on, model))) {
+    static_assert(!std::is_const_v<Model>, "spvox: a tape needs a model that it can change");
     for_each_distinct_layer(model,
                             [&](const std::string& prefix, auto& layer) { enlist(prefix, layer); });
   }
@@ -78,6 +80,11 @@ class Recording {
   Device device;
   TapeOptions options;
   std::shared_ptr<const ParameterIndex> index;
+
+  /// The keys of the parameters that got a gradient.
+  std::set<std::string> reached;
+
+  [[nodiscard]] bool played() const { return played_; }
 
   void require_open() const {
     if (closed_)
@@ -110,6 +117,7 @@ class Recording {
     auto gradients = Tensor<Sum, 1, Device>::zeros(device, {index->size()});
     gradients_ = gradients.data();
     for (; !steps_.empty(); steps_.pop_back()) steps_.back()(*this);
+    played_ = true;
     return gradients;
   }
 
@@ -119,9 +127,12 @@ class Recording {
            const Tensor<Sum, Rank, Device>& term) {
     const auto found = parameters_.find(parameter.data());
     if (found == parameters_.end()) return;
+    const std::string& key = found->second.key;
     Operands<Device> operands("Tape::backward", device);
     operands.add("a gradient is", term.device());
-    for_each(device, term.size(), AddInto<Sum>{term.data(), gradients_ + found->second.offset});
+    for_each(device, term.size(),
+             AddInto<Sum>{term.data(), gradients_ + index->entries().at(key).offset});
+    reached.insert(key);
   }
 
   void close() noexcept {
@@ -133,7 +144,7 @@ class Recording {
  private:
   struct Parameter {
     Tensor<const Sum, 1, Device> values;  // held, so that no other tensor gets its address
-    std::int64_t offset;
+    std::string key;
     void* layer;
   };
 
@@ -147,8 +158,8 @@ class Recording {
                                     });
     if (shares) layer = layer.to(layer.device());
     for_each_parameter<Sum, Device>(layer, prefix, [&](const std::string& key, const auto& values) {
-      parameters_.emplace(values.data(), Parameter{values.template reshape<1>({values.size()}),
-                                                   index->entries().at(key).offset, &layer});
+      parameters_.emplace(values.data(),
+                          Parameter{values.template reshape<1>({values.size()}), key, &layer});
     });
   }
 
@@ -156,6 +167,7 @@ class Recording {
   std::vector<Step> steps_;
   Sum* gradients_ = nullptr;
   bool closed_ = false;
+  bool played_ = false;
 };
 
 }  // namespace detail

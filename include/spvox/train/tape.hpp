@@ -28,7 +28,8 @@ class Tape {
   Tape& operator=(const Tape&) = delete;
   ~Tape() { recording_->close(); }
 
-  /// A `SparseTensor` or a `Tensor` as an input of the pass. It must not change before `backward`.
+  /// A `SparseTensor` or a `Tensor` as an input of the pass. Like labels, targets and all other
+  /// operands, it is read again by `backward` and must not change before.
   template <class X>
   [[nodiscard]] Tracked<X, Sum> track(const X& x) const {
     return enter(x, false);
@@ -52,7 +53,9 @@ class Tape {
     const auto seed = [&] {
       for (const auto& term : state.terms) term.seed(term.weight);
     };
-    return detail::Access::make<Gradients<Sum, Device>>(recording_->index, recording_->play(seed));
+    const auto flat = recording_->play(seed);
+    return detail::Access::make<Gradients<Sum, Device>>(recording_->index, flat,
+                                                        recording_->reached);
   }
 
  private:

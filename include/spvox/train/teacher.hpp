@@ -53,6 +53,7 @@ void update_teacher(Model& teacher, const Student& student,
         for_each(values.device(), values.size(),
                  detail::Blend<Sum>{static_cast<Sum>(kept), static_cast<Sum>(1 - kept), old.data(),
                                     learnt.at(key).data(), values.data()});
+        return true;
       });
 }
 

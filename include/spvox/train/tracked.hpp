@@ -84,16 +84,24 @@ class Tracked {
   using value_type = T;
   using device_type = typename X::device_type;
 
+  /// Adds `const` to a dense tensor.
+  template <class Writable>
+    requires(!std::is_same_v<Writable, X> &&
+             std::is_same_v<typename detail::ReadOnly<Writable>::type, X>)
+  Tracked(const Tracked<Writable, Sum>& other) : Tracked(other.aliased(X(other.value()))) {}
+
   /// The plain tensor. What is done with it is not recorded.
   [[nodiscard]] const X& value() const { return value_; }
 
   /// After the backward pass, for a tensor that was watched or that depends on a parameter. It has
   /// zeros if the loss did not reach it.
   [[nodiscard]] auto gradient() const {
-    using Values = decltype(detail::values_in(value_));
+    using Values = typename detail::ReadOnly<decltype(detail::values_in(value_))>::type;
     const auto shape = detail::values_in(value_).shape();
     if (!state_.slot)
       detail::fail("Tracked::gradient", "nothing needed this gradient; use Tape::watch");
+    if (!state_.recording->played())
+      detail::fail("Tracked::gradient", "there is none yet; call Tape::backward");
     const auto& sum = state_.slot->sum();
     constexpr int rank = std::tuple_size_v<decltype(shape)>;
     return sum ? Values(sum->template reshape<rank>(shape)) : Values::zeros(device(), shape);
@@ -109,7 +117,15 @@ class Tracked {
   [[nodiscard]] std::int64_t rows() const { return value_.rows(); }
   [[nodiscard]] std::int64_t extent(int axis) const { return value_.extent(axis); }
 
-  [[nodiscard]] auto features() const { return aliased(value_.features()); }
+  /// Throws under a capacity, where sums over the dense rows would take in the unused ones.
+  [[nodiscard]] auto features() const {
+    if (detail::rows_of(coordinates()).needed) {
+      detail::fail("Tracked::features",
+                   "the tensor has a capacity, whose unused rows would be trained on; ",
+                   "give the layer the sparse tensor itself");
+    }
+    return aliased(value_.features());
+  }
 
   template <class Features>
   [[nodiscard]] Tracked with_features(const Tracked<Features, Sum>& features) const {
