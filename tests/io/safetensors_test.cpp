@@ -1,4 +1,9 @@
+#include <csignal>
 #include <spvox/io/safetensors.hpp>
+
+#if __has_include(<sys/resource.h>)
+#include <sys/resource.h>
+#endif
 
 #include "support/checks.hpp"
 #include "support/files.hpp"
@@ -99,6 +104,28 @@ TEST_SUITE("io") {
     CHECK(read_safetensors(path).tensors.size() == 2);
     CHECK(std::distance(std::filesystem::directory_iterator(scratch.path()), {}) == 2);
   }
+
+#if __has_include(<sys/resource.h>)
+  TEST_CASE("so does a write that runs out of room halfway") {
+    const Scratch scratch;
+    const auto path = scratch.write("kept", two_tensors);
+    const spvox::StateDict large{{{"values", {{100000}, std::vector<float>(100000)}}}};
+
+    // A limit on this process's files stands in for a full disk.
+    rlimit before{};
+    REQUIRE(getrlimit(RLIMIT_FSIZE, &before) == 0);
+    const rlimit small{200000, before.rlim_max};
+    const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+    REQUIRE(setrlimit(RLIMIT_FSIZE, &small) == 0);
+    check_error<spvox::FileError>([&] { write_safetensors(path, large); },
+                                  {"kept", "cannot be written"});
+    REQUIRE(setrlimit(RLIMIT_FSIZE, &before) == 0);
+    static_cast<void>(std::signal(SIGXFSZ, handler));
+
+    CHECK(read_safetensors(path).tensors.size() == 2);
+    CHECK(std::distance(std::filesystem::directory_iterator(scratch.path()), {}) == 1);
+  }
+#endif
 }
 
 }  // namespace test

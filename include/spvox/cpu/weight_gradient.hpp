@@ -170,10 +170,8 @@ void weight_gradient(const Cpu& cpu, const WeightGradientProblem<T, Cpu>& proble
   // The taps of a stretch follow one another, so that its rows stay in the second-level cache.
   // Large filters get fewer stretches, since each has sums of its own.
   const std::int64_t tap_size = std::int64_t{shape.in_channels()} * width;
-  const std::int64_t most_stretches =
-      std::clamp<std::int64_t>((1 << 23) / (tap_size * shape.taps), 1, 64);
-  const std::int64_t length =
-      greater<std::int64_t>(4, ceil_div<std::int64_t>(bands, most_stretches));
+  const auto most_stretches = std::clamp<std::int64_t>((1 << 23) / (tap_size * shape.taps), 1, 64);
+  const auto length = greater<std::int64_t>(4, ceil_div<std::int64_t>(bands, most_stretches));
   const std::int64_t tasks = ceil_div<std::int64_t>(bands, length) * shape.taps;
   const auto partial = allocate<Sum>(cpu, tasks * tap_size);
   run_tasks(cpu, tasks, [&](std::int64_t task) {

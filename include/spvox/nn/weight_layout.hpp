@@ -1,7 +1,6 @@
 // Converts convolution weights between spvox's `[out, kernel..., in]` and a checkpoint's layout.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -20,7 +19,9 @@ class StoredWeight {
   StoredWeight(WeightLayout layout, std::span<const std::int64_t> shape, bool plain_matrix)
       : StoredWeight(shape) {
     out_last_ = layout == WeightLayout::spconv1 || plain_matrix;
-    if (layout == WeightLayout::spconv1) std::ranges::rotate(shape_, shape_.begin() + 1);
+    if (layout == WeightLayout::spconv2) return;
+    shape_.push_back(shape.front());
+    shape_.erase(shape_.begin());
   }
 
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }

@@ -65,7 +65,7 @@ struct ScanLine {
       for (int reach = 1; reach < Team::size; reach *= 2) {
         best = maximum(Team::from(greater(Team::rank() - reach, 0), best), best);
       }
-      best = maximum(before, best);
+      best = is_nan(best) ? best : greater(before, best);  // `maximum`, with a shorter chain
       before = Team::from(Team::size - 1, best);
       if (first + Team::rank() < width) output.store(Pack<Sum, 1>{best}, line, column);
     }

@@ -60,7 +60,7 @@ class Loss {
 
   /// `back(weight)` gives the gradient of `x`.
   template <class X, class Back>
-  Loss(const Tracked<X, Sum>& x, const Tensor<Sum, 1, Device>& value, Back back)
+  Loss(const Tracked<X, Sum>& x, const Tensor<Sum, 1, Device>& value, const Back& back)
       : state_{detail::trace_of(x).recording, {}} {
     state_.terms.push_back({value, [slot = detail::trace_of(x).slot, back](double weight) {
                               if (slot) slot->add(back(weight));

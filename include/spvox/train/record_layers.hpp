@@ -21,7 +21,7 @@ void deliver(Playing& playing, const Layer& layer, const SlotPointer& input,
   using Bias = Tensor<const Accumulator<T>, 1, Device>;
   if (gradients.input) input->add(*gradients.input);
   playing.add(layer.weight(), gradients.weight);
-  if (const std::optional<Bias> bias = layer.bias(); bias && gradients.bias)
+  if (const std::optional<Bias>& bias = layer.bias(); bias && gradients.bias)
     playing.add(*bias, *gradients.bias);
 }
 

@@ -40,7 +40,7 @@ const Trace<X, Sum>& trace_of(const Tracked<X, Sum>& x) {
 /// one, which would keep the recording alive from within.
 template <class Y, class Sum, class Device, class Step>
 Tracked<Y, Sum> derive(const std::shared_ptr<Recording<Sum, Device>>& recording, Y y, bool needed,
-                       Step step) {
+                       const Step& step) {
   recording->require_open();
   Trace<Y, Sum> trace{recording, nullptr};
   if (needed && recording->options.gradients) {
@@ -56,7 +56,7 @@ Tracked<Y, Sum> derive(const std::shared_ptr<Recording<Sum, Device>>& recording,
 
 /// The same for one input and no parameters. `back(gradient)` gives the gradient of `x`.
 template <class Y, class X, class Sum, class Back>
-Tracked<Y, Sum> derive_from(const Tracked<X, Sum>& x, Y y, Back back) {
+Tracked<Y, Sum> derive_from(const Tracked<X, Sum>& x, Y y, const Back& back) {
   const auto& [recording, slot] = trace_of(x);
   return derive(
       recording, std::move(y), slot != nullptr,
