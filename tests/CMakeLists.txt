@@ -47,7 +47,9 @@ target_link_libraries(test_main PUBLIC test_support)
 add_executable(cpu_tests ${portable_tests} io/points_test.cpp io/safetensors_test.cpp)
 add_suites(cpu cpu_tests ${portable_suites} spconv_full_scan io)
 # It holds every operator in every type, and full optimisation would double its build.
-target_compile_options(cpu_tests PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O1>)
+set(SPVOX_CPU_TESTS_LEVEL -O1 CACHE STRING "The optimisation flag of cpu_tests")
+target_compile_options(cpu_tests PRIVATE
+  $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:${SPVOX_CPU_TESTS_LEVEL}>)
 
 # The kernels as a user's build has them.
 add_executable(cpu_kernel_tests cpu/cpu_test.cpp cpu/large_test.cpp)

@@ -49,7 +49,7 @@ void check_gradients(const char* name, Model model, const SparseDoubles& x, cons
   INFO(std::string(name));
   const Device& on = x.device();
   const auto loss_of = [&](Model& trained, const auto& input) {
-    const auto y = forward(std::as_const(trained), input);
+    auto y = forward(std::as_const(trained), input);
     if constexpr (requires { y + y; }) {
       return y;
     } else {

@@ -71,7 +71,7 @@ TEST_SUITE("gradients") {
     using Labels = spvox::Tensor<std::int64_t, 1, Device>;
     const Device on = device();
     const auto logits = tensor_on<float, 2>(on, {3, 2}, {1000, 1000, 0, std::log(3.0), 5, -5});
-    const double expected = (std::log(2.0) + std::log(4.0)) / 2;
+    const double expected = std::log(2.0 * 4.0) / 2;
     CHECK(values_of(spvox::cross_entropy(logits, Labels(on, {3}, {1, 0, -100})))[0] ==
           doctest::Approx(expected).epsilon(1e-6));
     const auto masked = tensor_on<float, 2>(on, {1, 2}, {-1e9, -1e9});

@@ -145,9 +145,9 @@ struct SquareSlope {
 };
 
 template <class T, class Device, class X, class Y>
-Matrix<const T> read_target(RowOperands<T, Device>& operands, X x, const Y& target) {
+Matrix<const T> read_target(RowOperands<T, Device>& operands, const X& x, const Y& target) {
   const Matrix<const T> values = operands.read("the target is", matrix_of(target));
-  join_rows(operands.operation(), x, "the target", target);
+  joined_rows(operands.operation(), x, "the target", target);
   require_same_channels(operands.operation(), operands.input.pitch, "the target", values.pitch);
   return values;
 }

@@ -90,7 +90,7 @@ class Projection : public Fusing {
   [[nodiscard]] Output project(const RowOperands<T, Device>& operands,
                                const PairTable<Device>* pairs, Epilogue<T> epilogue,
                                const Fused<Output>& fused, Output output) const {
-    if (fused.residual) join_rows(name_, output, "the residual", *fused.residual);
+    if (fused.residual) output = joined_rows(name_, output, "the residual", *fused.residual);
     epilogue.output = matrix_of(output).data();
     filter_.apply(operands.device(),
                   {pairs, operands.input, operands.rows, rows_of(name_, output), epilogue});

@@ -26,24 +26,26 @@ struct SameKind<A, B, true> : std::is_same<Like<A>, Like<B>> {
 template <class A, class... Others>
 inline constexpr bool require_same_kind = (SameKind<A, Others>::value && ...);
 
-/// Checks that `other` has the rows of `output`, which is to depend on it. `subject` names it, as
+/// `output` as a result that depends on `other`, which must have its rows. `subject` names it, as
 /// in "the residual".
 template <class T, int Dim, class Device>
-void join_rows(std::string_view operation, SparseTensor<T, Dim, Device>& output,
-               std::string_view subject, const SparseTensor<T, Dim, Device>& other) {
+SparseTensor<T, Dim, Device> joined_rows(std::string_view operation,
+                                         const SparseTensor<T, Dim, Device>& output,
+                                         std::string_view subject,
+                                         const SparseTensor<T, Dim, Device>& other) {
   if (!other.coordinates().same_as(output.coordinates())) {
     fail(operation, subject,
          " is not on the output's coordinates, so its rows may be other cells; ",
          "derive both from one input by layers of the same geometry, or use add_union or "
          "features_at");
   }
-  output = {output.features(), following(other.coordinates(), output.coordinates())};
+  return {output.features(), following(other.coordinates(), output.coordinates())};
 }
 
 template <class T, class U, class Device>
-void join_rows(std::string_view operation, const Tensor<T, 2, Device>& output,
-               std::string_view subject, const Tensor<U, 2, Device>& other) {
-  if (other.extent(0) == output.extent(0)) return;
+Tensor<T, 2, Device> joined_rows(std::string_view operation, const Tensor<T, 2, Device>& output,
+                                 std::string_view subject, const Tensor<U, 2, Device>& other) {
+  if (other.extent(0) == output.extent(0)) return output;
   fail(operation, subject, " has ", other.extent(0), " rows but the output has ", output.extent(0),
        "; give them the same");
 }
@@ -65,8 +67,7 @@ template <FeatureRows A, FeatureRows B>
     detail::RowOperands operands("add", a);
     const int channels = operands.input.pitch;
     const auto second = operands.read("the second term is", detail::matrix_of(b));
-    A rows = a;
-    detail::join_rows("add", rows, "the second term", b);
+    const A rows = detail::joined_rows("add", a, "the second term", b);
     detail::require_same_channels("add", channels, "the second term", second.pitch);
     const auto sum = detail::zip<Accumulator<T>>(detail::Plus{}, operands.input, second);
     return detail::like(rows, detail::tabulate<T>(a.device(), operands.rows, channels, sum));
@@ -82,7 +83,7 @@ template <FeatureRows First, FeatureRows... Rest>
     const detail::Matrix<const T> parts[] = {
         operands.input, operands.read("another part is", detail::matrix_of(rest))...};
     First rows = first;
-    (detail::join_rows("concatenate", rows, "a part", rest), ...);
+    ((rows = detail::joined_rows("concatenate", rows, "a part", rest)), ...);
     int channels = 0;
     int granule = 0;
     for (const auto& part : parts) {

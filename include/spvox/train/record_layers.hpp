@@ -90,7 +90,7 @@ Tracked<Like<X>, Sum> record_fused(std::string_view operation, const Tracked<X, 
   X rows = x.value();
   if (fused.residual) {
     require_same_tape(operation, x, *fused.residual);
-    join_rows(operation, rows, "the residual", fused.residual->value());
+    rows = joined_rows(operation, rows, "the residual", fused.residual->value());
     step.residual_slot = trace_of(*fused.residual).slot;
     plain.residual = fused.residual->value();
   }
