@@ -5,6 +5,7 @@
 
 #include "common/stopwatch.cuh"
 #include "operators.hpp"
+#include "scaling.hpp"
 #include "suite.hpp"
 
 namespace {
@@ -71,18 +72,13 @@ void add_graph(const bench::Suite<Cuda>& suite, const bench::Points& scan) {
   example::amplify_initial_weights(model);
   x.coordinates().release_pairs();
 
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t executable = nullptr;
-  check(cudaStreamBeginCapture(gpu.stream(), cudaStreamCaptureModeThreadLocal));
-  static_cast<void>(model(x));
-  x.coordinates().release_pairs();
-  check(cudaStreamEndCapture(gpu.stream(), &graph));
-  check(cudaGraphInstantiate(&executable, graph, 0));
-  check(cudaGraphDestroy(graph));
-  const std::shared_ptr<CUgraphExec_st> owner(executable, cudaGraphExecDestroy);
-  // The graph reads the memory of `model` and `x`.
-  suite.add("backbone/with_pairs_as_graph",
-            [owner, model, x] { check(cudaGraphLaunch(owner.get(), x.device().stream())); });
+  const auto graph =
+      std::make_shared<spvox::Graph<spvox::SparseTensor<T, 3, Cuda>>>(gpu, [model, x] {
+        auto y = model(x);
+        x.coordinates().release_pairs();
+        return y;
+      });
+  suite.add("backbone/with_pairs_as_graph", [graph] { graph->replay(); });
 }
 
 template <class T>
@@ -93,6 +89,8 @@ void add_type(const bench::Points& scan, const std::string& type, int multiproce
   suite.add_backbone<T>(scan);
   if constexpr (std::is_same_v<T, Half>) bench::add_operators<T>(suite, scan);
   add_graph<T>(suite, scan);
+  bench::add_scaling<T>(suite, scan,
+                        [=](const auto& allocator) { return Cuda{0, gpu.stream(), allocator}; });
 }
 
 }  // namespace

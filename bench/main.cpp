@@ -1,10 +1,12 @@
 // Usage: spvox_bench [SCAN] [--benchmark_filter=REGEX] [other Google Benchmark flags]
 #include <algorithm>
 #include <iostream>
+#include <set>
 #include <utility>
 
 #include "common/street_scene.hpp"
 #include "operators.hpp"
+#include "scaling.hpp"
 #include "suite.hpp"
 
 namespace {
@@ -73,9 +75,13 @@ int main(int argc, char** argv) try {
   const auto scan = argc == 2 ? spvox::io::read_points(argv[1]) : example::StreetScene{}.scan(all);
   benchmark::AddCustomContext("scan", argc == 2 ? argv[1] : "built-in street scene");
 
-  cpu_suite(Cpu{1}, "f32").add_backbone<float>(scan);
   bench::add_operators<float>(cpu_suite(Cpu{1}, "f32"), scan);
-  if (all.threads() > 1) cpu_suite(all, "f32").add_backbone<float>(scan);
+  for (const int threads : std::set{1, all.threads()}) {
+    const auto suite = cpu_suite(Cpu{threads}, "f32");
+    suite.add_backbone<float>(scan);
+    bench::add_scaling<float>(suite, scan,
+                              [=](const auto& allocator) { return Cpu{threads, allocator}; });
+  }
   if (all.instruction_set() == spvox::InstructionSet::avx512) {
     cpu_suite(Cpu{1, spvox::InstructionSet::avx2}, "f32").add_backbone<float>(scan);
   }

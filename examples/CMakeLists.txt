@@ -5,7 +5,7 @@ if(SPVOX_HAS_CUDA)
   target_link_libraries(quickstart_cuda PRIVATE spvox::spvox)
 endif()
 
-foreach(program backbone train)
+foreach(program backbone realtime train)
   add_executable(${program} ${program}/main.cpp)
   target_include_directories(${program} PRIVATE .)
   target_link_libraries(${program} PRIVATE spvox::spvox nlohmann_json::nlohmann_json)

@@ -38,5 +38,5 @@ obtain_dependencies() {
 build() {
   obtain_dependencies
   cmake -S "$root" --preset "$1"
-  cmake --build "$root/build/$1" --parallel "$jobs" --target "${2:-all}"
+  (cd "$root" && cmake --build --preset "$1" --parallel "$jobs" ${2:+--target "$2"})
 }

@@ -3,12 +3,14 @@ set(portable_tests
   backward/finite_differences_test.cpp
   backward/gradient_cases_test.cpp
   core/feature_type_test.cpp
+  core/point_records_test.cpp
   core/sparse_tensor_test.cpp
   core/tensor_test.cpp
   models/residual_models_test.cpp
   models/sp_middle_fhd_test.cpp
   nn/convolution_cases_test.cpp
   nn/convolution_test.cpp
+  nn/frames_test.cpp
   nn/pooling_test.cpp
   nn/row_layers_test.cpp
   nn/sequential_test.cpp
@@ -24,7 +26,8 @@ set(portable_tests
   ops/voxelize_test.cpp
   train/optimizer_test.cpp
   train/tape_test.cpp)
-set(portable_suites core ops convolution properties nn gradients training spconv spconv_model)
+set(portable_suites core ops convolution properties nn frames many_frames gradients training
+  spconv spconv_model)
 
 add_library(test_support STATIC support/dense_reference.cpp support/files.cpp support/trials.cpp)
 target_include_directories(test_support PUBLIC .)
@@ -45,7 +48,7 @@ add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PUBLIC test_support)
 
 add_executable(cpu_tests ${portable_tests} io/points_test.cpp io/safetensors_test.cpp)
-add_suites(cpu cpu_tests ${portable_suites} spconv_full_scan io)
+add_suites(cpu cpu_tests ${portable_suites} spconv_full_scan io public_clouds)
 # It holds every operator in every type, and full optimisation would double its build.
 set(SPVOX_CPU_TESTS_LEVEL -O1 CACHE STRING "The optimisation flag of cpu_tests")
 target_compile_options(cpu_tests PRIVATE
@@ -55,12 +58,15 @@ target_compile_options(cpu_tests PRIVATE
 add_executable(cpu_kernel_tests cpu/cpu_test.cpp cpu/large_test.cpp)
 add_suites(cpu cpu_kernel_tests cpu large)
 
-foreach(program cpu_tests cpu_kernel_tests)
+add_executable(thread_tests cpu/threads_test.cpp)
+add_suites(cpu thread_tests threads)
+
+foreach(program cpu_tests cpu_kernel_tests thread_tests)
   target_link_libraries(${program} PRIVATE test_main)
   set_target_properties(${program} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
-# Lets the out-of-memory test see a failed allocation under AddressSanitizer.
-set_tests_properties(cpu.core PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
+# Lets the out-of-memory tests see a failed allocation under AddressSanitizer.
+set_tests_properties(cpu.core cpu.cpu PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
 
 if(NOT MSVC)
   add_executable(fast_math_test programs/fast_math.cpp)
@@ -72,7 +78,7 @@ endif()
 if(SPVOX_BUILD_EXAMPLES)
   add_test(NAME example.quickstart COMMAND quickstart)
   set_tests_properties(example.quickstart PROPERTIES PASS_REGULAR_EXPRESSION "^3 voxels in, 12 out")
-  foreach(program backbone train)
+  foreach(program backbone realtime train)
     add_test(NAME example.${program}
       COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:${program}> -DWORK=${CMAKE_CURRENT_BINARY_DIR}/${program}
         -P ${CMAKE_CURRENT_SOURCE_DIR}/programs/${program}.cmake)

@@ -17,7 +17,7 @@ function(add_cuda_tests program)
 endfunction()
 
 add_cuda_tests(cuda_tests
-  ${portable_tests} cuda/devices_test.cu cuda/streams_test.cu cuda/tiles_test.cu)
+  ${portable_tests} cuda/devices_test.cu cuda/graph_test.cu cuda/streams_test.cu cuda/tiles_test.cu)
 add_suites(cuda cuda_tests ${portable_suites} cuda several_gpus)
 
 # The kernels without cp.async and the larger mma. A later GPU runs this program as well.

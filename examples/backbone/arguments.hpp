@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <spvox/nn/state.hpp>
+#include <spvox/spvox.hpp>
 #include <string>
 #include <string_view>
 
@@ -20,15 +20,20 @@ inline constexpr const char* usage =
 
 usage: backbone [SCAN] [OPTION...]
 
-  SCAN                       a KITTI .bin or nuScenes .pcd.bin; without one, a street scene
+  SCAN                       a .pcd, a .ply, a KITTI .bin or a nuScenes .pcd.bin; without one,
+                             a street scene
+  --fields NAME,...          its fields to read; default x,y,z and, if it has one, intensity
+  --raw-fields NAME,...      the floats of each point in a file with no header
+  --origin X,Y,Z             subtracted from its positions, in double
   --model NAME               spmiddlefhd (the default), voxelres8x or spunet
   --weights FILE             a safetensors checkpoint; without one, seeded weights
-  --layout spconv1|spconv2   how FILE stores its convolution weights
+  --layout spconv1|spconv2   how FILE stores its convolution weights, unless it says so itself
   --device cpu|cuda:N        default cpu
   --dtype f32|tf32|f16|bf16  default f32
   --threads N                CPU threads; default all
   --repeat N                 forward passes, of which the best is reported; default 1
   --output FILE.safetensors  saves the indices and features of the result
+  --dump FILE.safetensors    saves those of every layer
   --picture FILE.png         draws the scan and the result from above
 )";
 
@@ -40,6 +45,7 @@ inline constexpr std::array<std::string_view, 4> type_names{"f32", "tf32", "f16"
 
 struct Arguments {
   std::string scan;
+  spvox::io::ReadPointsOptions reading;
   Model model = Model::spmiddlefhd;
   std::string weights;
   std::optional<spvox::WeightLayout> layout;
@@ -48,6 +54,7 @@ struct Arguments {
   std::optional<int> threads;
   int repeat = 1;
   std::string output;
+  std::string dump;
   std::string picture;
 };
 
@@ -78,6 +85,18 @@ inline void parse_option(Arguments& arguments, const std::string& name, const st
     arguments.repeat = example::parse_number(name, value, 1);
   } else if (name == "--output") {
     arguments.output = value;
+  } else if (name == "--dump") {
+    arguments.dump = value;
+  } else if (name == "--fields") {
+    arguments.reading.fields = example::parse_list(value);
+    expect(arguments.reading.fields.size() >= 3, "three names or more, such as x,y,z,intensity");
+  } else if (name == "--raw-fields") {
+    arguments.reading.raw_fields = example::parse_list(value);
+  } else if (name == "--origin") {
+    const auto origin = example::parse_list(value);
+    expect(origin.size() == 3, "X,Y,Z");
+    for (int axis = 0; axis < 3; ++axis)
+      arguments.reading.origin[axis] = example::parse_real(name, origin[axis]);
   } else if (name == "--picture") {
     arguments.picture = value;
   } else {
@@ -91,8 +110,9 @@ inline Arguments parse_arguments(const example::CommandLine& line) {
     reject("give one scan, got " + line.words[0] + " and " + line.words[1]);
   if (!line.words.empty()) arguments.scan = line.words[0];
   for (const auto& [name, value] : line.options) parse_option(arguments, name, value);
-  if (!arguments.weights.empty() && !arguments.layout) {
-    reject("--weights needs --layout spconv1 or --layout spconv2");
+  for (const auto& [name, value] : line.options) {
+    const bool of_scan = name == "--fields" || name == "--raw-fields" || name == "--origin";
+    if (of_scan && arguments.scan.empty()) reject(name + " needs a SCAN");
   }
   if (arguments.weights.empty() && arguments.layout) reject("--layout needs --weights FILE");
   return arguments;

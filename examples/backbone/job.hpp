@@ -39,6 +39,7 @@ struct Result {
   spvox::DroppedPoints dropped;
   std::vector<LayerReport> layers;
   std::vector<double> milliseconds;  // of each layer in the best pass
+  spvox::StateDict dump;
 };
 
 inline double total(const std::vector<double>& laps) {

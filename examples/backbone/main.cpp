@@ -63,6 +63,10 @@ void save(const Arguments& arguments, const Result& result) {
                                                      {"features", result.output.features()}}});
     std::cout << "output: " << arguments.output << '\n';
   }
+  if (!arguments.dump.empty()) {
+    spvox::io::write_safetensors(arguments.dump, result.dump);
+    std::cout << "dump: " << arguments.dump << '\n';
+  }
   if (!arguments.picture.empty()) {
     example::write_png(arguments.picture, arguments.model == Model::spunet
                                               ? example::draw_classes(result.output)

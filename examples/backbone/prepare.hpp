@@ -26,7 +26,7 @@ inline spvox::StateDict backbone_in(const spvox::StateDict& checkpoint, const st
     reject("the checkpoint holds backbones under both '" + prefixes[0] + "' and '" + prefixes[1] +
            "'; keep one");
   }
-  spvox::StateDict own;
+  spvox::StateDict own{.metadata = checkpoint.metadata};
   for (const auto& [key, tensor] : checkpoint.tensors) {
     if (key.starts_with(prefixes[0])) own.tensors.emplace(key.substr(prefixes[0].size()), tensor);
   }
@@ -50,10 +50,13 @@ inline void fit_channels(Job& job, std::int64_t channels) {
 /// Takes the input channels and the classes from the checkpoint's shapes. Shapes that say nothing
 /// sensible are left for loading to report.
 inline void read_weights(Job& job, std::int64_t& channels) {
-  const Arguments& arguments = job.arguments;
+  Arguments& arguments = job.arguments;
   const std::string first =
       arguments.model == Model::spmiddlefhd ? "middle_conv.0.weight" : "conv_input.0.weight";
-  job.weights = backbone_in(spvox::io::read_safetensors(arguments.weights), first);
+  const spvox::StateDict checkpoint = spvox::io::read_safetensors(arguments.weights);
+  if (!arguments.layout) arguments.layout = spvox::recorded_layout(checkpoint);
+  if (!arguments.layout) reject("these weights need --layout spconv1 or --layout spconv2");
+  job.weights = backbone_in(checkpoint, first);
   const auto& tensors = job.weights.tensors;
   if (const auto& shape = tensors.at(first).shape(); shape.size() == 5) {
     const bool out_last = arguments.layout == spvox::WeightLayout::spconv1;
@@ -69,8 +72,9 @@ inline void read_weights(Job& job, std::int64_t& channels) {
 inline Job prepare(const Arguments& arguments) {
   using spvox::Cpu;
   const Cpu cpu = arguments.threads ? Cpu{*arguments.threads} : Cpu{};
-  const Points points = arguments.scan.empty() ? example::StreetScene{}.scan(cpu)
-                                               : spvox::io::read_points(arguments.scan, cpu);
+  const Points points = arguments.scan.empty()
+                            ? example::StreetScene{}.scan(cpu)
+                            : spvox::io::read_points(arguments.scan, arguments.reading, cpu);
   Job job{arguments, points, {}, spvox::SpUNetOptions{}.classes, {}, {}};
   std::int64_t channels = points.extent(1);
   switch (arguments.model) {

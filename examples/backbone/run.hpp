@@ -17,9 +17,12 @@ struct Recorder {
   example::Stopwatch<Device> stopwatch;
   std::vector<LayerReport> layers{};
   std::vector<spvox::IndicePairs<3, Device>> pairs{};
+  /// Takes over for a pass of its own, since it would spoil the times.
+  spvox::LayerDump* dump = nullptr;
 
   template <class Conv, class Sparse>
   void operator()(const std::string& name, const Conv& conv, const Sparse& in, const Sparse& out) {
+    if (dump) return (*dump)(name, conv, in, out);
     stopwatch.mark();
     layers.push_back({name, in.channels(), out.channels(), out.rows(), 0});
     if constexpr (requires { conv.pairs(in.coordinates()); }) {
@@ -53,8 +56,15 @@ Result run_model(Network model, const Job& job, const Device& device) {
 
     std::vector<LayerReport>& layers = recorder.layers;
     for (std::size_t i = 0; i < layers.size(); ++i) layers[i].pairs = recorder.pairs[i].count();
-    return {voxels.tensor.to(cpu), y.template cast<float>().to(cpu), voxels.dropped(), layers,
-            best};
+    spvox::LayerDump dump;
+    recorder.dump = &dump;
+    if (!job.arguments.dump.empty()) static_cast<void>(model(x, recorder));
+    return {voxels.tensor.to(cpu),
+            y.template cast<float>().to(cpu),
+            voxels.dropped(),
+            layers,
+            best,
+            dump.dict()};
   }
 }
 

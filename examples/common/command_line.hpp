@@ -2,6 +2,7 @@
 #pragma once
 
 #include <charconv>
+#include <cmath>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -46,6 +47,29 @@ inline int parse_number(const std::string& what, const std::string& text, int mi
            text + "'");
   }
   return value;
+}
+
+inline double parse_real(const std::string& what, const std::string& text) {
+  double value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc{} || stop != end || !std::isfinite(value)) {
+    reject(what + " takes numbers, got '" + text + "'");
+  }
+  return value;
+}
+
+/// The parts between commas.
+inline std::vector<std::string> parse_list(const std::string& text) {
+  std::vector<std::string> parts(1);
+  for (const char c : text) {
+    if (c == ',') {
+      parts.emplace_back();
+    } else {
+      parts.back() += c;
+    }
+  }
+  return parts;
 }
 
 /// The ordinal of `cuda:N`, or none for `cpu`.

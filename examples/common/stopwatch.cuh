@@ -3,18 +3,12 @@
 
 #include <memory>
 #include <spvox/spvox.cuh>
-#include <stdexcept>
-#include <string>
 #include <vector>
 
+#include "cuda_check.cuh"
 #include "stopwatch.hpp"
 
 namespace example {
-
-inline void check(cudaError_t status) {
-  if (status != cudaSuccess)
-    throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
-}
 
 /// The GPU must be the current one.
 template <>

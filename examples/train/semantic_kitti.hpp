@@ -68,7 +68,7 @@ inline std::vector<std::uint32_t> read_labels(const std::filesystem::path& path,
 /// Holds out every fifth sector of 12 degrees. Training sees neither its labels nor its points.
 inline Dataset semantic_kitti(const std::string& scan, const std::string& labels,
                               const spvox::Cpu& cpu) {
-  const auto points = spvox::io::read_points(scan, cpu);
+  const auto points = spvox::io::read_points(scan, {}, cpu);
   const auto numbers = read_labels(labels.empty() ? labels_of(scan) : std::filesystem::path(labels),
                                    points.extent(0));
   const auto classes = semantic_kitti_classes();

@@ -16,6 +16,7 @@
 #include "spvox/nn/batch_norm.hpp"
 #include "spvox/nn/convolution.hpp"
 #include "spvox/nn/embedding.hpp"
+#include "spvox/nn/layer_dump.hpp"
 #include "spvox/nn/layer_norm.hpp"
 #include "spvox/nn/linear.hpp"
 #include "spvox/nn/pooling.hpp"

@@ -56,6 +56,7 @@ def compare(name: str, scan: Path, options: argparse.Namespace, folder: Path) ->
     for dtype in options.dtype:
         command = [options.backbone, scan, "--model", name, "--weights", weights]
         command += ["--layout", "spconv2", "--device", options.device, "--dtype", dtype]
+        command += ["--fields", ",".join(voxels.FIELDS[: points.shape[1]])]
         subprocess.run([*command, "--output", output], check=True, stdout=subprocess.DEVNULL)
         ours = load_file(output)
         if not torch.equal(ours["indices"], indices):

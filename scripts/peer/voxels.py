@@ -21,6 +21,7 @@ class Grid:
     x_first: bool = False
 
 
+FIELDS = ("x", "y", "z", "intensity", "ring")
 KITTI = Grid([0.05, 0.05, 0.1], [0, -40, -3], [70.4, 40, 1], [0, 0, 1], 5)
 NUSCENES = Grid([0.075, 0.075, 0.2], [-54, -54, -5], [54, 54, 3], [0, 0, 1], 10)
 

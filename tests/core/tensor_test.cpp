@@ -30,6 +30,27 @@ TEST_SUITE("core") {
            std::vector{2, 3}));
   }
 
+  TEST_CASE("a tensor borrows a span, and takes values in place") {
+    const Matrix matrix = Matrix::zeros(device(), {3, 2});
+    const std::span elements(matrix.data(), 6);
+    const auto top = Matrix::borrow(matrix.device(), {1, 2}, elements);
+    top.copy_from({1, 2});
+    std::vector<int> host{3, 4};
+    matrix.slice(1, 2).copy_from(
+        spvox::Tensor<int, 2, spvox::Cpu>::borrow(spvox::Cpu{1}, {1, 2}, host));
+    matrix.slice(2, 3).copy_from(top.to(device()));
+    CHECK((matrix.to_vector() == std::vector{1, 2, 3, 4, 1, 2}));
+
+    using spvox::InvalidArgument;
+    check_error<InvalidArgument>([&] { return Matrix::borrow(top.device(), {4, 2}, elements); },
+                                 {"8 values, got 6"});
+    check_error<InvalidArgument>([&] { matrix.copy_from(host); }, {"copy_from", "6 values, got 2"});
+    check_error<InvalidArgument>([&] { matrix.copy_from(top); }, {"[3, 2], got [1, 2]"});
+    auto* odd = reinterpret_cast<int*>(reinterpret_cast<char*>(matrix.data()) + 2);
+    check_error<InvalidArgument>([&] { return Matrix::borrow(top.device(), {1, 1}, odd); },
+                                 {"multiple of 4"});
+  }
+
   TEST_CASE("a tensor rejects shapes that do not fit") {
     using spvox::InvalidArgument;
     const Device on = device();

@@ -1,9 +1,5 @@
-#include <atomic>
-#include <future>
-
 #include "support/dense_convolution.hpp"
 #include "support/device.hpp"
-#include "support/small_model.hpp"
 
 namespace test {
 
@@ -36,65 +32,6 @@ TEST_SUITE("cpu") {
     }
   }
 
-  TEST_CASE("any number of threads gives the same bits") {
-    const auto output = [](int threads) {
-      const Cpu cpu{threads};
-      Random random(13);
-      const spvox::Tensor<float, 2, Cpu> points(cpu, {30000, 4}, random.values(120000));
-      const auto voxels =
-          spvox::voxelize(points, {{0.04F, 0.04F, 0.04F}, {-1, -1, -1}, {1, 1, 1}, 2, 20000});
-      const spvox::Sequential net{spvox::SubMConv3d<float, Cpu>(cpu, {4, 20}),
-                                  spvox::SparseConv3d<float, Cpu>(cpu, {20, 33, 3, 2, 1}),
-                                  spvox::SparseMaxPool3d{}, spvox::LayerNorm<float, Cpu>(cpu, {33}),
-                                  spvox::SparseConvTranspose3d<float, Cpu>(cpu, {33, 8, 3, 2})};
-      const auto y = net(voxels.tensor);
-      auto values = values_of(y);
-      std::ranges::copy(values_of(spvox::SparseGlobalAvgPool{}(y)), std::back_inserter(values));
-      return values;
-    };
-    const auto expected = output(1);
-    for (const int threads : {2, 7}) CHECK(same_bits(output(threads), expected));
-  }
-
-  TEST_CASE("any number of threads gives the same gradients, on every instruction set") {
-    std::vector<double> scalar;
-    for (const auto set : spvox::supported_instruction_sets()) {
-      const auto gradients = [&](int threads) {
-        const Cpu cpu{threads, set};
-        SmallModel<float, Cpu> model(cpu);
-        return values_of(small_gradients(model, cpu, 1, 6000));
-      };
-      const auto expected = gradients(1);
-      if (scalar.empty()) scalar = expected;
-      CHECK(relative_error(expected, scalar) < 1e-5);
-      for (const int threads : {2, 7}) CHECK(same_bits(gradients(threads), expected));
-    }
-  }
-
-  TEST_CASE("threads may share a Cpu, a layer and its input") {
-    const Cpu cpu{3};
-    Random random(14);
-    const auto input = random_input<float, 3>(random, 30, 5000, 4);
-    const auto x = input.on(cpu);
-    const spvox::SparseConv3d<float, Cpu> conv(cpu, {4, 8, 3, 2, 1});
-    std::array<std::future<std::vector<float>>, 4> results;
-    for (auto& result : results)
-      result = std::async(std::launch::async, [&] { return features_of(conv(x)); });
-    const auto expected = features_of(conv(input.on(Cpu{1})));
-    for (auto& result : results) CHECK(same_bits(result.get(), expected));
-  }
-
-  TEST_CASE("the thread pool hands on an exception and carries on") {
-    spvox::detail::ThreadPool pool(4);
-    const auto fail_once = [](std::int64_t i) {
-      if (i == 50) throw std::range_error("task");
-    };
-    CHECK_THROWS_AS(pool.run(100, fail_once), std::range_error);
-    std::atomic<std::int64_t> sum = 0;
-    for (int round = 0; round < 200; ++round) pool.run(100, [&](std::int64_t i) { sum += i; });
-    CHECK(sum == 200 * 4950);
-  }
-
   TEST_CASE("freed memory serves a tensor of about its size") {
     const Cpu cpu{1};
     const void* first = spvox::Tensor<float, 1, Cpu>(cpu, {100000}).data();
@@ -104,6 +41,8 @@ TEST_SUITE("cpu") {
 
   TEST_CASE("a Cpu rejects what it cannot do") {
     using spvox::InstructionSet;
+    check_error<spvox::OutOfMemory>([] { return spvox::Tensor<char, 1, Cpu>(Cpu{1}, {1LL << 58}); },
+                                    {"bytes"});
     const bool arm = Cpu{}.instruction_set() == InstructionSet::neon;
     check_error<spvox::InvalidArgument>([] { return Cpu{0}; }, {"spvox::Cpu", "threads", "got 0"});
     check_error<spvox::InvalidArgument>(

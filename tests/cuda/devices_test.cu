@@ -1,7 +1,11 @@
 // Which GPU does the work.
+#include <thrust/device_vector.h>
+
+#include <future>
+
 #include "support/checks.hpp"
 #include "support/device.hpp"
-#include "support/inputs.hpp"
+#include "support/frame_net.hpp"
 
 namespace test {
 namespace {
@@ -24,6 +28,19 @@ TEST_SUITE("cuda") {
         [&] { return spvox::Tensor<float, 1, Device>::borrow(device(), {4}, host); },
         {"host memory"});
     CHECK(cudaGetLastError() == cudaSuccess);
+  }
+
+  TEST_CASE("a tensor borrows a Thrust vector") {
+    thrust::device_vector<float> vector(std::vector<float>{1, 2, 3});
+    const Device gpu{0};
+    const auto tensor = spvox::Tensor<float, 1, Device>::borrow(gpu, {2}, vector);
+    tensor.copy_from({4, 5});
+    gpu.synchronize();
+    CHECK((spvox::Tensor<const float, 1, Device>::borrow(gpu, {3}, std::as_const(vector))
+               .to_vector() == std::vector<float>{4, 5, 3}));
+    std::vector<float> host(2);
+    check_error<spvox::DeviceMismatch>([&] { return decltype(tensor)::borrow(gpu, {2}, host); },
+                                       {"host memory"});
   }
 
   TEST_CASE("the bound GPU gives the CPU's answer, and the current one stays current") {
@@ -89,6 +106,9 @@ TEST_SUITE("several_gpus" * doctest::skip(gpu_count() < 2)) {
         [&] { optimizer.step(conv, far_gradients); },
         [&] { optimizer.step(far_conv, far_gradients); },
         [&] { std::ignore = spvox::add(x, far); },
+        [&] { x.dense_into(far.dense()); },
+        [&] { std::ignore = spvox::PointRecords(x.features()).with_count(far_rows); },
+        [&] { std::ignore = spvox::Coordinates<3, Device>(x.indices(), 3, 1, far_rows); },
         [&] { std::ignore = spvox::concatenate(x, far); },
         [&] { std::ignore = spvox::add_union(x, far); },
         [&] { std::ignore = spvox::prune(x, far_rows); },
@@ -111,6 +131,46 @@ TEST_SUITE("several_gpus" * doctest::skip(gpu_count() < 2)) {
     CHECK(features_of(conv(x))[52] == 108);
     CHECK(features_of(conv.to(there)(far))[52] == 108);
     CHECK(current_gpu() == 0);
+  }
+
+  TEST_CASE("a copy of one model runs on each GPU, from a thread of its own") {
+    const spvox::Cpu cpu{1};
+    Random random(21);
+    const auto cloud = random_cloud(random, cpu, 200);
+    const auto expected = frame_net(cpu)(spvox::voxelize(cloud, frame_voxels()).tensor).dense();
+    const Device first{0};
+    const auto net = frame_net(first, 125);
+    const auto points = cloud.to(first);
+
+    std::vector<std::future<spvox::Tensor<float, 5, Device>>> maps;
+    maps.reserve(gpu_count());
+    for (int ordinal = 0; ordinal < gpu_count(); ++ordinal) {
+      maps.push_back(std::async(std::launch::async, [&, ordinal] {
+        const Device gpu{ordinal};
+        spvox::Graph graph(gpu, [own = net.to(gpu), input = points.to(gpu)] {
+          return own(spvox::voxelize(input, frame_voxels(200)).tensor);
+        });
+        for (int frame = 0; frame < 3; ++frame) graph.replay().coordinates().check();
+        return graph.result().dense().to(first);
+      }));
+    }
+    for (auto& map : maps)
+      CHECK(relative_error(map.get().to_vector(), expected.to_vector()) < 1e-6);
+  }
+
+  TEST_CASE("an allocator that gives another GPU's memory is an error") {
+    struct Stray : CountingAllocator<Device> {
+      spvox::Tensor<char, 1, Device> memory{Device{0}, {16}};
+
+      void* allocate(const Device& /*gpu*/, std::size_t /*bytes*/) override {
+        return memory.data();
+      }
+      void deallocate(const Device& /*gpu*/, void* /*memory*/,
+                      std::size_t /*bytes*/) noexcept override {}
+    };
+    check_error<spvox::DeviceMismatch>(
+        [] { return spvox::Tensor<char, 1, Device>(Device{1, std::make_shared<Stray>()}, {16}); },
+        {"spvox::Allocator", "cuda:0", "cuda:1"});
   }
 
   TEST_CASE("a stream or a pointer of another GPU is an error") {

@@ -1,32 +1,229 @@
+#include <fstream>
+#include <sstream>
+
 #include "support/checks.hpp"
 #include "support/device.hpp"
 #include "support/files.hpp"
 
 namespace test {
+namespace {
+
+using spvox::io::read_points;
+
+/// Every cloud in tests/data/samples holds these, with 2 bytes of padding or a list among them.
+const std::vector<float> sample_points{1.5F, -2, 0.25F, 7, 1.5F, -2, 3, 200, 0, 4, -8, 65535};
+
+std::string sample(const std::string& name) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(fixture_path("samples/" + name), std::ios::binary).rdbuf();
+  return bytes.str();
+}
+
+std::string replaced(std::string text, const std::string& from, const std::string& to) {
+  REQUIRE(text.find(from) != std::string::npos);
+  for (auto at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
+std::vector<float> points_in(const std::string& name, const std::string& bytes,
+                             const spvox::io::ReadPointsOptions& options = {}) {
+  return read_points(Scratch().write(name, bytes), options, spvox::Cpu{1}).to_vector();
+}
+
+void check_refused(const std::string& name, const std::string& bytes, const std::string& cause,
+                   const spvox::io::ReadPointsOptions& options = {}) {
+  check_error<spvox::FileError>([&] { return points_in(name, bytes, options); }, {name, cause});
+}
+
+constexpr std::array samples{"ascii.pcd",  "binary.pcd", "compressed.pcd", "ascii.ply",
+                             "little.ply", "big.ply",    "kitti.bin"};
+
+}  // namespace
 
 TEST_SUITE("io") {
-  TEST_CASE("the name of a scan gives its record") {
-    const Scratch scratch;
-    std::vector<float> values(20);
-    for (int i = 0; i < 20; ++i) values[i] = static_cast<float>(i) - 0.5F;
-    const std::string bytes(reinterpret_cast<const char*>(values.data()), 80);
-    const auto kitti = spvox::io::read_points(scratch.write("000000.BIN", bytes));
-    CHECK((kitti.shape() == spvox::Shape<2>{5, 4}));
-    CHECK((kitti.to_vector() == values));
-    CHECK(spvox::io::read_points(scratch.write("top.pcd.bin", bytes)).extent(1) == 5);
-    CHECK(spvox::io::read_points(scratch.write("empty.bin", "")).extent(0) == 0);
+  TEST_CASE("every encoding gives x, y, z and intensity, or the fields chosen") {
+    for (const std::string name : samples) {
+      INFO(name);
+      CHECK((points_in(name, sample(name)) == sample_points));
+      CHECK((points_in(name, sample(name), {{"Intensity", "y"}, {0, 1, 0}}) ==
+             std::vector<float>{7, -3, 200, -3, 65535, 3}));
+      check_refused(name, sample(name), "no field 'ring'; choose among [x, ", {{"x", "ring"}});
+      if (name.ends_with(".bin")) continue;
+      CHECK((points_in("misnamed.bin", sample(name)) == sample_points));
+      CHECK(points_in(name, replaced(sample(name), "intensity", "other")).size() == 9);
+      CHECK(points_in(name, replaced(sample(name), "intensity", "scalar_Intensity")).size() == 12);
+      if (!name.ends_with(".pcd")) continue;
+      CHECK((points_in(name, sample(name), {{"normal"}}) ==
+             std::vector<float>{-1, 0, 1, -1, 0, 1, -1, 0, 1}));
+    }
+  }
+
+  TEST_CASE("the name of a raw scan gives its record, unless the caller does") {
+    const std::string bytes = sample("kitti.bin");
+    CHECK((points_in("000000.BIN", bytes) == sample_points));
+    CHECK(points_in("empty.bin", "").empty());
+    CHECK((points_in("top.pcd.bin", bytes.substr(0, 40)) ==
+           std::vector<float>{1.5F, -2, 0.25F, 7, -2, 3, 200, 0}));
+    CHECK(
+        (points_in("top.pcd.bin", bytes.substr(0, 40), {{"ring"}}) == std::vector<float>{1.5F, 4}));
+    CHECK((points_in("scan", bytes, {.raw_fields = {"z", "a", "b", "c", "y", "x"}}) ==
+           std::vector<float>{-2, 1.5F, 1.5F, 65535, -8, 3}));
+  }
+
+  TEST_CASE("a text reads the same however it was saved") {
+    for (const std::string name : {"ascii.pcd", "ascii.ply"}) {
+      const std::string clean = sample(name);
+      std::string upper = clean;
+      for (char& c : upper) c = static_cast<char>(std::toupper(c));
+      for (const std::string& text :
+           {upper, spvox::detail::lower_case(clean), replaced(clean, "\n", "\r\n"),
+            replaced(clean, "\n", "\r"), replaced(clean, " ", "\t"), "\xEF\xBB\xBF" + clean,
+            "\n" + replaced(clean, "\n", " \n\t\n  "), clean.substr(0, clean.size() - 1),
+            replaced(clean, "0.25", "+2.5E-1"), replaced(clean, "\n", " # note\n")}) {
+        INFO(text);
+        CHECK((points_in(name, text) == sample_points));
+      }
+      CHECK(std::isnan(points_in(name, replaced(clean, "0.25", "NaN"))[2]));
+      check_refused(name, replaced(clean, "0.25", "0,25"),
+                    "'0,25' is no number; use decimal points");
+      check_refused(name, replaced(clean, "0.25", "1e999"), "'1e999' is out of range");
+      check_refused(name, replaced(clean, " 200", ""), name == "ascii.pcd" ? "line 13" : "line 18");
+      check_refused(name, std::string("\xFF\xFEp\0l\0", 6), "UTF-16");
+    }
+    const std::string binary = sample("big.ply");
+    const std::size_t body = binary.find("end_header\n") + 11;
+    CHECK((points_in("a.ply", replaced(binary.substr(0, body), "\n", "\r\n") +
+                                  binary.substr(body)) == sample_points));
+  }
+
+  TEST_CASE("PCD padding may repeat, and may be left out of the data") {
+    const std::string header =
+        "FIELDS _ x _ y z _\nSIZE 1 2 1 1 8 4\nTYPE U I U U F U\n"
+        "COUNT 3 1 1 1 1 1\nPOINTS 1\nDATA ";
+    const std::string record("...\xFE\xFF.\x09\0\0\0\0\0\0\xE0\x3F....", 19);
+    const std::vector<float> point{-2, 9, 0.5F};
+    CHECK((points_in("a.pcd", header + "binary\n" + record + std::string(99, '\0')) == point));
+    CHECK((points_in("a.pcd", header + "binary_compressed\n" +
+                                  std::string("\x14\0\0\0\x13\0\0\0\x12", 9) + record) == point));
+    CHECK((points_in("a.pcd", header + "ascii\n0 0 0 -2 0 9 .5 0\n") == point));
+    CHECK((points_in("a.pcd", header + "ascii\n-2 9 .5\n") == point));
+    for (const std::string data : {"ascii", "binary\n", "binary_compressed\n"}) {
+      CHECK(points_in("a.pcd", replaced(header, "POINTS 1", "WIDTH 0\nHEIGHT 0") + data).empty());
+    }
+  }
+
+  TEST_CASE("an origin keeps map coordinates apart") {
+    const std::string text =
+        "ply\r\nformat ascii 1.0\r\nelement face 1\r\nproperty list uchar int vertex_indices\r\n"
+        "element vertex 2\r\nproperty double x\r\nproperty double y\r\nproperty double z\r\n"
+        "end_header\r\n2 0 1\r\n0 5000000.05 0\r\n0 5000000.20 0";
+    CHECK((points_in("a.ply", text, {.origin = {0, 5000000, 0}}) ==
+           std::vector<float>{0, 0.05F, 0, 0, 0.2F, 0}));
+  }
+
+  TEST_CASE("a binary file that is cut anywhere is refused") {
+    for (const std::string name : {"binary.pcd", "compressed.pcd", "little.ply", "big.ply"}) {
+      const std::string bytes = sample(name);
+      check_refused(name, bytes.substr(0, bytes.size() - 1), "cut short");
+      for (std::size_t size = 0; size < bytes.size(); ++size)
+        check_refused(name, bytes.substr(0, size), "");
+    }
+    check_refused("a.bin", sample("kitti.bin").substr(1), "47 bytes");
+    check_refused("a.pcd", replaced(sample("ascii.pcd"), "0 0 0 4 -8 65535 -1 0 1\n", ""),
+                  "after 2 of its 3");
+  }
+
+  TEST_CASE("a header must agree with its data, and keep to the limits") {
+    for (const std::string name : samples) {
+      if (name.ends_with(".bin")) continue;
+      const auto claiming = [&](const std::string& count) {
+        if (name.ends_with(".ply")) return replaced(sample(name), "vertex 3", "vertex " + count);
+        return replaced(sample(name), "WIDTH 3\nHEIGHT 1\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS 3",
+                        "POINTS " + count);
+      };
+      check_refused(name, claiming("1000000000000"), "promises 1000000000000");
+      check_refused(name, claiming("99999999999999999999"), "out of range");
+      check_refused(name, claiming("-3"), "'-3' is no count");
+      check_refused(name, claiming("2"), name == "ascii.ply" ? "line 19" : "correct the header");
+    }
+    const std::string pcd = sample("binary.pcd");
+    check_refused("a.pcd", replaced(pcd, "WIDTH 3", "WIDTH 4"), "make them agree");
+    check_refused("a.pcd", replaced(pcd, "HEIGHT 1", "HEIGHT 9223372036854775809"),
+                  "over the limit");
+    check_refused("a.pcd", replaced(pcd, "SIZE 4 1 8", "SIZE 4 1"),
+                  "6 FIELDS but 5 values of SIZE");
+    check_refused("a.pcd", replaced(pcd, "SIZE 4", "SIZE 3"), "SIZE 3");
+    check_refused("a.pcd", replaced(pcd, "COUNT 1 2", "COUNT 1 2000000"), "over the limit");
+    check_refused("a.pcd", replaced(pcd, "_ y", "x y"), "several fields named 'x'");
+    check_refused("a.pcd", replaced(pcd, "binary", "zip"), "got 'zip'");
+    check_refused("a.pcd", replaced(pcd, "DATA", std::string(1 << 20, '\n') + "DATA"),
+                  "header over the limit");
+    std::string damaged = sample("compressed.pcd");
+    damaged.back() = '\x7F';  // a repeat from before the start
+    check_refused("a.pcd", damaged, "damaged");
+    const std::string ply = sample("big.ply");
+    check_refused("a.ply", replaced(ply, "vertex 3", "point 3"), "no element 'vertex'");
+    check_refused("a.ply", replaced(ply, "double", "real"), "'real' is no PLY type");
+    check_refused("a.ply", replaced(replaced(ply, "list uchar", "list char"), "r\n\3", "r\n\xFD"),
+                  "list of -3");
+    check_refused("a.ply", ply, "list in 'marks'", {{"marks"}});
   }
 
   TEST_CASE("a scan that cannot be read names the file and the cause") {
     const Scratch scratch;
-    const auto rejects = [](const std::filesystem::path& path, const std::string& cause) {
-      check_error<spvox::FileError>([&] { return spvox::io::read_points(path); },
-                                    {path.string(), cause});
+    for (const auto& path : {scratch.path() / "absent.bin", scratch.path()}) {
+      check_error<spvox::FileError>([&] { return read_points(path); },
+                                    {path.string(), "cannot be read"});
+    }
+    check_refused("scan.las", std::string(32, 'a'), "no known format");
+  }
+}
+
+TEST_SUITE("public_clouds" * doctest::skip(data_folder().empty())) {
+  TEST_CASE("public files give the counts and means that their README records") {
+    std::ifstream readme(data_folder() / "README.md");
+    const auto number_at = [](const std::string& line, std::size_t position) {
+      return std::stoll(line.substr(line.rfind(' ', position) + 1));
     };
-    rejects(scratch.path() / "absent.bin", "cannot be read");
-    rejects(scratch.path(), "cannot be read");
-    rejects(scratch.write("cut.bin", std::string(31, 'a')), "31 bytes");
-    rejects(scratch.write("scan.las", std::string(32, 'a')), "no known format");
+    int files = 0;
+    std::string name;
+    for (std::string line; std::getline(readme, line);) {
+      if (line.starts_with("## ")) name = line.substr(3);
+      if (!line.starts_with("- contents:") || name.ends_with(".label")) continue;
+      INFO(name);
+      ++files;
+      const auto points = read_points(data_folder() / name);
+      const std::string ahead = name.ends_with(".ply")   ? "element vertex "
+                                : name.ends_with(".pcd") ? "POINTS "
+                                                         : "contents: ";
+      CHECK(points.extent(0) == number_at(line, line.find(ahead) + ahead.size()));
+      const std::string mean = " non-finite points; mean xyz of finite points ";
+      if (line.find(mean) == std::string::npos) continue;
+
+      std::int64_t finite = 0;
+      std::array<double, 3> sums{};
+      for (std::int64_t i = 0; i < points.extent(0); ++i) {
+        if (!std::isfinite(points(i, 0) + points(i, 1) + points(i, 2))) continue;
+        ++finite;
+        for (int axis = 0; axis < 3; ++axis) sums[axis] += points(i, axis);
+      }
+      CHECK(points.extent(0) - finite == number_at(line, line.find(mean) - 1));
+      std::istringstream means(line.substr(line.find(mean) + mean.size()));
+      for (const double sum : sums) {
+        double expected = 0;
+        means >> expected;
+        CHECK(sum / static_cast<double>(finite) ==
+              doctest::Approx(expected).epsilon(1e-6).scale(0));
+      }
+    }
+    CHECK(files == 18);
+    const auto shelf = [](const char* file) {
+      return read_points(data_folder() / "ply" / file).to_vector();
+    };
+    CHECK(relative_error(shelf("platonic_shelf_be.ply"), shelf("platonic_shelf_ascii.ply")) < 1e-7);
+    CHECK(relative_error(shelf("icosahedron_le.ply"), shelf("icosahedron_ascii.ply")) < 1e-6);
   }
 }
 

@@ -125,14 +125,14 @@ TEST_SUITE("nn") {
     spvox::SpUNet<float, Device> bounded(on, options);
     spvox::load_state_dict(bounded, by.dict, layout);
     CHECK(same_bits(values_of(bounded.to(on)(x)), values_of(scores)));
-    CHECK_NOTHROW(bounded(x).coordinates().check_capacity());
+    CHECK_NOTHROW(bounded(x).coordinates().check());
     options.capacities = {300, 2};
     const auto overflowed = decltype(model)(on, options)(x);
     for (const auto& result : {overflowed, spvox::add(scores, overflowed)}) {
-      check_error<spvox::CapacityError>([&] { result.coordinates().check_capacity(); },
+      check_error<spvox::CapacityError>([&] { result.coordinates().check(); },
                                         {"on the grid [3, 3, 3]", "capacity is 2"});
     }
-    CHECK_NOTHROW(x.coordinates().check_capacity());
+    CHECK_NOTHROW(x.coordinates().check());
     options.blocks.pop_back();
     check_error<spvox::InvalidArgument>([&] { return decltype(model)(on, options); },
                                         {"spvox::SpUNet", "[1, 2, 2]"});

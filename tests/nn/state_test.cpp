@@ -2,6 +2,7 @@
 
 #include "support/checks.hpp"
 #include "support/device.hpp"
+#include "support/files.hpp"
 #include "support/inputs.hpp"
 
 namespace test {
@@ -75,6 +76,41 @@ TEST_SUITE("nn") {
       CHECK((target.conv.weight().to_vector() == source.conv.weight().to_vector()));
       CHECK((copy.conv.weight().to_vector() != source.conv.weight().to_vector()));
     }
+  }
+
+  TEST_CASE("saved weights name their format and layout") {
+    Block model(device(), 1);
+    auto dict = through_a_file(spvox::state_dict(model, WeightLayout::spconv1));
+    CHECK((dict.metadata == std::map<std::string, std::string>{{"format", "spvox-weights"},
+                                                               {"format_version", "1"},
+                                                               {"weight_layout", "spconv1"}}));
+    CHECK((spvox::recorded_layout(dict) == WeightLayout::spconv1));
+    CHECK(!spvox::recorded_layout({.metadata = {{"format", "pt"}}}));
+    const auto load = [&] { spvox::load_state_dict(model, dict, WeightLayout::spconv2); };
+    check_error<spvox::InvalidArgument>(load, {"saved in the layout spconv1, not spconv2"});
+    dict.metadata["format_version"] = "2";
+    check_error<spvox::InvalidArgument>(load, {"format version '2'"});
+  }
+
+  TEST_CASE("a dump holds each tensor of a pass once, and says which layer took it") {
+    const auto x = block_of_ones(2).on(device());
+    const auto down = unit_layer<spvox::SparseConv3d<float, Device>>(
+        x.device(), {1, 1, 2, 2, 0, 1, 1, false, 0, 5});
+    const auto y = down(x);
+    const auto both = spvox::concatenate(y, y);
+    spvox::LayerDump dump;
+    dump("down", down, x, y);
+    dump("next", spvox::ReLU{}, y, spvox::ReLU{}(y));
+    dump("wide", spvox::ReLU{}, both, spvox::ReLU{}(both));
+    check_error<spvox::InvalidArgument>([&] { dump("down", down, x, y); },
+                                        {"already has the layer 'down'"});
+    const auto dict = through_a_file(dump.dict());
+    CHECK(dict.tensors.size() == 10);
+    CHECK(dict.metadata.at("layers") == "down,next,wide");
+    CHECK(dict.metadata.at("next.input") == "down");
+    CHECK(dict.metadata.at("wide.input") == "wide.input");
+    CHECK((dict.tensors.at("wide.input.features").values<float>() == std::vector<float>{8, 8}));
+    CHECK((dict.tensors.at("down.indices").values<int>() == std::vector{0, 0, 0, 0}));
   }
 
   TEST_CASE("optional members and ranges of members have keys") {

@@ -65,7 +65,7 @@ TEST_SUITE("convolution") {
     const auto y = layer(Input<>{4, {{0, 1, 1, 1}}, {7}}.on(on));
     CHECK((indices_of(y) == std::vector<Index<3>>{{0, 2, 2, 2}, {0, 2, 2, 3}, {0, 2, 3, 2}}));
     CHECK((features_of(y) == std::vector<float>{7, 7, 7}));
-    check_error<spvox::CapacityError>([&] { y.coordinates().check_capacity(); },
+    check_error<spvox::CapacityError>([&] { y.coordinates().check(); },
                                       {"SparseConvTranspose3d", "at least 8"});
   }
 

@@ -106,7 +106,7 @@ TEST_SUITE("ops") {
     CHECK((features_of(cut) == std::vector<float>{2, 2, 2}));
     const auto y = spvox::add_union(x, cut);
     CHECK((features_of(y) == std::vector<float>{3, 3, 3, 1, 1, 1, 1, 1}));
-    check_error<spvox::CapacityError>([&] { y.coordinates().check_capacity(); },
+    check_error<spvox::CapacityError>([&] { y.coordinates().check(); },
                                       {"add_union", "at least 8"});
   }
 

@@ -29,6 +29,13 @@ TEST_SUITE("ops") {
       for (const auto layout : {DenseLayout::channels_first, DenseLayout::channels_last}) {
         const auto map = x.dense(layout);
         CHECK((values_of(map) == (layout == DenseLayout::channels_first ? first : last)));
+        for (const int offset : {0, 1}) {
+          const std::int64_t end = offset + map.size();
+          const auto stale = tensor_on<float, 1>(device(), {end}, std::vector<double>(end, 9));
+          const auto own = stale.slice(offset, end).template reshape<5>(map.shape());
+          x.dense_into(own, layout);
+          CHECK((values_of(own) == values_of(map)));
+        }
         const auto back = spvox::from_dense(map, layout);
         CHECK((cells_of(back.coordinates()) == input.cells()));
         CHECK((features_of(back) == input.features));
@@ -37,12 +44,24 @@ TEST_SUITE("ops") {
     }
   }
 
+  TEST_CASE("a map of the caller's must have the right shape") {
+    const auto x = Input<>{{2, 1, 2}, {{0, 1, 0, 0}}, {5, 7}, 2}.on(device());
+    const spvox::Tensor<spvox::Half, 4, Device> map(x.device(), {1, 4, 1, 2});
+    spvox::birds_eye_view_into(x, map);
+    check_error<spvox::InvalidArgument>(
+        [&] { spvox::birds_eye_view_into(x, map.reshape<4>({1, 2, 2, 2})); },
+        {"birds_eye_view_into", "[1, 4, 1, 2], got [1, 2, 2, 2]"});
+    check_error<spvox::InvalidArgument>([&] { x.dense_into(map.reshape<5>({1, 2, 2, 2, 1})); },
+                                        {"dense_into", "[1, 2, 2, 1, 2]"});
+    CHECK((values_of(map) == std::vector<double>{0, 0, 5, 0, 0, 0, 7, 0}));
+  }
+
   TEST_CASE("from_dense keeps NaN, drops negative zero, and honours a capacity") {
     const Device on = device();
     const spvox::Tensor<float, 3, Device> map(on, {1, 5, 1}, {-0.0F, NAN, 0, 2, 3});
     const auto y = spvox::from_dense(map, DenseLayout::channels_last, 2);
     CHECK((indices_of(y) == std::vector<Index<1>>{{0, 1}, {0, 3}}));
-    check_error<spvox::CapacityError>([&] { y.coordinates().check_capacity(); },
+    check_error<spvox::CapacityError>([&] { y.coordinates().check(); },
                                       {"from_dense", "at least 3"});
     check_error<spvox::InvalidArgument>(
         [&] { return spvox::from_dense(map.slice(0, 0), DenseLayout::channels_last); },

@@ -76,7 +76,7 @@ TEST_SUITE("ops") {
     CHECK(same_bits(features_of(bounded.to(spvox::Cpu{1})), features_of(exact)));
     CHECK(Subm(on, {5, 4}).pairs(bounded.coordinates()).count() ==
           Subm(on, {5, 4}).pairs(exact.coordinates()).count());
-    CHECK_NOTHROW(rest(bounded).coordinates().check_capacity());
+    CHECK_NOTHROW(rest(bounded).coordinates().check());
   }
 
   TEST_CASE("an overflow keeps the first rows, and later layers report it") {
@@ -88,7 +88,7 @@ TEST_SUITE("ops") {
     const auto z = unit_layer<Strided>(on, {1, 1, 2, 2})(y).to(spvox::Cpu{1});
     CHECK((features_of(z) == std::vector<float>{4}));
     try {
-      z.coordinates().check_capacity();
+      z.coordinates().check();
       FAIL("the overflow went unreported");
     } catch (const spvox::CapacityError& error) {
       CHECK(error.needed() == 8);

@@ -33,7 +33,7 @@ TEST_SUITE("ops") {
       CHECK((features_of(y) == expected.features));
       CHECK(relative_error(values_of(conv(y)), dense_convolution(expected, conv)) < 2e-6);
       if (capacity == 50) {
-        check_error<spvox::CapacityError>([&] { y.coordinates().check_capacity(); }, {"prune"});
+        check_error<spvox::CapacityError>([&] { y.coordinates().check(); }, {"prune"});
       }
     }
   }

@@ -180,7 +180,7 @@ TEST_SUITE("ops") {
     CHECK((features_of(voxels.tensor) == std::vector<float>{0, 0, 0, 1, 0, 0, 2, 0, 0, 3, 0, 0}));
     CHECK((voxels.point_to_voxel.to_vector() == std::vector{-1, 3, 2, 1, 0}));
     CHECK(voxels.dropped().over_max_voxels == 1);
-    check_error<spvox::CapacityError>([&] { voxels.tensor.coordinates().check_capacity(); },
+    check_error<spvox::CapacityError>([&] { voxels.tensor.coordinates().check(); },
                                       {"spvox::voxelize", "found 5 rows", "capacity is 4"});
     const auto empty = voxelize_xyz({}, options).tensor;
     CHECK(empty.rows() == 0);

@@ -73,6 +73,10 @@ void mix([[maybe_unused]] Parts<Cpu>& cpu, [[maybe_unused]] Parts<Cuda>& gpu) {
   auto y = gpu.layer_norm(cpu.x.features());
 #elif defined(UNET)
   auto y = gpu.unet(cpu.x);
+#elif defined(DENSE_INTO)
+  gpu.x.dense_into(cpu.x.dense());
+#elif defined(POINT_COUNT)
+  auto y = spvox::PointRecords(gpu.x.features()).with_count(cpu.rows);
 #elif defined(GRADIENT)
   auto y = spvox::backward(gpu.conv, gpu.x, cpu.x.features());
 #elif defined(TAPE)

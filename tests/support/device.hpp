@@ -10,6 +10,8 @@
 #include <spvox/training.hpp>
 #endif
 
+#include "support/counting_allocator.hpp"
+
 namespace test {
 
 #ifdef __CUDACC__
@@ -21,11 +23,20 @@ inline int gpu_count() {
 }
 
 /// The last GPU, while the first stays current.
-inline Device device() { return Device{gpu_count() - 1}; }
+inline Device device_with(const std::shared_ptr<spvox::Allocator<Device>>& allocator) {
+  return Device{gpu_count() - 1, allocator};
+}
+
+inline Device device() { return device_with(nullptr); }
 #else
 using Device = spvox::Cpu;
 
-inline Device device() { return Device{3}; }
+inline Device device_with(const std::shared_ptr<spvox::Allocator<Device>>& allocator) {
+  return Device{3, allocator};
+}
+
+/// Without the pool, which would hide a stray access from a sanitizer.
+inline Device device() { return device_with(std::make_shared<CountingAllocator<Device>>()); }
 #endif
 
 }  // namespace test

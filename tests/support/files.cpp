@@ -19,9 +19,12 @@ spvox::StateDict recorded(const std::string& name) {
   return spvox::io::read_safetensors(data_folder() / "spconv" / (name + ".safetensors"));
 }
 
+std::filesystem::path fixture_path(const std::string& name) {
+  return std::filesystem::path(__FILE__).parent_path() / ".." / "data" / name;
+}
+
 spvox::StateDict fixture(const std::string& name) {
-  return spvox::io::read_safetensors(std::filesystem::path(__FILE__).parent_path() / ".." / "data" /
-                                     name);
+  return spvox::io::read_safetensors(fixture_path(name));
 }
 
 spvox::StateDict through_a_file(const spvox::StateDict& dict) {

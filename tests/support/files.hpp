@@ -15,6 +15,7 @@ std::filesystem::path data_folder();
 spvox::StateDict recorded(const std::string& name);
 
 /// A file in tests/data.
+std::filesystem::path fixture_path(const std::string& name);
 spvox::StateDict fixture(const std::string& name);
 
 /// `dict`, written to a file and read again.

@@ -25,18 +25,6 @@ double after_three_steps(const Options& options) {
   return values_of(layer(tensor_on<float, 2>(layer.device(), {1, 1}, {1})))[0];
 }
 
-std::size_t used_bytes(const Device& on) {
-#ifdef __CUDACC__
-  std::uint64_t bytes = 0;
-  on.synchronize();
-  REQUIRE(cudaMemPoolGetAttribute(spvox::detail::Access::state(on)->pool,
-                                  cudaMemPoolAttrUsedMemCurrent, &bytes) == cudaSuccess);
-  return bytes;
-#else
-  return spvox::detail::Access::state(on)->memory.used();
-#endif
-}
-
 }  // namespace
 
 TEST_SUITE("training") {
@@ -96,7 +84,8 @@ TEST_SUITE("training") {
   }
 
   TEST_CASE("a model learns, in flat memory") {
-    const Device on = device();
+    const auto allocator = std::make_shared<CountingAllocator<Device>>();
+    const Device on = device_with(allocator);
     Small model(on);
     spvox::AdamW optimizer(on, model, {0.05});
     std::vector<double> losses(30);
@@ -104,11 +93,11 @@ TEST_SUITE("training") {
     for (double& loss : losses) {
       optimizer.step(
           model, small_gradients(model, on, static_cast<unsigned>(memory.size()), 100, 1, &loss));
-      memory.push_back(used_bytes(on));
+      memory.push_back(allocator->used);
     }
     CHECK(losses.back() < losses.front() / 3);
     CHECK(memory[1] > 0);
-    CHECK(memory.back() <= memory[1] * 5 / 4);  // a pool may hand out a roomier block
+    CHECK(memory.back() == memory[1]);
   }
 
   TEST_CASE("a resumed run equals an unbroken one, in either layout") {

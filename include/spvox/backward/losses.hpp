@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "spvox/backward/gradient.hpp"
+#include "spvox/core/first_fault.hpp"
 #include "spvox/ops/combine.hpp"
 #include "spvox/ops/reduce_segments.hpp"
 #include "spvox/ops/smooth_functions.hpp"
@@ -43,7 +44,7 @@ struct ScoreRows {
   const Label* labels;
   std::int64_t ignored;
   Sum* scores;  // [rows, terms]
-  std::uint32_t* first_stray;
+  FirstFault::View faults;
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t row) const {
     if (row >= rows.count()) return;
@@ -56,7 +57,7 @@ struct ScoreRows {
 
     const std::int64_t label = labels[row];
     const bool counts = label != ignored && label >= 0 && label < logits.pitch;
-    if (!counts && label != ignored) atomic_min(*first_stray, static_cast<std::uint32_t>(row));
+    if (!counts && label != ignored) faults.note(row);
     scores[row * terms] = counts ? (largest - convert<Sum>(values[label])) + excess : 0;
     scores[row * terms + 1] = counts;
     scores[row * terms + 2] = largest;
@@ -117,15 +118,14 @@ auto with_scores(const X& logits, const Tensor<Stored, 1, Device>& labels,
 
   const Device& device = logits.device();
   const auto scores = allocate<Sum>(device, std::int64_t{rows.capacity} * Scored::terms);
-  const auto first_stray = allocate<std::uint32_t>(device, 1);
-  fill_bytes(device, first_stray.get(), 0xff, sizeof(std::uint32_t));
-  const Scored scored{rows,         operands.input,   labels.data(), options.ignore_index,
-                      scores.get(), first_stray.get()};
+  const FirstFault faults(device);
+  const Scored scored{rows,         operands.input, labels.data(), options.ignore_index,
+                      scores.get(), faults.view()};
   for_each(device, rows.capacity, scored);
   const auto totals =
       sum_rows<Sum>(device, rows, Scored::terms, Matrix<const Sum>{scores.get(), Scored::terms});
-  if (const std::uint32_t row = fetch(device, first_stray.get()); row != ~0U) {
-    fail("cross_entropy", "row ", row, " has the label ", +fetch(device, labels.data() + row),
+  if (const auto row = faults.find("cross_entropy", device)) {
+    fail("cross_entropy", "row ", *row, " has the label ", +fetch(device, labels.data() + *row),
          "; use 0 to ", classes - 1, ", or the ignore_index ", options.ignore_index);
   }
   return finish(scored, totals.data());

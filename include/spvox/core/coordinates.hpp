@@ -4,11 +4,12 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
-#include "spvox/core/capacities.hpp"
 #include "spvox/core/check_indices.hpp"
 #include "spvox/core/extents.hpp"
+#include "spvox/core/pending_checks.hpp"
 #include "spvox/core/sites.hpp"
 #include "spvox/core/tensor.hpp"
 
@@ -29,6 +30,19 @@ class Coordinates {
   template <class Index, class Other>
   Coordinates(const Tensor<Index, 2, Other>& indices, const Extents<Dim>& shape, int batch_size = 1)
       : Coordinates("Coordinates", indices, shape, batch_size) {}
+
+  /// The same without waiting, for indices of which only the first `count(0)` rows are in use. Of
+  /// those it keeps the ones before the first bad row, and leaves the error to `check()`.
+  template <class Index>
+  Coordinates(const Tensor<Index, 2, Device>& indices, const Extents<Dim>& shape, int batch_size,
+              const std::type_identity_t<Tensor<const std::int32_t, 1, Device>>& count) {
+    static_assert(detail::require_index_type<Index>);
+    auto [sites, checks] = detail::sites_from_counted_indices<Dim, Device>(
+        "Coordinates", indices, detail::Grid<Dim>::checked("Coordinates", batch_size, shape),
+        count);
+    state_ = detail::share(std::move(sites));
+    checks_ = checks;
+  }
 
   /// Coordinates of another device do not compile.
   template <class Other>
@@ -52,9 +66,10 @@ class Coordinates {
     return detail::fetch_count(device(), state_->rows.view());
   }
 
-  /// Throws `CapacityError` for the first operation on the way to these coordinates that found more
-  /// rows than its capacity. Waits if any stated one.
-  void check_capacity() const { capacities_.check(device()); }
+  /// Throws the first error that an operation on the way to these coordinates could not, since it
+  /// did not wait: `CapacityError` for an overflow, and `InvalidArgument` for a bad row or count.
+  /// Waits once if there was such an operation.
+  void check() const { checks_.raise_first(device()); }
 
   /// A copy without the cached pairs, and with no way back for an inverse convolution. The cells
   /// are not checked again.
@@ -68,7 +83,7 @@ class Coordinates {
         from.grid, from.rows.to(target, device()), from.indices.to(target), keys,
         detail::copy_to(target, device(), from.order.get(), capacity())};
     return detail::Access::make<Coordinates<Dim, Target>>(detail::share(std::move(copy)),
-                                                          capacities_.to(target, device()));
+                                                          checks_.to(target, device()));
   }
 
   /// Frees the cached pairs. Layers build them again when they need them.
@@ -80,11 +95,11 @@ class Coordinates {
  private:
   friend detail::Access;
 
-  Coordinates(State state, detail::Capacities capacities)
-      : state_(std::move(state)), capacities_(std::move(capacities)) {}
+  Coordinates(State state, detail::PendingChecks checks)
+      : state_(std::move(state)), checks_(std::move(checks)) {}
 
   Coordinates(const Coordinates& cells, const Coordinates& earlier)
-      : Coordinates(cells.state_, cells.capacities_.after(earlier.capacities_)) {}
+      : Coordinates(cells.state_, cells.checks_.after(earlier.checks_)) {}
 
   template <class Index, class Other>
   Coordinates(std::string_view operation, const Tensor<Index, 2, Other>& indices,
@@ -97,7 +112,7 @@ class Coordinates {
 
   State state_;
   /// Not part of the cells: a U-Net returns to the same ones by way of more capacities.
-  detail::Capacities capacities_;
+  detail::PendingChecks checks_;
 };
 
 namespace detail {
@@ -112,20 +127,22 @@ Rows rows_of(const Coordinates<Dim, Device>& coordinates) {
   return sites_of(coordinates).rows.view();
 }
 
-/// The sites that `operation` found.
+/// The sites that `operation` found, in input with the `earlier` checks.
 template <int Dim, class Device>
 Coordinates<Dim, Device> coordinates_of(std::string_view operation,
-                                        const std::shared_ptr<const Sites<Dim, Device>>& sites) {
-  return Access::make<Coordinates<Dim, Device>>(sites,
-                                                Capacities(operation, sites->grid, sites->rows));
+                                        const std::shared_ptr<const Sites<Dim, Device>>& sites,
+                                        const PendingChecks& earlier = {}) {
+  return Access::make<Coordinates<Dim, Device>>(
+      sites, capacity_check(operation, sites->grid, sites->rows).after(earlier));
 }
 
 template <int Dim, class Device>
-Coordinates<Dim, Device> coordinates_of(std::string_view operation, Sites<Dim, Device>&& sites) {
-  return coordinates_of(operation, share(std::move(sites)));
+Coordinates<Dim, Device> coordinates_of(std::string_view operation, Sites<Dim, Device>&& sites,
+                                        const PendingChecks& earlier = {}) {
+  return coordinates_of(operation, share(std::move(sites)), earlier);
 }
 
-/// `cells`, for a result that depends on a tensor on `earlier`, and so reports its overflows too.
+/// `cells`, for a result that depends on a tensor on `earlier`, and so reports its faults too.
 template <int Dim, class Device>
 Coordinates<Dim, Device> following(const Coordinates<Dim, Device>& cells,
                                    const Coordinates<Dim, Device>& earlier) {

@@ -1,7 +1,10 @@
 // The two layouts of a dense map, and the writing of rows into one.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
+#include <string_view>
 
 #include "spvox/core/matrix.hpp"
 #include "spvox/core/sites.hpp"
@@ -37,13 +40,19 @@ Shape<Dim + 2> dense_shape(const Grid<Dim>& grid, std::int64_t channels, DenseLa
   return shape;
 }
 
-template <class T, int Dim>
+inline void require_map_shape(std::string_view operation, std::span<const std::int64_t> shape,
+                              std::span<const std::int64_t> expected) {
+  if (std::ranges::equal(shape, expected)) return;
+  fail(operation, "the map must have the shape ", expected, ", got ", shape);
+}
+
+template <class T, class U, int Dim>
 struct ScatterToPlanes {
   Grid<Dim> grid;
   Rows rows;
   const std::int32_t* indices;
   Matrix<const T> features;
-  T* dense;  // [batch, channels, grid...]
+  U* dense;  // [batch, channels, grid...]
 
   // Rows vary fastest: sorted rows are neighbours in the dense map, and scattered writes cost more
   // than scattered reads.
@@ -54,7 +63,7 @@ struct ScatterToPlanes {
     const std::int32_t* index = indices + row * (1 + Dim);
     std::int64_t offset = std::int64_t{index[0]} * features.pitch + channel;
     for (int axis = 0; axis < Dim; ++axis) offset = grid.append(offset, axis, index[1 + axis]);
-    dense[offset] = features.data[row * features.pitch + channel];
+    dense[offset] = convert<U>(features.data[row * features.pitch + channel]);
   }
 };
 
@@ -65,29 +74,40 @@ struct ScatterToCells {
   const std::int32_t* indices;
   Matrix<T> dense;  // [cells, channels]
 
-  template <int N>
-  SPVOX_HOST_DEVICE SPVOX_INLINE void store(const Pack<T, N>& run, std::int64_t row,
+  template <class Value, int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void store(const Pack<Value, N>& run, std::int64_t row,
                                             int channel) const {
     dense.store(run, grid.template pack<std::int64_t>(indices + row * (1 + Dim)), channel);
   }
 };
 
-template <class T, int Dim, class Device>
-Tensor<T, Dim + 2, Device> scatter_to_dense(const Sites<Dim, Device>& sites,
-                                            Matrix<const T> features, DenseLayout layout) {
+/// Overwrites all of `dense`, which has the `dense_shape`.
+template <class T, class U, int Dim, class Device>
+void write_dense(const Sites<Dim, Device>& sites, Matrix<const T> features, DenseLayout layout,
+                 U* dense) {
   const Device& device = sites.device();
-  auto dense =
-      Tensor<T, Dim + 2, Device>::zeros(device, dense_shape(sites.grid, features.pitch, layout));
+  const int channels = features.pitch;
+  if (channels == 0) return;
+  fill_bytes(device, dense, 0, sites.grid.cells() * channels * sizeof(U));
 
   const Rows rows = sites.rows.view();
   const std::int32_t* indices = sites.indices.data();
   if (layout == DenseLayout::channels_first) {
-    for_each(device, std::int64_t{rows.capacity} * features.pitch,
-             ScatterToPlanes<T, Dim>{sites.grid, rows, indices, features, dense.data()});
+    for_each(device, std::int64_t{rows.capacity} * channels,
+             ScatterToPlanes<T, U, Dim>{sites.grid, rows, indices, features, dense});
   } else {
-    const ScatterToCells<T, Dim> cells{sites.grid, indices, {dense.data(), features.pitch}};
-    for_each_run<T>(device, rows, features.pitch, Transfer{features, cells});
+    const bool aligned = reinterpret_cast<std::uintptr_t>(dense) % run_bytes == 0;
+    const ScatterToCells<U, Dim> cells{sites.grid, indices, {dense, channels}};
+    for_each_run<T>(device, rows, Channels{channels, aligned ? channels : 1},
+                    Transfer{features, cells});
   }
+}
+
+template <class T, int Dim, class Device>
+Tensor<T, Dim + 2, Device> scatter_to_dense(const Sites<Dim, Device>& sites,
+                                            Matrix<const T> features, DenseLayout layout) {
+  Tensor<T, Dim + 2, Device> dense(sites.device(), dense_shape(sites.grid, features.pitch, layout));
+  write_dense(sites, features, layout, dense.data());
   return dense;
 }
 

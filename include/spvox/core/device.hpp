@@ -7,8 +7,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string_view>
 #include <type_traits>
 #include <utility>
+
+#include "spvox/core/error.hpp"
 
 namespace spvox {
 namespace detail {
@@ -78,6 +81,13 @@ Buffer<T> copy_to(const Target& target, const Source& device, const T* source, s
     copy_bytes(target, buffer.get(), device, source, static_cast<std::size_t>(count) * sizeof(T));
   }
   return buffer;
+}
+
+/// Refuses a step that no graph can hold, before it would spoil the capture.
+template <class Device>
+void require_no_capture(std::string_view operation, const Device& device, std::string_view fix) {
+  if (current_capture(device) == 0) return;
+  fail(operation, "this needs the host, but the stream is being captured into a graph; ", fix);
 }
 
 /// Waits for the device and returns one value from its memory.

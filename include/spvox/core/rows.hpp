@@ -8,6 +8,7 @@
 #include "spvox/core/device.hpp"
 #include "spvox/core/error.hpp"
 #include "spvox/core/portable.hpp"
+#include "spvox/core/tensor.hpp"
 
 namespace spvox::detail {
 
@@ -54,9 +55,10 @@ struct RowCount {
   /// Sizes an output whose row count a kernel has left in `needed`. This is the one wait of an
   /// operation, and a stated capacity removes it.
   template <class Device>
-  static RowCount settle(const Device& device, const Buffer<std::int32_t>& needed,
-                         std::optional<int> capacity) {
+  static RowCount settle(std::string_view operation, const Device& device,
+                         const Buffer<std::int32_t>& needed, std::optional<int> capacity) {
     if (capacity) return {*capacity, needed};
+    require_no_capture(operation, device, "state its capacity");
     return {fetch(device, needed.get())};
   }
 
@@ -65,5 +67,20 @@ struct RowCount {
     return {capacity, copy_to(target, device, needed.get(), 1)};
   }
 };
+
+/// Checks a count of the caller's, for an operand that `subject` names, as in "the indices are".
+template <class Device>
+void check_count(std::string_view operation, std::string_view subject, const Device& device,
+                 const Tensor<const std::int32_t, 1, Device>& count) {
+  check_reachable(operation, subject, device, "the count is", count.device());
+  if (count.size() != 1) fail(operation, "the count must be one value, got ", count.size());
+}
+
+/// Copies that count, which may be any number, since the caller will write the next frame's.
+template <class Device>
+RowCount counted_rows(const Device& device, int capacity,
+                      const Tensor<const std::int32_t, 1, Device>& count) {
+  return {capacity, copy_to(device, count.device(), count.data(), 1)};
+}
 
 }  // namespace spvox::detail

@@ -85,6 +85,20 @@ class SparseTensor {
     return detail::scatter_to_dense(detail::sites_of(coordinates_), rows, layout);
   }
 
+  /// Overwrites all of `map`, which has that shape and any feature type.
+  template <class U, class Other>
+  void dense_into(const Tensor<U, Dim + 2, Other>& map,
+                  DenseLayout layout = DenseLayout::channels_first) const {
+    if constexpr (detail::require_same_device<Device, Other> && detail::require_feature_type<U>) {
+      const auto& sites = detail::sites_of(coordinates_);
+      detail::require_map_shape("dense_into", map.shape(),
+                                detail::dense_shape(sites.grid, channels(), layout));
+      detail::Operands<Device> operands("dense_into", device());
+      operands.add("the map is", map.device());
+      detail::write_dense(sites, operands.read("its features are", features_), layout, map.data());
+    }
+  }
+
  private:
   template <class Index>
   static Coordinates<Dim, Device> checked_beside(const Tensor<T, 2, Device>& features,

@@ -29,6 +29,13 @@ inline std::int64_t element_count(std::string_view operation, std::span<const st
   return std::ranges::count(shape, 0) == 0 ? product : 0;
 }
 
+/// Contiguous elements that outlive the expression: a span, or a container that is no temporary.
+template <class Elements>
+concept LastingElements = std::ranges::borrowed_range<Elements> && requires(Elements& elements) {
+  elements.data();
+  elements.size();
+};
+
 template <class To, class From>
 struct ConvertElements {
   const From* source;
@@ -60,11 +67,7 @@ class Tensor {
   /// Copies `values` from host memory.
   Tensor(const Device& device, const Shape<Rank>& shape, std::span<const value_type> values)
       : Tensor(device, shape) {
-    if (std::ssize(values) != size()) {
-      detail::fail("Tensor", "the shape ", shape, " holds ", size(), " values, got ",
-                   values.size());
-    }
-    if (size() > 0) upload(device, const_cast<value_type*>(data()), values.data(), bytes());
+    write("Tensor", values);
   }
 
   Tensor(const Device& device, const Shape<Rank>& shape, std::initializer_list<value_type> values)
@@ -87,9 +90,32 @@ class Tensor {
   [[nodiscard]] static Tensor borrow(const Device& device, const Shape<Rank>& shape, T* data) {
     if (detail::element_count("Tensor::borrow", shape) > 0) {
       if (!data) detail::fail("Tensor::borrow", "the pointer is null but the shape is ", shape);
+      if (reinterpret_cast<std::uintptr_t>(data) % alignof(T) != 0) {
+        detail::fail("Tensor::borrow", "the address ", static_cast<const void*>(data),
+                     " is no multiple of ", alignof(T),
+                     "; align it, or view points as PointRecords");
+      }
       check_pointer("Tensor::borrow", device, data);
     }
     return Tensor(detail::Buffer<T>(detail::Buffer<T>(), data), device, shape);
+  }
+
+  /// The same for the first elements of a `std::span`, a `std::vector` or a Thrust vector.
+  template <detail::LastingElements Elements>
+  [[nodiscard]] static Tensor borrow(const Device& device, const Shape<Rank>& shape,
+                                     Elements&& elements) {
+    const std::int64_t count = detail::element_count("Tensor::borrow", shape);
+    if (std::cmp_less(elements.size(), count)) {
+      detail::fail("Tensor::borrow", "the shape ", shape, " holds ", count, " values, got ",
+                   elements.size());
+    }
+    if constexpr (std::is_pointer_v<decltype(elements.data())>) {
+      return borrow(device, shape, elements.data());
+    } else {
+      static_assert(!std::is_base_of_v<detail::HostPolicy, Device>,
+                    "spvox: the operands are on different devices; move one with .to(device)");
+      return borrow(device, shape, elements.data().get());
+    }
   }
 
   [[nodiscard]] const Device& device() const { return device_; }
@@ -111,6 +137,29 @@ class Tensor {
   template <DevicePolicy Target>
   [[nodiscard]] Tensor<value_type, Rank, Target> to(const Target& target) const {
     return {detail::copy_to<value_type>(target, device_, data(), size()), target, shape_};
+  }
+
+  /// Overwrites the elements, in stream order, with as many from host memory.
+  void copy_from(std::span<const value_type> values) const {
+    static_assert(!std::is_const_v<T>, "spvox: this tensor is read-only");
+    write("Tensor::copy_from", values);
+  }
+
+  void copy_from(std::initializer_list<value_type> values) const {
+    copy_from(std::span(values.begin(), values.size()));
+  }
+
+  /// The same from a tensor of this shape on any device, which must not overlap this one. Waits as
+  /// `to` does.
+  template <class U, class Other>
+    requires std::is_same_v<const U, const T>
+  void copy_from(const Tensor<U, Rank, Other>& source) const {
+    static_assert(!std::is_const_v<T>, "spvox: this tensor is read-only");
+    if (source.shape() != shape_) {
+      detail::fail("Tensor::copy_from", "the source must have the shape ", shape_, ", got ",
+                   source.shape());
+    }
+    if (size() > 0) copy_bytes(device_, data(), source.device(), source.data(), bytes());
   }
 
   /// The elements in host memory. Waits.
@@ -164,6 +213,14 @@ class Tensor {
       : elements_(std::move(elements)), device_(device), shape_(shape) {}
 
   [[nodiscard]] std::size_t bytes() const { return static_cast<std::size_t>(size()) * sizeof(T); }
+
+  void write(std::string_view operation, std::span<const value_type> values) const {
+    if (std::ssize(values) != size()) {
+      detail::fail(operation, "the shape ", shape_, " holds ", size(), " values, got ",
+                   values.size());
+    }
+    if (size() > 0) upload(device_, const_cast<value_type*>(data()), values.data(), bytes());
+  }
 
   detail::Buffer<T> elements_;
   Device device_;

@@ -92,7 +92,7 @@ SortedKeys<Key> distinct_keys(std::string_view operation, const Cpu& cpu, const 
   sort_by_key(cpu, keys, no_values, count, grid.key_bits());
   const auto needed = allocate<std::int32_t>(cpu, 1);
   *needed = static_cast<std::int32_t>(std::unique(keys.get(), keys.get() + count) - keys.get());
-  const RowCount found = RowCount::settle(cpu, needed, capacity);
+  const RowCount found = RowCount::settle(operation, cpu, needed, capacity);
   const auto kept = allocate<Key>(cpu, found.capacity);
   std::copy_n(keys.get(), found.view().count(), kept.get());
   return {kept, found};

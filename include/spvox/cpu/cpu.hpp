@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <memory>
 #include <thread>
+#include <utility>
 
+#include "spvox/core/allocator.hpp"
 #include "spvox/core/device.hpp"
 #include "spvox/core/error.hpp"
 #include "spvox/cpu/host_pool.hpp"
@@ -20,11 +22,14 @@ class Cpu : public detail::HostPolicy {
   /// One thread for each hardware thread.
   Cpu() : Cpu(std::max(1, static_cast<int>(std::thread::hardware_concurrency()))) {}
 
-  /// `threads` counts the calling thread.
-  explicit Cpu(int threads) : Cpu(threads, supported_instruction_sets().back()) {}
+  /// `threads` counts the calling thread. An `allocator` takes the place of the memory pool.
+  explicit Cpu(int threads, std::shared_ptr<Allocator<Cpu>> allocator = nullptr)
+      : Cpu(threads, supported_instruction_sets().back(), std::move(allocator)) {}
 
   /// Uses `set` instead of the fastest instruction set.
-  Cpu(int threads, InstructionSet set) : state_(std::make_shared<State>(threads, set)) {
+  Cpu(int threads, InstructionSet set, std::shared_ptr<Allocator<Cpu>> allocator = nullptr)
+      : state_(std::make_shared<State>(threads, set)) {
+    state_->allocator = std::move(allocator);
     detail::require_at_least("Cpu", "threads", threads, 1);
     const auto supported = supported_instruction_sets();
     if (std::ranges::count(supported, set) == 0) {
@@ -54,6 +59,7 @@ class Cpu : public detail::HostPolicy {
     State(int count, InstructionSet chosen) : set(chosen), threads(count) {}
 
     InstructionSet set;
+    std::shared_ptr<Allocator<Cpu>> allocator;
     detail::HostPool memory;
     detail::ThreadPool threads;
   };

@@ -41,10 +41,10 @@ class HostPool {
     free_.insert(std::move(block));
   }
 
-  /// The bytes in blocks that have not been given back.
-  [[nodiscard]] std::size_t used() {
+  /// How many blocks it has taken from the system.
+  [[nodiscard]] std::size_t growths() {
     const std::scoped_lock lock(mutex_);
-    return used_;
+    return growths_;
   }
 
  private:
@@ -67,6 +67,7 @@ class HostPool {
       fail<OutOfMemory>("Cpu", "cannot allocate ", bytes, " bytes; free tensors or use less input");
     }
     idle_ += size;
+    ++growths_;
     return free_.insert(entry.extract(entry.begin()));
   }
 
@@ -84,6 +85,7 @@ class HostPool {
   std::size_t idle_ = 0;
   std::size_t used_ = 0;
   std::size_t peak_ = 0;
+  std::size_t growths_ = 0;
 };
 
 }  // namespace spvox::detail

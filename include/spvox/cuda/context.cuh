@@ -10,8 +10,14 @@
 #include <optional>
 #include <type_traits>
 #include <unordered_set>
+#include <utility>
 
+#include "spvox/core/allocator.hpp"
 #include "spvox/cuda/status.cuh"
+
+namespace spvox {
+class Cuda;
+}
 
 namespace spvox::detail {
 
@@ -40,7 +46,9 @@ inline OwnedEvent make_event(int ordinal) {
 
 class CudaContext {
  public:
-  CudaContext(int device, std::optional<cudaStream_t> borrowed) : ordinal(existing(device)) {
+  CudaContext(int device, std::optional<cudaStream_t> borrowed,
+              std::shared_ptr<Allocator<Cuda>> hook)
+      : ordinal(existing(device)), allocator(std::move(hook)) {
     const DeviceGuard guard(ordinal);
     const auto attribute = [&](cudaDeviceAttr which) {
       int value = 0;
@@ -82,6 +90,7 @@ class CudaContext {
   }
 
   int ordinal;
+  std::shared_ptr<Allocator<Cuda>> allocator;
   int multiprocessors = 0;
   int max_shared_bytes = 0;
   cudaStream_t stream = nullptr;

@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "spvox/core/device.hpp"
 #include "spvox/cuda/context.cuh"
@@ -15,14 +16,15 @@ namespace spvox {
 /// alive. Work goes to this GPU whichever is current, and the current one stays so.
 class Cuda : public detail::Policy {
  public:
-  /// Creates a non-blocking stream.
-  explicit Cuda(int ordinal)
-      : state_(std::make_shared<detail::CudaContext>(ordinal, std::nullopt)) {}
+  /// Creates a non-blocking stream. An `allocator` takes the place of the memory pool.
+  explicit Cuda(int ordinal, std::shared_ptr<Allocator<Cuda>> allocator = nullptr)
+      : state_(std::make_shared<detail::CudaContext>(ordinal, std::nullopt, std::move(allocator))) {
+  }
 
   /// Borrows `stream`, which must outlive every tensor and layer on this handle. Throws
   /// `DeviceMismatch` if it belongs to another GPU.
-  Cuda(int ordinal, cudaStream_t stream)
-      : state_(std::make_shared<detail::CudaContext>(ordinal, stream)) {}
+  Cuda(int ordinal, cudaStream_t stream, std::shared_ptr<Allocator<Cuda>> allocator = nullptr)
+      : state_(std::make_shared<detail::CudaContext>(ordinal, stream, std::move(allocator))) {}
 
   // Moves copy, so that no handle is ever empty.
   Cuda(const Cuda&) = default;

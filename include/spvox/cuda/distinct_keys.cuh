@@ -91,7 +91,7 @@ SortedKeys<Key> distinct_keys(std::string_view operation, const Cuda& gpu, const
          {.blocks = ceil_div(rows.capacity, collect_threads), .threads = collect_threads}, source,
          rows, fanout, collector);
 
-  const RowCount found = RowCount::settle(gpu, count, capacity);
+  const RowCount found = RowCount::settle(operation, gpu, count, capacity);
   sort_keys(gpu, keys, capacity ? bound : found.capacity, grid.key_bits());
   return {keys, found};
 }

@@ -12,8 +12,46 @@
 
 namespace spvox::detail {
 
+/// A number for the graph capture that the stream is part of, or 0.
+inline std::uint64_t current_capture(const Cuda& gpu) {
+  const DeviceGuard guard(gpu.ordinal());
+  auto status = cudaStreamCaptureStatusNone;
+  unsigned long long id = 0;
+  guard.check(cudaStreamGetCaptureInfo(gpu.stream(), &status, &id), "looking up the stream");
+  return status == cudaStreamCaptureStatusNone ? 0 : id + 1;
+}
+
+inline cudaPointerAttributes attributes_of(const Cuda& gpu, const void* pointer) {
+  const DeviceGuard guard(gpu.ordinal());
+  cudaPointerAttributes attributes{};
+  guard.check(cudaPointerGetAttributes(&attributes, pointer), "looking up a pointer");
+  return attributes;
+}
+
+inline void check_pointer(std::string_view operation, const Cuda& gpu, const void* pointer,
+                          std::string_view fix = "borrow it there and move it with .to(device)") {
+  const cudaPointerAttributes attributes = attributes_of(gpu, pointer);
+  const bool on_a_gpu = attributes.type == cudaMemoryTypeDevice;
+  if (attributes.type == cudaMemoryTypeManaged) return;
+  if (on_a_gpu && attributes.device == gpu.ordinal()) return;
+  fail<DeviceMismatch>(operation, "the pointer is ",
+                       on_a_gpu ? text("memory of cuda:", attributes.device) : "host memory",
+                       " but the device is cuda:", gpu.ordinal(), "; ", fix);
+}
+
 inline Buffer<void> allocate_bytes(const Cuda& gpu, std::size_t bytes) {
   const DeviceGuard guard(gpu.ordinal());
+  // An allocator would hand out again what was freed in a capture, though the graph goes on using
+  // it.
+  Allocator<Cuda>* allocator = Access::state(gpu)->allocator.get();
+  if (allocator && current_capture(gpu) == 0) {
+    Buffer<void> buffer = allocate_with("Cuda", *allocator, gpu, bytes, [=](void* owned) {
+      const DeviceGuard selection(gpu.ordinal(), std::nothrow);
+      allocator->deallocate(gpu, owned, bytes);
+    });
+    check_pointer("Allocator", gpu, buffer.get(), "allocate on the device that is passed");
+    return buffer;
+  }
   void* memory = nullptr;
   const cudaError_t status =
       cudaMallocFromPoolAsync(&memory, bytes, Access::state(gpu)->pool, gpu.stream());
@@ -31,16 +69,22 @@ inline void fill_bytes(const Cuda& gpu, void* target, int value, std::size_t byt
 
 /// The runtime has read pageable memory by the time this returns; it reads pinned memory later.
 inline void upload(const Cuda& gpu, void* target, const void* host, std::size_t bytes) {
+  // A graph would read it at every launch, and such memory is seldom still there by then.
+  if (current_capture(gpu) != 0 && attributes_of(gpu, host).type == cudaMemoryTypeUnregistered) {
+    require_no_capture("Cuda", gpu, "copy to the GPU before the graph runs, or from pinned memory");
+  }
   const DeviceGuard guard(gpu.ordinal());
   guard.check(cudaMemcpyAsync(target, host, bytes, cudaMemcpyHostToDevice, gpu.stream()),
               "copying to the GPU");
 }
 
 inline void download(const Cuda& gpu, void* host, const void* source, std::size_t bytes) {
+  require_no_capture("Cuda", gpu, "read results after the graph has run");
   const DeviceGuard guard(gpu.ordinal());
   guard.check(cudaMemcpyAsync(host, source, bytes, cudaMemcpyDeviceToHost, gpu.stream()),
               "copying from the GPU");
-  gpu.synchronize();
+  // A copy to pageable memory has as a rule waited already, though the runtime does not promise it.
+  if (!succeeded(cudaStreamQuery(gpu.stream()))) gpu.synchronize();
 }
 
 /// Later work on `waiter` runs after the work now queued on `first`.
@@ -61,15 +105,6 @@ inline void try_order_after(const Cuda& waiter, const Cuda& first) noexcept {
     order_after(waiter, first);
   } catch (...) {  // NOLINT(bugprone-empty-catch)
   }
-}
-
-/// A number for the graph capture that the stream is part of, or 0.
-inline std::uint64_t current_capture(const Cuda& gpu) {
-  const DeviceGuard guard(gpu.ordinal());
-  auto status = cudaStreamCaptureStatusNone;
-  unsigned long long id = 0;
-  guard.check(cudaStreamGetCaptureInfo(gpu.stream(), &status, &id), "looking up the stream");
-  return status == cudaStreamCaptureStatusNone ? 0 : id + 1;
 }
 
 inline void copy_bytes(const Cuda& gpu, void* target, const HostPolicy&, const void* source,
@@ -99,23 +134,6 @@ inline void check_reachable(std::string_view operation, std::string_view subject
   if (gpu.ordinal() == other.ordinal()) return;
   fail<DeviceMismatch>(operation, subject, " on cuda:", gpu.ordinal(), " but ", other_subject,
                        " on cuda:", other.ordinal(), "; move one with .to(device)");
-}
-
-inline void check_pointer(std::string_view operation, const Cuda& gpu, const void* pointer) {
-  const DeviceGuard guard(gpu.ordinal());
-  cudaPointerAttributes attributes{};
-  guard.check(cudaPointerGetAttributes(&attributes, pointer), "looking up a pointer");
-  if (attributes.type == cudaMemoryTypeManaged) return;
-  if (attributes.type != cudaMemoryTypeDevice) {
-    fail<DeviceMismatch>(operation,
-                         "the pointer is host memory but the device is cuda:", gpu.ordinal(),
-                         "; borrow it on a Cpu and move it with .to(device)");
-  }
-  if (attributes.device != gpu.ordinal()) {
-    fail<DeviceMismatch>(operation, "the pointer is memory of cuda:", attributes.device,
-                         " but the device is cuda:", gpu.ordinal(),
-                         "; borrow it there and move it with .to(device)");
-  }
 }
 
 }  // namespace spvox::detail

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
+#include <new>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -19,6 +20,15 @@ static_assert(std::endian::native == std::endian::little,
               "spvox: the file formats are read in place, on little-endian machines");
 
 inline std::string last_system_error() { return std::generic_category().message(errno); }
+
+/// Text from a file, made fit for a message: short, and on one line.
+inline std::string printable(std::string_view text, std::size_t most = 40) {
+  std::string shown(text.substr(0, most));
+  for (char& c : shown) c = ' ' <= c && c <= '~' ? c : '?';
+  return text.size() > most ? shown + "..." : shown;
+}
+
+inline std::string excerpt(std::string_view word) { return text('\'', printable(word), '\''); }
 
 class InputFile {
  public:
@@ -38,6 +48,23 @@ class InputFile {
     stream_.seekg(static_cast<std::streamoff>(offset));
     stream_.read(static_cast<char*>(target), static_cast<std::streamsize>(bytes));
     if (!stream_) reject("ended before byte ", offset + bytes, "; is it still being written?");
+  }
+
+  [[nodiscard]] std::string read(std::uint64_t offset, std::uint64_t bytes) {
+    std::string text(bytes, '\0');
+    read(offset, text.data(), bytes);
+    return text;
+  }
+
+  /// `work()`, with `OutOfMemory` for `std::bad_alloc`.
+  template <class Work>
+  auto within_memory(const Work& work) const {
+    try {
+      return work();
+    } catch (const std::bad_alloc&) {
+      fail<OutOfMemory>(operation_, path_.string(), " has ", size_,
+                        " bytes, and memory ran out while reading it; split it");
+    }
   }
 
   template <class... Parts>

@@ -57,8 +57,7 @@ inline std::pair<nlohmann::json, std::uint64_t> read_header(InputFile& file) {
     file.reject("has ", file.size(), " bytes and claims a header of ", length,
                 "; it is cut short or no safetensors file");
   }
-  std::string header(length, '\0');
-  file.read(sizeof length, header.data(), length);
+  const std::string header = file.read(sizeof length, length);
   if (nesting_of(header) > max_depth) file.reject("has a header nested over ", max_depth, " deep");
   auto json = nlohmann::json::parse(header);
   if (!json.is_object()) file.reject("has a header that is no JSON object");
@@ -73,16 +72,18 @@ inline TensorEntry parse_entry(const InputFile& file, const std::string& name,
       return value.is_number_unsigned() && value.get<std::int64_t>() >= 0;
     };
     if (!list.is_array() || !std::ranges::all_of(list, is_count)) {
-      file.reject("gives ", name, " the ", field, " ", list.dump(), ", which is no list of counts");
+      file.reject("gives ", excerpt(name), " the ", field, " ", printable(list.dump()),
+                  ", which is no list of counts");
     }
     return list.get<std::vector<std::int64_t>>();
   };
   const auto dtype = json.at("dtype").get<std::string>();
   const auto type = std::ranges::find(data_types, dtype, &DataTypeInfo::name) - data_types.begin();
-  if (type == std::ssize(data_types)) file.reject("gives ", name, " the unknown dtype ", dtype);
+  if (type == std::ssize(data_types))
+    file.reject("gives ", excerpt(name), " the unknown dtype ", excerpt(dtype));
   const auto offsets = counts("data_offsets");
   if (offsets.size() != 2 || offsets[0] > offsets[1]) {
-    file.reject("gives ", name, " the data_offsets ", offsets, ", which are no range");
+    file.reject("gives ", excerpt(name), " the data_offsets ", offsets, ", which are no range");
   }
   return {name, static_cast<DataType>(type), counts("shape"), offsets[0], offsets[1]};
 }
@@ -93,7 +94,7 @@ inline void check_coverage(const InputFile& file, std::vector<TensorEntry>& entr
   std::ranges::sort(entries, {}, [](const TensorEntry& e) { return std::pair(e.begin, e.end); });
   std::int64_t end = 0;
   for (const TensorEntry& entry : entries) {
-    if (entry.begin != end) file.reject("has a gap or an overlap before ", entry.name);
+    if (entry.begin != end) file.reject("has a gap or an overlap before ", excerpt(entry.name));
     end = entry.end;
   }
   if (std::cmp_not_equal(end, data_bytes)) {
@@ -109,9 +110,27 @@ inline StoredTensor read_tensor(InputFile& file, const TensorEntry& entry,
   try {
     return {entry.type, entry.shape, std::move(bytes)};
   } catch (const InvalidArgument&) {
-    file.reject("gives ", entry.name, " ", entry.end - entry.begin, " bytes, which do not fit ",
-                info(entry.type).name, entry.shape);
+    file.reject("gives ", excerpt(entry.name), " ", entry.end - entry.begin,
+                " bytes, which do not fit ", info(entry.type).name, entry.shape);
   }
+}
+
+inline StateDict read_state_dict(InputFile& file) {
+  const auto [header, data_start] = read_header(file);
+  StateDict dict;
+  std::vector<TensorEntry> entries;
+  for (const auto& item : header.items()) {
+    if (item.key() != safetensors_metadata) {
+      entries.push_back(parse_entry(file, item.key(), item.value()));
+    } else if (!item.value().is_null()) {
+      item.value().get_to(dict.metadata);
+    }
+  }
+  check_coverage(file, entries, file.size() - data_start);
+  for (const auto& entry : entries) {
+    dict.tensors.emplace(entry.name, read_tensor(file, entry, data_start));
+  }
+  return dict;
 }
 
 }  // namespace detail
@@ -122,23 +141,9 @@ namespace io {
 [[nodiscard]] inline StateDict read_safetensors(const std::filesystem::path& path) {
   detail::InputFile file("io::read_safetensors", path);
   try {
-    const auto [header, data_start] = detail::read_header(file);
-    StateDict dict;
-    std::vector<detail::TensorEntry> entries;
-    for (const auto& item : header.items()) {
-      if (item.key() != detail::safetensors_metadata) {
-        entries.push_back(detail::parse_entry(file, item.key(), item.value()));
-      } else if (!item.value().is_null()) {
-        item.value().get_to(dict.metadata);
-      }
-    }
-    detail::check_coverage(file, entries, file.size() - data_start);
-    for (const auto& entry : entries) {
-      dict.tensors.emplace(entry.name, detail::read_tensor(file, entry, data_start));
-    }
-    return dict;
+    return file.within_memory([&] { return detail::read_state_dict(file); });
   } catch (const nlohmann::json::exception& error) {
-    file.reject("has a malformed header: ", error.what());
+    file.reject("has a malformed header: ", detail::printable(error.what(), 200));
   }
 }
 

@@ -21,17 +21,9 @@
 
 #include "spvox/core/error.hpp"
 #include "spvox/core/state_dict.hpp"
+#include "spvox/nn/state_format.hpp"
 
 namespace spvox {
-
-/// How a checkpoint stores convolution weights. Shapes cannot tell, so the caller says.
-enum class WeightLayout : std::uint8_t {
-  /// spconv 1.x: `[kernel..., in, out]`. In both layouts, `in` counts the channels of one group.
-  spconv1,
-  /// spconv 2.2 and later: `[out, kernel..., in]`, except that the values of a one-tap layer with
-  /// stride 1 and one group lie in `[in, out]` order under that shape.
-  spconv2,
-};
 
 /// A state dict that does not fit its model. Each list holds full keys.
 class StateDictError : public InvalidArgument {
@@ -208,6 +200,12 @@ inline std::string dotted(std::string_view prefix) {
 template <class Model>
 void load_state_dict(Model& model, const StateDict& dict, WeightLayout layout,
                      std::string_view prefix = "") {
+  if (const WeightLayout recorded =
+          detail::recorded_layout("load_state_dict", dict).value_or(layout);
+      recorded != layout) {
+    detail::fail("load_state_dict", "the weights were saved in the layout ", name(recorded),
+                 ", not ", name(layout), "; name that one");
+  }
   detail::StateReader reader(dict, layout);
   detail::LayerChanges changes;
   detail::for_each_layer(model, detail::dotted(prefix), [&](const std::string& path, auto& layer) {
@@ -219,10 +217,11 @@ void load_state_dict(Model& model, const StateDict& dict, WeightLayout layout,
   changes.commit();
 }
 
-/// The parameters of `model`, under PyTorch's keys. Waits.
+/// The parameters of `model`, under PyTorch's keys, with the format and the layout as metadata.
+/// Waits.
 template <class Model>
 [[nodiscard]] StateDict state_dict(const Model& model, WeightLayout layout) {
-  StateDict dict;
+  StateDict dict{.metadata = detail::format_metadata(detail::weights_format, layout)};
   // Nothing is changed; the cast spares every model a second, const `for_each_member`.
   detail::for_each_layer(const_cast<Model&>(model), "",
                          [&](const std::string& path, const auto& layer) {

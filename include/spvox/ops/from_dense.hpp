@@ -6,8 +6,8 @@
 #include <type_traits>
 
 #include "spvox/core/dense_map.hpp"
+#include "spvox/core/select.hpp"
 #include "spvox/ops/feature_rows.hpp"
-#include "spvox/ops/select.hpp"
 
 namespace spvox {
 namespace detail {
@@ -91,7 +91,8 @@ template <class U, int Rank, class Device>
   const detail::DenseCells<T> values{map.data(), channels, cells / grid.batch_size,
                                      layout == DenseLayout::channels_first};
   const Device& device = map.device();
-  const auto found = detail::select_where(device, cells, detail::Occupied<T>{values}, capacity);
+  const auto found =
+      detail::select_where("from_dense", device, cells, detail::Occupied<T>{values}, capacity);
   // A cell's position is its key, and so few cells take 32 bits.
   const detail::SortedKeys<std::uint32_t> keys{
       std::reinterpret_pointer_cast<std::uint32_t>(found.positions), found.rows};

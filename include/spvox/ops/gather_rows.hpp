@@ -7,6 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "spvox/core/first_fault.hpp"
 #include "spvox/ops/feature_rows.hpp"
 
 namespace spvox {
@@ -16,12 +17,10 @@ template <class Index>
 struct FindStrayIndex {
   Rows table_rows;
   const Index* indices;
-  std::uint32_t* first_stray;
+  FirstFault::View faults;
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    if (indices[i] < 0 || indices[i] >= table_rows.count()) {
-      atomic_min(*first_stray, static_cast<std::uint32_t>(i));
-    }
+    if (indices[i] < 0 || indices[i] >= table_rows.count()) faults.note(i);
   }
 };
 
@@ -29,12 +28,11 @@ struct FindStrayIndex {
 template <class Index, class Device>
 void check_row_indices(std::string_view operation, const Device& device, const Index* indices,
                        int count, Rows table_rows) {
-  const auto first_stray = allocate<std::uint32_t>(device, 1);
-  fill_bytes(device, first_stray.get(), 0xff, sizeof(std::uint32_t));
-  for_each(device, count, FindStrayIndex<Index>{table_rows, indices, first_stray.get()});
-  const std::uint32_t position = fetch(device, first_stray.get());
-  if (position == ~0U) return;
-  fail(operation, "index ", fetch(device, indices + position), " at position ", position,
+  const FirstFault faults(device);
+  for_each(device, count, FindStrayIndex<Index>{table_rows, indices, faults.view()});
+  const auto position = faults.find(operation, device);
+  if (!position) return;
+  fail(operation, "index ", fetch(device, indices + *position), " at position ", *position,
        " is outside the ", fetch_count(device, table_rows),
        " rows of the table; indices count from 0");
 }

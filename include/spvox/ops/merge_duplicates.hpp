@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "spvox/core/select.hpp"
 #include "spvox/ops/feature_rows.hpp"
 #include "spvox/ops/reduce_segments.hpp"
-#include "spvox/ops/select.hpp"
 
 namespace spvox {
 
@@ -65,7 +65,8 @@ template <int Dim, class U, class Device, class Index, class Other>
                                                              detail::Repeats::allowed);
     return grid.with_key_type([&]<class Key>(Key) {
       const Key* keys = all.template keys_as<Key>();
-      const auto cells = detail::select_where(device, rows, detail::StartsCell<Key>{keys}, {});
+      const auto cells =
+          detail::select_where(name, device, rows, detail::StartsCell<Key>{keys}, {});
       const detail::ReducedSpans<detail::Matrix<const T>, Reducer, detail::RowsOfCell> merged{
           operands.input,
           all.order.get(),

@@ -5,8 +5,8 @@
 #include <optional>
 #include <utility>
 
+#include "spvox/core/select.hpp"
 #include "spvox/ops/feature_rows.hpp"
-#include "spvox/ops/select.hpp"
 
 namespace spvox {
 namespace detail {
@@ -52,7 +52,7 @@ Sites<Dim, Device> kept_sites(const Sites<Dim, Device>& sites, const Selection& 
   Buffer<std::int32_t> order;
   if (sites.order) {
     const KeptInKeyOrder is_kept{before, sites.order.get(), kept.places()};
-    by_key = select_where(device, before.capacity, is_kept, after.capacity);
+    by_key = select_where("prune", device, before.capacity, is_kept, after.capacity);
     order = pick(device, by_key, sites.order.get());
     for_each(device, after.capacity, Renumber{after, kept.places(), order.get()});
   }
@@ -83,7 +83,7 @@ template <class T, int Dim, class Device, class Mask, class Other>
                    " rows of features, got ", mask.size());
     }
     const detail::Unmasked<std::remove_const_t<Mask>> unmasked{rows, mask.data()};
-    const auto kept = detail::select_where(x.device(), rows.capacity, unmasked, capacity);
+    const auto kept = detail::select_where("prune", x.device(), rows.capacity, unmasked, capacity);
     const auto cells = detail::coordinates_of(
         "prune", detail::kept_sites(detail::sites_of(x.coordinates()), kept));
     const detail::Gathered<T> features{operands.input, rows, kept.positions.get()};

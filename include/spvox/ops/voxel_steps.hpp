@@ -13,11 +13,11 @@ namespace spvox::detail {
 /// Points that fall in no cell get a key past the last cell, by cause.
 inline constexpr int out_of_range_key = 0;
 inline constexpr int not_finite_key = 1;
+inline constexpr int unused_key = 2;
 
 /// How many points were dropped, in device memory.
 struct DropCounters {
-  std::int32_t not_finite;
-  std::int32_t in_no_cell;  // those too
+  std::int32_t from_key[unused_key + 1];  // those with that key or a later one
   std::int32_t over_max_points;
   std::int32_t over_max_voxels;
 };
@@ -43,25 +43,32 @@ SPVOX_HOST_DEVICE inline bool is_finite(float value) {
 }
 
 /// Runs over the points of one sample.
-template <class Key>
+template <class Key, class Points>
 struct KeyPoints {
   Quantizer quantizer;
   Grid<3> grid;
   int sample;
   int first;  // the sample's first point in the batch
-  int channels;
-  const float* points;          // [all points, channels]
+  Rows used;
+  Points points;
   Key* keys;                    // [all points]
   std::int32_t* order;          // [all points]
   std::int32_t* sample_starts;  // [batch size]
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const std::int64_t point = first + i;
+    keys[point] =
+        point < used.count() ? key_of(point) : static_cast<Key>(grid.cells() + unused_key);
+    order[point] = static_cast<std::int32_t>(point);
+    if (i == 0) sample_starts[sample] = first;
+  }
+
+  [[nodiscard]] SPVOX_HOST_DEVICE Key key_of(std::int64_t point) const {
     std::int32_t cells[3];
     bool finite = true;
     bool inside = true;
     for (int axis = 0; axis < 3; ++axis) {
-      const float position = points[point * channels + axis];
+      const float position = points(point, axis);
       const float cell = quantizer.quotient(position, axis);
       finite &= is_finite(position);
       inside &= finite & (cell >= 0) & (cell < static_cast<float>(quantizer.extent[axis]));
@@ -69,11 +76,8 @@ struct KeyPoints {
     }
     const bool x_first = quantizer.x_first;
     const std::int32_t index[] = {sample, cells[x_first ? 0 : 2], cells[1], cells[x_first ? 2 : 0]};
-    keys[point] =
-        inside ? grid.pack<Key>(index)
-               : static_cast<Key>(grid.cells() + (finite ? out_of_range_key : not_finite_key));
-    order[point] = static_cast<std::int32_t>(point);
-    if (i == 0) sample_starts[sample] = first;
+    return inside ? grid.pack<Key>(index)
+                  : static_cast<Key>(grid.cells() + (finite ? out_of_range_key : not_finite_key));
   }
 };
 
@@ -132,22 +136,21 @@ struct MarkVoxels {
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const SortedPoints<Key>& sorted = cap.sorted;
     marks[i] = sorted.starts_voxel(i) && cap.keeps(i);
-    const auto starts_tail = [&](int cause) {
+    if (sorted.in_grid(i)) return;
+    for (int cause = 0; cause <= unused_key; ++cause) {
       const auto key = static_cast<Key>(sorted.grid.cells() + cause);
-      return sorted.keys[i] >= key && (i == 0 || sorted.keys[i - 1] < key);
-    };
-    if (starts_tail(out_of_range_key)) dropped->in_no_cell = sorted.count - static_cast<int>(i);
-    if (starts_tail(not_finite_key)) dropped->not_finite = sorted.count - static_cast<int>(i);
+      const bool starts_tail = sorted.keys[i] >= key && (i == 0 || sorted.keys[i - 1] < key);
+      if (starts_tail) dropped->from_key[cause] = sorted.count - static_cast<int>(i);
+    }
   }
 };
 
 /// Copies the points that count towards each mean, which are the first of their run.
-template <class Key>
+template <class Key, class Points>
 struct PadPoints {
   SortedPoints<Key> sorted;
   int max_points;
-  int channels;
-  const float* points;
+  Points points;
   const std::int32_t* point_to_voxel;
   float* padded;  // [capacity, max_points, channels], zero
 
@@ -158,19 +161,18 @@ struct PadPoints {
     const auto window = static_cast<int>(lesser<std::int64_t>(i, max_points));
     const int place = window - lower_bound(sorted.keys + (i - window), window, sorted.keys[i]);
     if (place == max_points) return;
-    float* target = padded + (voxel * max_points + place) * channels;
-    for (int c = 0; c < channels; ++c) target[c] = points[point * channels + c];
+    float* target = padded + (voxel * max_points + place) * points.channels;
+    for (int c = 0; c < points.channels; ++c) target[c] = points(point, c);
   }
 };
 
 /// Assigns each point to its voxel. The first point of a voxel also writes the voxel.
-template <class Key>
+template <class Key, class Points>
 struct FillVoxels {
   VoxelCap<Key> cap;
   int capacity;
   int max_points;
-  int channels;
-  const float* points;
+  Points points;
   const std::int32_t* voxels_so_far;  // the running sum of the marks
   Key* keys;                          // [capacity]
   float* means;                       // [capacity, channels]
@@ -197,12 +199,10 @@ struct FillVoxels {
     const auto most = lesser<std::int64_t>(max_points, sorted.count - first);
     int count = 1;
     while (count < most && sorted.keys[first + count] == sorted.keys[first]) ++count;
-    for (int channel = 0; channel < channels; ++channel) {
+    for (int channel = 0; channel < points.channels; ++channel) {
       double sum = 0;  // thousands of points can share a voxel
-      for (int n = 0; n < count; ++n) {
-        sum += points[std::int64_t{sorted.order[first + n]} * channels + channel];
-      }
-      means[voxel * channels + channel] = static_cast<float>(sum / count);
+      for (int n = 0; n < count; ++n) sum += points(sorted.order[first + n], channel);
+      means[voxel * points.channels + channel] = static_cast<float>(sum / count);
     }
     keys[voxel] = sorted.keys[first];
     point_counts[voxel] = count;

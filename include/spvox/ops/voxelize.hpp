@@ -8,7 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "spvox/ops/select.hpp"
+#include "spvox/core/point_records.hpp"
+#include "spvox/core/select.hpp"
 #include "spvox/ops/voxel_options.hpp"
 #include "spvox/ops/voxel_steps.hpp"
 #include "spvox/ops/voxels.hpp"
@@ -16,25 +17,24 @@
 namespace spvox {
 namespace detail {
 
-/// `points` holds clouds of `sizes` points, one after another.
-template <class Key, int Dim, class Device>
-Voxels<Dim, Device> voxelize_as(std::string_view operation,
-                                const Tensor<const float, 2, Device>& points,
+/// `points` holds clouds of `sizes` points, one after another, of which the first `used` count.
+template <class Key, int Dim, class Device, class Points>
+Voxels<Dim, Device> voxelize_as(std::string_view operation, const Device& device,
+                                const Points& points, const RowCount& used,
                                 std::span<const int> sizes, const VoxelOptions& options,
                                 const Quantizer& quantizer, const Grid<Dim>& output_grid) {
   // An axis of one cell adds nothing to a key, so pillars have the keys of their voxels.
   const Grid<3> grid = voxel_grid<3>(operation, options, quantizer, output_grid.batch_size);
-  const Device& device = points.device();
-  const auto count = static_cast<int>(points.extent(0));
-  const auto channels = static_cast<int>(points.extent(1));
+  const int count = used.capacity;
+  const int channels = points.channels;
 
   auto keys = allocate<Key>(device, count);
   auto order = allocate<std::int32_t>(device, count);
   const auto starts = allocate<std::int32_t>(device, grid.batch_size);
   for (int sample = 0, first = 0; sample < grid.batch_size; first += sizes[sample++]) {
     for_each(device, sizes[sample],
-             KeyPoints<Key>{quantizer, grid, sample, first, channels, points.data(), keys.get(),
-                            order.get(), starts.get()});
+             KeyPoints<Key, Points>{quantizer, grid, sample, first, used.view(), points, keys.get(),
+                                    order.get(), starts.get()});
   }
   sort_by_key(device, keys, order, count, grid.key_bits());
   const SortedPoints<Key> sorted{grid, count, keys.get(), order.get()};
@@ -49,26 +49,27 @@ Voxels<Dim, Device> voxelize_as(std::string_view operation,
   const auto dropped = Tensor<DropCounters, 1, Device>::zeros(device, {1});
   const auto marks = allocate<std::int32_t>(device, count);
   for_each(device, count, MarkVoxels<Key>{cap, marks.get(), dropped.data()});
-  const RowCount rows = count_marks(device, marks, count, options.capacity);
+  const RowCount rows = count_marks(operation, device, marks, count, options.capacity);
 
   const SortedKeys<Key> voxels{allocate<Key>(device, rows.capacity), rows};
   const Tensor<float, 2, Device> means(device, {rows.capacity, channels});
   const Tensor<std::int32_t, 1, Device> point_counts(device, {rows.capacity});
   const Tensor<std::int32_t, 1, Device> point_to_voxel(device, {count});
   for_each(device, count,
-           FillVoxels<Key>{cap, rows.capacity,
-                           options.max_points.value_or(std::numeric_limits<int>::max()), channels,
-                           points.data(), marks.get(), voxels.keys.get(), means.data(),
-                           point_counts.data(), point_to_voxel.data(), dropped.data()});
-  const auto coordinates = coordinates_of(operation, sites_from_keys(device, output_grid, voxels));
+           FillVoxels<Key, Points>{cap, rows.capacity,
+                                   options.max_points.value_or(std::numeric_limits<int>::max()),
+                                   points, marks.get(), voxels.keys.get(), means.data(),
+                                   point_counts.data(), point_to_voxel.data(), dropped.data()});
+  const auto coordinates = coordinates_of(operation, sites_from_keys(device, output_grid, voxels),
+                                          count_check(operation, "points", used));
   auto result = Access::make<Voxels<Dim, Device>>(SparseTensor(means, coordinates), point_counts,
                                                   point_to_voxel, dropped);
   if (options.padded_points && options.max_points) {
     const int most = *options.max_points;
     result.points = Tensor<float, 3, Device>::zeros(device, {rows.capacity, most, channels});
-    for_each(device, count,
-             PadPoints<Key>{sorted, most, channels, points.data(), point_to_voxel.data(),
-                            result.points->data()});
+    for_each(
+        device, count,
+        PadPoints<Key, Points>{sorted, most, points, point_to_voxel.data(), result.points->data()});
   }
   return result;
 }
@@ -112,8 +113,24 @@ Voxels<Dim, Device> voxelize_batch(std::string_view operation,
     sizes.push_back(static_cast<int>(cloud.extent(0)));
   }
   const auto grid = voxel_grid<Dim>(operation, options, quantizer, static_cast<int>(sizes.size()));
+  const auto all = joined(clouds, count);
+  const FloatPoints points{all.data(), static_cast<int>(all.extent(1))};
   return grid.with_key_type([&]<class Key>(Key) {
-    return voxelize_as<Key>(operation, joined(clouds, count), sizes, options, quantizer, grid);
+    return voxelize_as<Key>(operation, all.device(), points, {count}, sizes, options, quantizer,
+                            grid);
+  });
+}
+
+template <int Dim, class Device>
+Voxels<Dim, Device> voxelize_records(std::string_view operation,
+                                     const PointRecords<Device>& records,
+                                     const VoxelOptions& options) {
+  const Quantizer quantizer = checked_quantizer(operation, options);
+  const auto grid = voxel_grid<Dim>(operation, options, quantizer, 1);
+  const auto& state = Access::state(records);
+  return grid.with_key_type([&]<class Key>(Key) {
+    return voxelize_as<Key>(operation, state.device, state.points, state.used(),
+                            std::span(&state.capacity, 1), options, quantizer, grid);
   });
 }
 
@@ -141,6 +158,13 @@ template <class T, DevicePolicy Device>
   return spvox::voxelize(std::vector<Tensor<T, 2, Device>>{points}, options);
 }
 
+/// Voxelizes one cloud of records. A count beyond their capacity is left to `check()`.
+template <DevicePolicy Device>
+[[nodiscard]] Voxels<3, Device> voxelize(const PointRecords<Device>& points,
+                                         const VoxelOptions& options) {
+  return detail::voxelize_records<3>("voxelize", points, options);
+}
+
 /// As `voxelize`, onto the ground plane. `voxel_size` must span the whole range on z.
 template <class T, DevicePolicy Device>
 [[nodiscard]] Voxels<2, Device> pillarize(const std::vector<Tensor<T, 2, Device>>& clouds,
@@ -158,6 +182,12 @@ template <class T, DevicePolicy Device>
 [[nodiscard]] Voxels<2, Device> pillarize(const Tensor<T, 2, Device>& points,
                                           const VoxelOptions& options) {
   return spvox::pillarize(std::vector<Tensor<T, 2, Device>>{points}, options);
+}
+
+template <DevicePolicy Device>
+[[nodiscard]] Voxels<2, Device> pillarize(const PointRecords<Device>& points,
+                                          const VoxelOptions& options) {
+  return detail::voxelize_records<2>("pillarize", points, options);
 }
 
 }  // namespace spvox

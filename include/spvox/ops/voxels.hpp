@@ -40,7 +40,10 @@ class Voxels {
   /// Waits.
   [[nodiscard]] DroppedPoints dropped() const {
     const detail::DropCounters counters = detail::fetch(dropped_.device(), dropped_.data());
-    return {counters.not_finite, counters.in_no_cell - counters.not_finite,
+    const auto with_key = [&](int key) {
+      return counters.from_key[key] - counters.from_key[key + 1];
+    };
+    return {with_key(detail::not_finite_key), with_key(detail::out_of_range_key),
             counters.over_max_points, counters.over_max_voxels};
   }
 

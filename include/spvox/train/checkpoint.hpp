@@ -13,31 +13,13 @@
 namespace spvox {
 namespace detail {
 
-inline constexpr std::string_view checkpoint_format = "spvox-checkpoint";
-inline constexpr std::string_view checkpoint_version = "1";
-
-inline std::string metadata_of(const StateDict& dict, const std::string& key) {
-  const auto found = dict.metadata.find(key);
-  return found == dict.metadata.end() ? "" : found->second;
-}
-
 /// Checks the format and its version.
 inline WeightLayout checkpoint_layout(const StateDict& dict) {
-  constexpr std::string_view name = "load_checkpoint";
-  if (metadata_of(dict, "format") != checkpoint_format) {
-    fail(name, "this is no spvox checkpoint; load plain weights with load_state_dict");
+  const auto layout = recorded_layout("load_checkpoint", dict);
+  if (!layout || metadata_of(dict, "format") != checkpoint_format) {
+    fail("load_checkpoint", "this is no spvox checkpoint; load plain weights with load_state_dict");
   }
-  if (const std::string version = metadata_of(dict, "format_version");
-      version != checkpoint_version) {
-    fail(name, "the checkpoint has format version '", version, "' but this spvox reads ",
-         checkpoint_version, "; use the spvox that saved it, or a later one");
-  }
-  const std::string layout = metadata_of(dict, "weight_layout");
-  if (layout != "spconv1" && layout != "spconv2") {
-    fail(name, "the checkpoint has the weight layout '", layout,
-         "'; it must be spconv1 or spconv2");
-  }
-  return layout == "spconv1" ? WeightLayout::spconv1 : WeightLayout::spconv2;
+  return *layout;
 }
 
 /// Calls `visit(key, offset, size)` for each moment of each parameter.
@@ -61,11 +43,8 @@ template <class Model, class Options, class Sum, class Device>
                                         const Optimizer<Options, Sum, Device>& optimizer,
                                         WeightLayout layout = WeightLayout::spconv2) {
   using Rule = detail::UpdateRule<Options, Sum>;
-  StateDict dict{
-      .metadata = {{"format", std::string(detail::checkpoint_format)},
-                   {"format_version", std::string(detail::checkpoint_version)},
-                   {"weight_layout", layout == WeightLayout::spconv1 ? "spconv1" : "spconv2"},
-                   {"optimizer", std::string(Rule::name)}}};
+  StateDict dict{.metadata = detail::format_metadata(detail::checkpoint_format, layout)};
+  dict.metadata.emplace("optimizer", Rule::name);
   StateDict weights = state_dict(model, layout);
   for (auto& [key, tensor] : weights.tensors)
     dict.tensors.emplace("model." + key, std::move(tensor));

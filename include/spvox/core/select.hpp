@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "spvox/core/device.hpp"
 #include "spvox/core/rows.hpp"
@@ -11,12 +12,13 @@ namespace spvox::detail {
 
 /// Turns `marks[count]`, each 0 or 1, into their running sum, and settles their total.
 template <class Device>
-RowCount count_marks(const Device& device, const Buffer<std::int32_t>& marks, int count,
-                     std::optional<int> capacity) {
-  if (count == 0)
-    return RowCount::settle(device, allocate_zeros<std::int32_t>(device, 1), capacity);
+RowCount count_marks(std::string_view operation, const Device& device,
+                     const Buffer<std::int32_t>& marks, int count, std::optional<int> capacity) {
+  if (count == 0) {
+    return RowCount::settle(operation, device, allocate_zeros<std::int32_t>(device, 1), capacity);
+  }
   inclusive_sum(device, marks.get(), count);
-  return RowCount::settle(device, {marks, marks.get() + count - 1}, capacity);
+  return RowCount::settle(operation, device, {marks, marks.get() + count - 1}, capacity);
 }
 
 /// Where a running sum of marks sends each position.
@@ -58,11 +60,11 @@ struct ListPositions {
 
 /// Waits once, unless a capacity is stated.
 template <class Device, class Predicate>
-Selection select_where(const Device& device, int count, const Predicate& predicate,
-                       std::optional<int> capacity) {
+Selection select_where(std::string_view operation, const Device& device, int count,
+                       const Predicate& predicate, std::optional<int> capacity) {
   const auto marks = allocate<std::int32_t>(device, count);
   for_each(device, count, Mark<Predicate>{predicate, marks.get()});
-  const RowCount rows = count_marks(device, marks, count, capacity);
+  const RowCount rows = count_marks(operation, device, marks, count, capacity);
   Selection selection{rows, allocate<std::int32_t>(device, rows.capacity), marks};
   for_each(device, count, ListPositions{selection.places(), selection.positions.get()});
   return selection;

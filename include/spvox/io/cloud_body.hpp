@@ -1,0 +1,177 @@
+// Reads the records that follow a point cloud's header.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "spvox/io/cloud_channels.hpp"
+#include "spvox/io/lzf.hpp"
+
+namespace spvox::detail {
+
+/// Each encoding finds where a record's fields start, and `store` takes the channels from there.
+/// The other elements are walked too, so that a file cut short is always noticed.
+class CloudBody {
+ public:
+  CloudBody(const InputFile& file, const CloudHeader& header,
+            const std::vector<CloudChannel>& channels, std::string_view bytes)
+      : file_(file), header_(header), channels_(channels), bytes_(bytes) {}
+
+  /// Fills `target[points, channels]`.
+  void read(float* target) {
+    next_ = target;
+    switch (header_.encoding) {
+      case CloudEncoding::text: return read_text();
+      case CloudEncoding::compressed: return read_compressed();
+      default: return read_binary();
+    }
+  }
+
+ private:
+  /// Appends a point, whose channels are `value(field, item)`.
+  template <class Value>
+  void store(const Value& value) {
+    for (const auto& [field, item, origin] : channels_) {
+      *next_++ = static_cast<float>(value(field, item) - origin);
+    }
+  }
+
+  [[noreturn]] void reject_end(const CloudElement& element, std::uint64_t record) const {
+    file_.reject("ends after ", record, " of its ", element.records, " ", element.name,
+                 " records; it is cut short, or its header is wrong");
+  }
+
+  [[noreturn]] void reject_excess() const {
+    file_.reject("has more data than the ", header_.points().records,
+                 " points that its header promises; correct the header");
+  }
+
+  void read_text() {
+    TextLines lines(file_, bytes_, header_.lines);
+    for (const CloudElement& element : header_.elements) {
+      starts_.resize(element.fields.size());
+      for (std::uint64_t record = 0; record < element.records && !starts_.empty(); ++record) {
+        if (!lines.next()) reject_end(element, record);
+        locate_words(lines, element);
+        if (&element != &header_.points()) continue;
+        store([&](std::size_t field, std::uint64_t item) {
+          return lines.number<double>(starts_[field] + item);
+        });
+      }
+    }
+    if (lines.next()) reject_excess();
+  }
+
+  void locate_words(const TextLines& line, const CloudElement& element) {
+    const std::size_t words = line.words().size();
+    const auto locate = [&](bool with_padding) {
+      std::uint64_t word = 0;
+      for (std::size_t i = 0; i < starts_.size(); ++i) {
+        const CloudField& field = element.fields[i];
+        starts_[i] = word;
+        if (field.length_type && word < words) {
+          word += lesser<std::uint64_t>(line.number<std::uint64_t>(word), max_rows);
+        }
+        if (with_padding || !field.is_padding()) word += field.count;
+      }
+      return word;
+    };
+    if (const std::uint64_t expected = locate(true); expected != words && locate(false) != words) {
+      line.reject("a ", element.name, " has ", expected, " values between spaces or tabs, got ",
+                  words, ", starting with ", excerpt(line.words()[0]));
+    }
+  }
+
+  [[nodiscard]] double number_at(std::string_view bytes, std::uint64_t offset,
+                                 FieldType type) const {
+    return load_number(reinterpret_cast<const std::byte*>(bytes.data()) + offset, type,
+                       header_.encoding == CloudEncoding::big_endian);
+  }
+
+  void read_binary() {
+    std::string_view rest = bytes_;
+    for (const CloudElement& element : header_.elements) {
+      starts_.resize(element.fields.size());
+      const bool sizes_vary = element.has_lists();
+      std::uint64_t size = 0;
+      for (std::uint64_t record = 0; record < element.records && !starts_.empty(); ++record) {
+        if (record == 0 || sizes_vary) size = locate_bytes(rest, element);
+        if (size > rest.size()) reject_end(element, record);
+        if (&element == &header_.points()) {
+          store([&](std::size_t field, std::uint64_t item) {
+            const FieldType type = element.fields[field].type;
+            return number_at(rest, starts_[field] + item * bytes_of(type), type);
+          });
+        }
+        rest.remove_prefix(size);
+      }
+    }
+    // Writers pad a file with zeros, or end it with a newline.
+    if (rest.find_first_not_of(std::string_view("\0\r\n ", 4)) != std::string_view::npos) {
+      reject_excess();
+    }
+  }
+
+  /// The size of the record that `bytes` start with, which is more than theirs if they end first.
+  std::uint64_t locate_bytes(std::string_view bytes, const CloudElement& element) {
+    std::uint64_t size = 0;
+    for (std::size_t i = 0; i < starts_.size(); ++i) {
+      const CloudField& field = element.fields[i];
+      starts_[i] = size;
+      size += field.bytes();
+      if (!field.length_type || size > bytes.size()) continue;
+      const double length = number_at(bytes, starts_[i], *field.length_type);
+      if (length < 0 || length > max_rows) {
+        file_.reject("has a list of ", length, " values in a ", element.name, "; it is damaged");
+      }
+      size += static_cast<std::uint64_t>(length) * bytes_of(field.type);
+    }
+    return size;
+  }
+
+  /// Two sizes, packed and unpacked, and then the data. It holds one field after another.
+  void read_compressed() {
+    const CloudElement& points = header_.points();
+    if (points.records == 0) return;
+    constexpr std::size_t preamble = 8;
+    const auto size_at = [&](std::size_t offset) {
+      return static_cast<std::uint64_t>(number_at(bytes_, offset, FieldType::u32));
+    };
+    if (bytes_.size() < preamble || size_at(0) > bytes_.size() - preamble) {
+      file_.reject("ends within its compressed data; it is cut short");
+    }
+    const std::uint64_t size = size_at(4);
+    const bool with_padding = size == points.records * points.bytes();
+    if (!with_padding && size != points.records * points.without_padding().bytes()) {
+      file_.reject("has ", size, " bytes of data but ", points.records, " points of ",
+                   points.bytes(), " bytes; correct the header");
+    }
+    const auto columns = lzf_decompress(bytes_.substr(preamble, size_at(0)), size);
+    if (!columns) file_.reject("has damaged compressed data");
+
+    std::uint64_t start = 0;
+    for (const CloudField& field : points.fields) {
+      starts_.push_back(start);
+      if (with_padding || !field.is_padding()) start += points.records * field.bytes();
+    }
+    for (std::uint64_t record = 0; record < points.records; ++record) {
+      store([&](std::size_t i, std::uint64_t item) {
+        const CloudField& field = points.fields[i];
+        const std::uint64_t value = record * field.count + item;
+        return number_at(*columns, starts_[i] + value * bytes_of(field.type), field.type);
+      });
+    }
+  }
+
+  const InputFile& file_;
+  const CloudHeader& header_;
+  const std::vector<CloudChannel>& channels_;
+  std::string_view bytes_;
+  std::vector<std::uint64_t> starts_;  // of each field, in words or bytes
+  float* next_ = nullptr;
+};
+
+}  // namespace spvox::detail

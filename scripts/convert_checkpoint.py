@@ -1,0 +1,114 @@
+"""Turns the sparse backbone of an OpenPCDet, SE-SSD or Pointcept checkpoint into safetensors.
+
+It needs torch, numpy and safetensors, but neither spconv nor the project that saved the file.
+"""
+
+import argparse
+import pickle
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import save_file
+
+FIRST_WEIGHTS = ("middle_conv.0.weight", "conv_input.0.weight")
+
+
+class Ignored:
+    """Stands in for schedulers, NumPy scalars and whatever else is saved beside the weights."""
+
+    def __init__(self, *_: object, **__: object) -> None: ...
+    def __call__(self, *_: object) -> None: ...
+    def __setstate__(self, _: object) -> None: ...
+    def __setitem__(self, *_: object) -> None: ...
+    def append(self, _: object) -> None: ...
+
+
+class TensorUnpickler(pickle.Unpickler):
+    """Builds only tensors and dicts, so the file runs no code and needs none installed."""
+
+    def find_class(self, module: str, name: str) -> Any:  # noqa: ANN401
+        needed = (module, name) in (
+            ("collections", "OrderedDict"),
+            ("torch._utils", "_rebuild_tensor_v2"),
+            ("torch._utils", "_rebuild_parameter"),
+        )
+        return super().find_class(module, name) if needed else Ignored
+
+
+def read_weights(path: Path) -> dict[str, torch.Tensor]:
+    reader = types.SimpleNamespace(
+        __name__="tensors", Unpickler=TensorUnpickler, load=lambda f, **_: TensorUnpickler(f).load()
+    )
+    try:
+        saved = torch.load(path, map_location="cpu", pickle_module=reader, weights_only=False)
+    except Exception as error:  # a damaged pickle can raise anything
+        raise ValueError(f"{path} cannot be read as a PyTorch checkpoint: {error}") from error
+    if not isinstance(saved, dict):
+        raise ValueError(f"{path} holds no state dict; save model.state_dict()")
+    weights = saved.get("model_state") or saved.get("state_dict") or saved
+    return {key: value for key, value in weights.items() if isinstance(value, torch.Tensor)}
+
+
+def find_prefix(weights: dict[str, torch.Tensor]) -> str:
+    found = [
+        key.removesuffix(first)
+        for key in weights
+        for first in FIRST_WEIGHTS
+        if f".{key}".endswith(f".{first}")
+    ]
+    if len(found) != 1:
+        raise ValueError(f"found {len(found)} known backbones {found}; choose one with --prefix")
+    return found[0]
+
+
+def check_layout(weights: dict[str, torch.Tensor], layout: str) -> None:
+    """Shapes cannot prove a layout, but the cubic first kernel can rule one out."""
+    for key in set(FIRST_WEIGHTS) & weights.keys():
+        shape = list(weights[key].shape)
+        if len(set(shape[:3] if layout == "spconv1" else shape[1:4])) != 1:
+            raise ValueError(f"{key} has the shape {shape}, which is not {layout}; check --layout")
+
+
+def convert(source: Path, target: Path, layout: str, prefix: str | None) -> str:
+    if target.exists() and target.samefile(source):
+        raise ValueError(f"{target} is the checkpoint itself; name another output")
+    weights = read_weights(source)
+    prefix = find_prefix(weights) if prefix is None else prefix and prefix.rstrip(".") + "."
+    own = {
+        key.removeprefix(prefix): value.detach().clone(memory_format=torch.contiguous_format)
+        for key, value in weights.items()
+        if key.startswith(prefix)
+    }
+    if not own:
+        raise ValueError(f"no key starts with '{prefix}'; the first are {list(weights)[:3]}")
+    check_layout(own, layout)
+    save_file(
+        own, target, {"format": "spvox-weights", "format_version": "1", "weight_layout": layout}
+    )
+    return f"{target}: the {len(own)} tensors under '{prefix}', in the layout {layout}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint", type=Path, help="a .pth file")
+    parser.add_argument("output", type=Path, help="the .safetensors file to write")
+    parser.add_argument(
+        "--layout",
+        required=True,
+        choices=("spconv1", "spconv2"),
+        help="the spconv that trained it: 1.x, or 2.2 and later",
+    )
+    parser.add_argument("--prefix", help="the keys to keep; by default those of the backbone")
+    options = parser.parse_args()
+    try:
+        print(convert(options.checkpoint, options.output, options.layout, options.prefix))
+    except (OSError, SafetensorError, ValueError) as error:
+        sys.exit(f"convert_checkpoint: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+// The libFuzzer target of the reader for files that end in FUZZ_EXTENSION; see scripts/fuzz.
+//
+// Any input must either be read, into memory in proportion to its size, or give a `FileError` of
+// one line.
+#include <unistd.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <spvox/io/points.hpp>
+#include <spvox/io/safetensors.hpp>
+#include <stdexcept>
+#include <string>
+
+namespace {
+
+void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+void read_cloud(const std::filesystem::path& path, std::size_t size) {
+  // A new handle each time, so that the sanitizer sees no pooled memory.
+  const auto points = spvox::io::read_points(path, {}, spvox::Cpu{1});
+  require(points.extent(1) >= 3, "a cloud has x, y and z");
+  require(points.size() <= 88 * static_cast<std::int64_t>(size), "memory follows the file");
+  const auto chosen = spvox::io::read_points(path, {{"z", "normal", "x"}}, spvox::Cpu{1});
+  require(chosen.extent(0) == points.extent(0), "the choice of fields changes no count");
+}
+
+void read_tensors(const std::filesystem::path& path, std::size_t size) {
+  for (const auto& [key, tensor] : spvox::io::read_safetensors(path).tensors) {
+    require(tensor.bytes().size() <= size, "memory follows the file");
+    if (tensor.converts_to<float>()) static_cast<void>(tensor.values<float>());
+  }
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  static const auto path = std::filesystem::temp_directory_path() /
+                           ("spvox-fuzz-" + std::to_string(getpid()) + "." FUZZ_EXTENSION);
+  std::ofstream(path, std::ios::binary)
+      .write(reinterpret_cast<const char*>(data), static_cast<std::streamsize>(size));
+  try {
+    (path.extension() == ".safetensors" ? read_tensors : read_cloud)(path, size);
+  } catch (const spvox::FileError& error) {
+    require(std::string_view(error.what()).find('\n') == std::string_view::npos, "one line");
+  }
+  std::filesystem::remove(path);
+  return 0;
+}
