@@ -139,15 +139,8 @@ TEST_SUITE("frames") {
     CHECK(odd->used == 0);
   }
 
-  TEST_CASE("with capacities, the pool stops growing after the first frames") {
-#ifdef __CUDACC__
-    const Device on = device();
-    const std::vector first_frames{1};
-#else
-    // Its temporaries follow the rows in use, so the pool has to see frames of every magnitude.
-    const Device on{1};
-    const std::vector first_frames{300, 100, 30, 10, 3, 1, 0};
-#endif
+  TEST_CASE("with capacities, the pool stops growing") {
+    const Device on = device_with(nullptr);
     Random random(44);
     const auto net = frame_net(on, 125);
     const spvox::Tensor<int, 1, Device> count(on, {1});
@@ -156,9 +149,14 @@ TEST_SUITE("frames") {
       count.copy_from({points});
       net(spvox::voxelize(records, frame_voxels(300)).tensor).coordinates().check();
     };
-    for (const int points : first_frames) frame(points);
+    std::vector<int> sizes{1, 300, 0, 17, 120, 299, 64};
+    // The CPU's temporaries follow the rows in use. A GPU's follow the capacities alone.
+    for (const int points : std::span(sizes).first(std::is_same_v<Device, spvox::Cpu> ? 7 : 1)) frame(points);
     const std::size_t size = pool_size(on);
-    for (int i = 0; i < 20; ++i) frame(random.between(0, 300));
+    for (int round = 0; round < 3; ++round) {
+      std::ranges::next_permutation(sizes);
+      for (const int points : sizes) frame(points);
+    }
     CHECK(pool_size(on) == size);
   }
 }

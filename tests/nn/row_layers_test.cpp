@@ -153,7 +153,7 @@ TEST_SUITE("nn") {
     for (const auto& [key, tensor] : dict.tensors) keys += spvox::detail::text(key, tensor.shape());
     CHECK(keys == "0.weight[5, 3]1.bias[2]1.weight[2, 3]3.bias[2]3.weight[2]");
     auto loaded = model(2);
-    spvox::load_state_dict(loaded, dict, spvox::WeightLayout::spconv2);
+    spvox::load_state_dict(loaded, {dict.tensors}, spvox::WeightLayout::spconv2);
     CHECK(same_bits(values_of(loaded(rows)), values_of(saved(rows))));
   }
 }
