@@ -1,11 +1,10 @@
 // Usage: spvox_bench [SCAN] [--benchmark_filter=REGEX] [other Google Benchmark flags]
-#include <algorithm>
 #include <iostream>
 #include <set>
-#include <utility>
 
 #include "common/street_scene.hpp"
 #include "operators.hpp"
+#include "peak.hpp"
 #include "scaling.hpp"
 #include "suite.hpp"
 
@@ -13,54 +12,10 @@ namespace {
 
 using spvox::Cpu;
 
-/// Independent chains of multiply-adds that never leave the registers.
-struct PeakKernel {
-  static constexpr int rounds = 1 << 20;
-
-  float seed;
-  float* result;
-  double* flop;
-
-  template <class Registers>
-  SPVOX_INLINE void run() const {
-    using Vector = spvox::detail::Vector<float, Registers::bytes>;
-    chains<Vector>(std::make_integer_sequence<int, Registers::count * 3 / 4>{});
-  }
-
-  template <class Vector, int... Chain>
-  SPVOX_INLINE void chains(std::integer_sequence<int, Chain...> /*chains*/) const {
-    using Lanes = typename Vector::Type;
-    const Lanes factor = Lanes{} + seed;
-    Lanes sums[] = {(factor * float{Chain})...};
-    for (int round = 0; round < rounds; ++round)
-      ((sums[Chain] = sums[Chain] * factor + factor), ...);
-    const Lanes total = (sums[Chain] + ...);
-    std::memcpy(result, &total, sizeof total);
-    *flop = 2.0 * rounds * sizeof...(Chain) * Vector::lanes;
-  }
-};
-
-/// The best rate of one thread, times the threads.
-double peak_flops(const Cpu& cpu) {
-  double best = 0;
-  for (int attempt = 0; attempt < 5; ++attempt) {
-    float seed = 0.5F;
-    float result[16];
-    double flop = 0;
-    benchmark::DoNotOptimize(seed);
-    const double time = bench::seconds(cpu, [&] {
-      spvox::detail::run_vectorized(cpu.instruction_set(), PeakKernel{seed, result, &flop});
-      benchmark::DoNotOptimize(result);
-    });
-    best = std::max(best, flop / time);
-  }
-  return best * cpu.threads();
-}
-
 bench::Suite<Cpu> cpu_suite(const Cpu& cpu, const std::string& type) {
   const std::string title = "cpu/" + type + "/" + std::string(name(cpu.instruction_set())) +
                             "/threads:" + std::to_string(cpu.threads());
-  return {title, cpu, 1, [cpu] { return peak_flops(cpu); }};
+  return {title, cpu, 1, [cpu] { return bench::peak_flops(cpu, 5); }};
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ function(spvox_require package repository tag)
   FetchContent_MakeAvailable(${package})
 endfunction()
 
-if(SPVOX_BUILD_EXAMPLES OR SPVOX_BUILD_TESTS)
+if(SPVOX_BUILD_EXAMPLES OR SPVOX_BUILD_TESTS OR SPVOX_BUILD_BENCHMARKS)
   spvox_require(nlohmann_json nlohmann/json v3.11.3)
 endif()
 if(SPVOX_BUILD_TESTS)

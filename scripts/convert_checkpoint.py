@@ -7,6 +7,7 @@ import argparse
 import pickle
 import sys
 import types
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,11 @@ def read_weights(path: Path) -> dict[str, torch.Tensor]:
     reader = types.SimpleNamespace(
         __name__="tensors", Unpickler=TensorUnpickler, load=lambda f, **_: TensorUnpickler(f).load()
     )
+    # torch.load would hand TorchScript to its own loader, not to this one.
+    if zipfile.is_zipfile(path) and any(
+        name.endswith("constants.pkl") for name in zipfile.ZipFile(path).namelist()
+    ):
+        raise ValueError(f"{path} is a TorchScript archive; save model.state_dict()")
     try:
         saved = torch.load(path, map_location="cpu", pickle_module=reader, weights_only=False)
     except Exception as error:  # a damaged pickle can raise anything

@@ -12,7 +12,6 @@ from torch import nn
 
 import models
 import voxels
-from compare_models import calibrate
 
 SCRIPTS = Path(__file__).parents[1]
 sys.path.append(str(SCRIPTS))
@@ -58,7 +57,7 @@ def check(project: str, backbone: Path, scan: Path, folder: Path) -> None:
         "Pointcept": ("spunet", models.SpUNet(4, 19), voxels.fitted_grid(points), "final"),
     }[project]
     x = voxels.voxelize(points, grid)
-    calibrate(model, x)
+    models.calibrate(model, x)
     saved, weights, dump = folder / "saved.pth", folder / "weights", folder / "dump"
     layout = save_as(project, model, saved)
 

@@ -9,28 +9,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from spconv.pytorch import SparseConvTensor
 from torch import nn
 
 import models
 import voxels
 
 TOLERANCES = {"f32": 2e-5, "tf32": 1e-2, "f16": 1e-2, "bf16": 8e-2}
-
-
-def calibrate(model: nn.Module, x: SparseConvTensor) -> None:
-    """Gives each norm the statistics of this input and seeded factors, then freezes it.
-
-    The convolutions stay in training mode, since spconv's CPU build takes a bias only there.
-    """
-    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm1d)]
-    for layer in norms:
-        layer.momentum = 1.0
-        layer.weight.uniform_(0.5, 1.5)
-        layer.bias.uniform_(-0.2, 0.6)
-    model(x)
-    for layer in norms:
-        layer.eval()
 
 
 def compare(name: str, scan: Path, options: argparse.Namespace, folder: Path) -> bool:
@@ -43,7 +27,7 @@ def compare(name: str, scan: Path, options: argparse.Namespace, folder: Path) ->
         model = models.voxel_res_backbone8x(points.shape[1])
         grid = voxels.NUSCENES
     x = voxels.voxelize(points, grid)
-    calibrate(model, x)
+    models.calibrate(model, x)
     y = model(x)
     order = torch.from_numpy(np.lexsort(y.indices.numpy().T[::-1]))
     indices, features = y.indices[order], y.features[order].double()

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from spconv.pytorch import SparseConvTensor, ops
+from spconv.pytorch import SparseConvTensor
 from torch import nn
 
 import models
@@ -112,7 +112,6 @@ def main() -> int:
     options = parser.parse_args()
 
     torch.set_num_threads(1)  # with more, spconv's CPU build gives wrong results
-    ops.get_current_stream = lambda: 0  # its backward pass asks for one even on the CPU
     results = [compare(name, options) for name in ("SGD", "AdamW")]
     return 0 if all(results) else 1
 

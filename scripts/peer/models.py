@@ -2,11 +2,29 @@
 
 from collections import OrderedDict
 from itertools import pairwise
+from typing import TypeAlias
 
-import spconv.pytorch as spconv
 import torch
-from spconv.pytorch import SparseConvTensor as Sparse
 from torch import nn
+
+from library import spconv
+
+Sparse: TypeAlias = spconv.SparseConvTensor
+
+
+def calibrate(model: nn.Module, x: Sparse) -> None:
+    """Gives each norm the statistics of this input and seeded factors, then freezes it.
+
+    The convolutions stay in training mode, since spconv's CPU build takes a bias only there.
+    """
+    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm1d)]
+    for layer in norms:
+        layer.momentum = 1.0
+        layer.weight.uniform_(0.5, 1.5)
+        layer.bias.uniform_(-0.2, 0.6)
+    model(x)
+    for layer in norms:
+        layer.eval()
 
 
 def norm(channels: int) -> nn.BatchNorm1d:
@@ -107,3 +125,10 @@ class SpUNet(nn.Module):
             x = up(x)
             x = blocks(x.replace_feature(torch.cat((x.features, skips.pop().features), dim=1)))
         return self.final(x)
+
+
+def by_name(name: str, in_channels: int) -> nn.Module:
+    """As the backbone example's --model."""
+    if name == "spmiddlefhd":
+        return sp_middle_fhd()
+    return SpUNet(in_channels, 19) if name == "spunet" else voxel_res_backbone8x(in_channels)

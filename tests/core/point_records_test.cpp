@@ -45,7 +45,8 @@ TEST_SUITE("core") {
       std::vector<std::uint8_t> bytes(points / width * layout.row_step, 0xff);
       std::vector<float> values;
       for (int point = 0; point < points; ++point) {
-        const int record = point / width * layout.row_step + point % width * layout.point_step;
+        const std::int64_t record =
+            point / width * layout.row_step + point % width * layout.point_step;
         for (const spvox::PointField& field : layout.fields) {
           const int type = static_cast<int>(field.type) - 1;
           const int value = type % 2 == 0 ? random.between(-100, 100) : random.between(0, 200);
@@ -120,6 +121,9 @@ TEST_SUITE("core") {
     rejects({12, {{0}, {4}, {9}}}, "field 2 has 4 bytes at offset 9");
     rejects({12, {{-1}, {4}, {8}}}, "offset -1");
     rejects({12, {{0}, {4, spvox::FieldType{}}, {8}}}, "field 1 has the type 0");
+    rejects({1LL << 40, {{0}, {4}, {8}}}, "must be 0 to");
+    CHECK(spvox::PointRecords(bytes.slice(0, 0), {12, {{0}, {4}, {8}}, false, 0, 16}).capacity() ==
+          0);
     rejects({20, {{0}, {4}, {8}}}, "48 bytes");
     rejects({12, {{0}, {4}, {8}}, false, 2, 23}, "row_step of 23");
     rejects({12, {{0}, {4}, {8}}, false, 2, 25}, "row_step 25");

@@ -84,6 +84,17 @@ TEST_SUITE("cuda") {
     }
   }
 
+  TEST_CASE("a graph keeps older memory that its frame let go of") {
+    using Vector = spvox::Tensor<int, 1, Device>;
+    for (const Device& gpu :
+         {device(), device_with(std::make_shared<CountingAllocator<Device>>())}) {
+      Vector state(gpu, {2}, {3, 4});
+      spvox::Graph graph(gpu, [&] { return state = state.cast<int>(); });
+      const Vector later(gpu, {2}, {0, 0});
+      CHECK((graph.replay().to_vector() == std::vector{3, 4}));
+    }
+  }
+
   TEST_CASE("a graph checks new indices at each replay") {
     const Device gpu = device();
     const spvox::Tensor<int, 2, Device> indices(gpu, {2, 2}, {0, 3, 0, 3});

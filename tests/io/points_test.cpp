@@ -68,7 +68,7 @@ TEST_SUITE("io") {
            std::vector<float>{1.5F, -2, 0.25F, 7, -2, 3, 200, 0}));
     CHECK(
         (points_in("top.pcd.bin", bytes.substr(0, 40), {{"ring"}}) == std::vector<float>{1.5F, 4}));
-    CHECK((points_in("scan", bytes, {.raw_fields = {"z", "a", "b", "c", "y", "x"}}) ==
+    CHECK((points_in("scan.pcd", bytes, {.raw_fields = {"z", "a", "b", "c", "y", "x"}}) ==
            std::vector<float>{-2, 1.5F, 1.5F, 65535, -8, 3}));
   }
 
@@ -96,6 +96,19 @@ TEST_SUITE("io") {
     const std::size_t body = binary.find("end_header\n") + 11;
     CHECK((points_in("a.ply", replaced(binary.substr(0, body), "\n", "\r\n") +
                                   binary.substr(body)) == sample_points));
+  }
+
+  TEST_CASE("binary data that starts with a line feed is never shifted") {
+    const std::string header = "FIELDS x y z\nSIZE 1 1 1\nTYPE U U U\nPOINTS 1\nDATA binary\n";
+    const std::string data("\n\1\0", 3);
+    for (const char* end : {"\n", "\r\n", "\r"}) {
+      for (const std::string& tail : {std::string(), std::string("\n"), std::string(64, '\0')}) {
+        CHECK((points_in("a.pcd", replaced(header, "\n", end).append(data).append(tail)) ==
+               std::vector<float>{10, 1, 0}));
+      }
+    }
+    check_refused("a.pcd", header + "\n" + data, "blank line");
+    check_refused("a.pcd", header + "\r\n" + data, "blank line");
   }
 
   TEST_CASE("PCD padding may repeat, and may be left out of the data") {

@@ -79,6 +79,23 @@ TEST_SUITE("frames") {
     }
   }
 
+  TEST_CASE("state that is carried between frames can shed its checks") {
+    const auto allocator = std::make_shared<CountingAllocator<Device>>();
+    const Device on = device_with(allocator);
+    Random random(46);
+    const auto points = random_cloud(random, on, 9);
+    auto map = spvox::voxelize(points, frame_voxels(4)).tensor;
+    check_error<spvox::CapacityError>([&] { map.coordinates().check(); }, {"capacity is 4"});
+    std::vector<std::size_t> used;
+    for (int frame = 0; frame < 4; ++frame) {
+      map = {map.features(), map.coordinates().without_checks()};
+      map = spvox::add_union(map, spvox::voxelize(points, frame_voxels(9)).tensor, 9);
+      CHECK_NOTHROW(map.coordinates().check());
+      used.push_back(allocator->used);
+    }
+    CHECK(used.back() == used.front());
+  }
+
   TEST_CASE("each allocation of a frame may fail") {
     const auto allocator = std::make_shared<CountingAllocator<Device>>();
     const Device on = device_with(allocator);
@@ -151,7 +168,8 @@ TEST_SUITE("frames") {
     };
     std::vector<int> sizes{1, 300, 0, 17, 120, 299, 64};
     // The CPU's temporaries follow the rows in use. A GPU's follow the capacities alone.
-    for (const int points : std::span(sizes).first(std::is_same_v<Device, spvox::Cpu> ? 7 : 1)) frame(points);
+    for (const int points : std::span(sizes).first(std::is_same_v<Device, spvox::Cpu> ? 7 : 1))
+      frame(points);
     const std::size_t size = pool_size(on);
     for (int round = 0; round < 3; ++round) {
       std::ranges::next_permutation(sizes);

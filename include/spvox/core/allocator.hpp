@@ -3,11 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <new>
 #include <string_view>
 
-#include "spvox/core/device.hpp"
 #include "spvox/core/error.hpp"
 
 namespace spvox {
@@ -32,10 +30,9 @@ class Allocator {
 
 namespace detail {
 
-/// `device` keeps `allocator` alive. `release(memory)` must hand the memory back.
-template <class Device, class Release>
-Buffer<void> allocate_with(std::string_view operation, Allocator<Device>& allocator,
-                           const Device& device, std::size_t bytes, const Release& release) {
+template <class Device>
+void* allocate_with(std::string_view operation, Allocator<Device>& allocator, const Device& device,
+                    std::size_t bytes) {
   void* memory = nullptr;
   try {
     memory = allocator.allocate(device, bytes);
@@ -46,12 +43,12 @@ Buffer<void> allocate_with(std::string_view operation, Allocator<Device>& alloca
     fail<OutOfMemory>(operation, "the allocator has no room for ", bytes,
                       " bytes; free tensors or use less input");
   }
-  Buffer<void> buffer(memory, release);
   if (reinterpret_cast<std::uintptr_t>(memory) % Allocator<Device>::alignment != 0) {
+    allocator.deallocate(device, memory, bytes);
     fail(operation, "the allocator gave the address ", memory, "; make it a multiple of ",
          Allocator<Device>::alignment);
   }
-  return buffer;
+  return memory;
 }
 
 }  // namespace detail

@@ -71,6 +71,10 @@ class Coordinates {
   /// Waits once if there was such an operation.
   void check() const { checks_.raise_first(device()); }
 
+  /// The same cells and pairs, with nothing left to `check()`. State that is carried from frame to
+  /// frame needs this, or it would keep the checks of them all.
+  [[nodiscard]] Coordinates without_checks() const { return {state_, detail::PendingChecks()}; }
+
   /// A copy without the cached pairs, and with no way back for an inverse convolution. The cells
   /// are not checked again.
   template <DevicePolicy Target>

@@ -15,7 +15,7 @@ enum class FieldType : std::uint8_t { i8 = 1, u8, i16, u16, i32, u32, f32, f64, 
 /// origin keeps the centimetres of map coordinates, and a scale can bring intensity to 0 to 1.
 struct PointField {
   /// In bytes from the start of the record. It need not be aligned.
-  int offset = 0;
+  std::int64_t offset = 0;
   FieldType type = FieldType::f32;
   double origin = 0;
   double scale = 1;

@@ -18,13 +18,13 @@ namespace spvox {
 /// The names are those of ROS's `PointCloud2`.
 struct PointLayout {
   /// The bytes from one record to the next.
-  int point_step = 0;
+  std::int64_t point_step = 0;
   /// One for each channel, x, y and z first. The rest of a record is not read.
   std::vector<PointField> fields{};
   bool is_bigendian = false;
   /// For an organised cloud with padded rows: the points in a row, and the bytes to the next row.
-  int width = 0;
-  int row_step = 0;
+  std::int64_t width = 0;
+  std::int64_t row_step = 0;
 };
 
 namespace detail {
@@ -44,9 +44,9 @@ struct RecordPoints {
 
   const std::byte* bytes;
   int channels;
-  int point_step;
-  int width;
-  int row_padding;
+  std::int64_t point_step;
+  std::int64_t width;
+  std::int64_t row_padding;
   bool big_endian;
   PointField fields[max_fields];
 
@@ -66,16 +66,20 @@ inline RecordPoints checked_records(const void* bytes, const PointLayout& layout
     fail(name, "give 3 to ", RecordPoints::max_fields, " fields, x, y and z first, got ", channels);
   }
   require_at_least(name, "point_step", layout.point_step, 1);
-  const std::int64_t row_padding = layout.row_step - std::int64_t{layout.width} * layout.point_step;
-  if (layout.row_step != 0 && (layout.width < 1 || row_padding < 0)) {
+  for (const std::int64_t size : {layout.point_step, layout.width, layout.row_step}) {
+    if (size < 0 || size > max_rows)
+      fail(name, "point_step, width and row_step must be 0 to ", max_rows, ", got ", size);
+  }
+  const std::int64_t row_padding = layout.row_step - layout.width * layout.point_step;
+  if (layout.row_step != 0 && row_padding < 0) {
     fail(name, "a row_step of ", layout.row_step, " does not suit a width of ", layout.width,
-         " and a point_step of ", layout.point_step, "; it must hold a row of at least one point");
+         " and a point_step of ", layout.point_step, "; it must hold a whole row");
   }
   RecordPoints points{static_cast<const std::byte*>(bytes),
                       channels,
                       layout.point_step,
                       layout.width,
-                      layout.row_step == 0 ? 0 : static_cast<int>(row_padding),
+                      layout.row_step == 0 ? 0 : row_padding,
                       layout.is_bigendian,
                       {}};
   for (int i = 0; i < channels; ++i) {
@@ -118,7 +122,7 @@ class PointRecords {
                detail::checked_records(data.data(), layout)} {
     const std::int64_t bytes = data.size() * std::int64_t{sizeof(T)};
     const bool padded = state_.points.row_padding > 0;
-    const int step = padded ? layout.row_step : layout.point_step;
+    const std::int64_t step = padded ? layout.row_step : layout.point_step;
     if (bytes % step != 0) {
       detail::fail("PointRecords", "the data has ", bytes, " bytes, not a multiple of the ",
                    padded ? "row_step " : "point_step ", step,

@@ -14,8 +14,8 @@ namespace spvox::detail {
 
 inline Buffer<void> allocate_bytes(const Cpu& cpu, std::size_t bytes) {
   if (Allocator<Cpu>* allocator = Access::state(cpu)->allocator.get()) {
-    return allocate_with("Cpu", *allocator, cpu, bytes,
-                         [=](void* memory) { allocator->deallocate(cpu, memory, bytes); });
+    return {allocate_with("Cpu", *allocator, cpu, bytes),
+            [=](void* memory) { allocator->deallocate(cpu, memory, bytes); }};
   }
   struct Lease {
     Cpu owner;

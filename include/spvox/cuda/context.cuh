@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <unordered_set>
 #include <utility>
+#include <vector>
 
 #include "spvox/core/allocator.hpp"
 #include "spvox/cuda/status.cuh"
@@ -43,6 +44,13 @@ inline OwnedEvent make_event(int ordinal) {
   guard.check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
   return {event, {ordinal}};
 }
+
+struct CudaBlock {
+  void* memory = nullptr;
+  std::size_t bytes = 0;
+  Allocator<Cuda>* allocator = nullptr;  // null for the pool
+  std::uint64_t capture = 0;             // in which it was made
+};
 
 class CudaContext {
  public:
@@ -89,6 +97,20 @@ class CudaContext {
     configured_.insert(kernel);
   }
 
+  /// If even the host has no memory left, the block is lost.
+  void set_aside(const CudaBlock& block) noexcept {
+    try {
+      const std::scoped_lock lock(mutex_);
+      set_aside_.push_back(block);
+    } catch (...) {  // NOLINT(bugprone-empty-catch)
+    }
+  }
+
+  std::vector<CudaBlock> take_set_aside() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(set_aside_, {});
+  }
+
   int ordinal;
   std::shared_ptr<Allocator<Cuda>> allocator;
   int multiprocessors = 0;
@@ -128,6 +150,7 @@ class CudaContext {
   Owned<cudaMemPool_t, cudaMemPoolDestroy> own_pool_;
   std::mutex mutex_;
   std::unordered_set<const void*> configured_;
+  std::vector<CudaBlock> set_aside_;
 };
 
 }  // namespace spvox::detail

@@ -6,6 +6,7 @@
 #include <memory>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "spvox/cuda/memory.cuh"
 
@@ -18,7 +19,7 @@ class Capture {
   explicit Capture(const Cuda& gpu) : gpu_(gpu) {
     require_no_capture("Graph", gpu, "capture the frame as part of that graph, without a Graph");
     const DeviceGuard guard(gpu.ordinal());
-    // In this mode the other threads of the process may go on allocating and waiting.
+    // In this mode the other threads of the process may go on using their own streams.
     guard.check(cudaStreamBeginCapture(gpu.stream(), cudaStreamCaptureModeThreadLocal),
                 "starting a capture");
   }
@@ -82,11 +83,15 @@ class Graph {
   template <class Frame>
   Graph(const Cuda& gpu, const std::shared_ptr<Frame>& frame, detail::Capture&& capture)
       : gpu_(gpu), frame_(frame), result_((*frame)()), executable_(capture.instantiate()) {
+    for (const detail::CudaBlock& block : detail::Access::state(gpu)->take_set_aside()) {
+      dropped_.push_back(detail::own(gpu, block));
+    }
     replay();
   }
 
   Cuda gpu_;
   std::shared_ptr<void> frame_;
+  std::vector<detail::Buffer<void>> dropped_;  // older memory that the frame let go of
   Result result_;
   detail::Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
 };

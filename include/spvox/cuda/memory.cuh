@@ -1,4 +1,4 @@
-// CUDA's memory and ordering primitives. Only `download` waits.
+// CUDA's copying and ordering primitives. Only `download` waits.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -8,59 +8,9 @@
 #include <string_view>
 
 #include "spvox/core/device.hpp"
-#include "spvox/cuda/cuda.cuh"
+#include "spvox/cuda/allocation.cuh"
 
 namespace spvox::detail {
-
-/// A number for the graph capture that the stream is part of, or 0.
-inline std::uint64_t current_capture(const Cuda& gpu) {
-  const DeviceGuard guard(gpu.ordinal());
-  auto status = cudaStreamCaptureStatusNone;
-  unsigned long long id = 0;
-  guard.check(cudaStreamGetCaptureInfo(gpu.stream(), &status, &id), "looking up the stream");
-  return status == cudaStreamCaptureStatusNone ? 0 : id + 1;
-}
-
-inline cudaPointerAttributes attributes_of(const Cuda& gpu, const void* pointer) {
-  const DeviceGuard guard(gpu.ordinal());
-  cudaPointerAttributes attributes{};
-  guard.check(cudaPointerGetAttributes(&attributes, pointer), "looking up a pointer");
-  return attributes;
-}
-
-inline void check_pointer(std::string_view operation, const Cuda& gpu, const void* pointer,
-                          std::string_view fix = "borrow it there and move it with .to(device)") {
-  const cudaPointerAttributes attributes = attributes_of(gpu, pointer);
-  const bool on_a_gpu = attributes.type == cudaMemoryTypeDevice;
-  if (attributes.type == cudaMemoryTypeManaged) return;
-  if (on_a_gpu && attributes.device == gpu.ordinal()) return;
-  fail<DeviceMismatch>(operation, "the pointer is ",
-                       on_a_gpu ? text("memory of cuda:", attributes.device) : "host memory",
-                       " but the device is cuda:", gpu.ordinal(), "; ", fix);
-}
-
-inline Buffer<void> allocate_bytes(const Cuda& gpu, std::size_t bytes) {
-  const DeviceGuard guard(gpu.ordinal());
-  // An allocator would hand out again what was freed in a capture, though the graph goes on using
-  // it.
-  Allocator<Cuda>* allocator = Access::state(gpu)->allocator.get();
-  if (allocator && current_capture(gpu) == 0) {
-    Buffer<void> buffer = allocate_with("Cuda", *allocator, gpu, bytes, [=](void* owned) {
-      const DeviceGuard selection(gpu.ordinal(), std::nothrow);
-      allocator->deallocate(gpu, owned, bytes);
-    });
-    check_pointer("Allocator", gpu, buffer.get(), "allocate on the device that is passed");
-    return buffer;
-  }
-  void* memory = nullptr;
-  const cudaError_t status =
-      cudaMallocFromPoolAsync(&memory, bytes, Access::state(gpu)->pool, gpu.stream());
-  if (status != cudaSuccess) guard.check(status, text("allocating ", bytes, " bytes"));
-  return {memory, [gpu](void* owned) {
-            const DeviceGuard selection(gpu.ordinal(), std::nothrow);
-            if (selection.selected()) succeeded(cudaFreeAsync(owned, gpu.stream()));
-          }};
-}
 
 inline void fill_bytes(const Cuda& gpu, void* target, int value, std::size_t bytes) {
   const DeviceGuard guard(gpu.ordinal());

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "spvox/io/cloud_channels.hpp"
@@ -16,16 +17,21 @@ namespace spvox::detail {
 /// The other elements are walked too, so that a file cut short is always noticed.
 class CloudBody {
  public:
-  CloudBody(const InputFile& file, const CloudHeader& header,
-            const std::vector<CloudChannel>& channels, std::string_view bytes)
-      : file_(file), header_(header), channels_(channels), bytes_(bytes) {}
+  /// Loads the data, and unpacks it if it is compressed.
+  CloudBody(InputFile& file, const CloudHeader& header, const std::vector<CloudChannel>& channels)
+      : file_(file),
+        header_(header),
+        channels_(channels),
+        bytes_(file.read(header.bytes, file.size() - header.bytes)) {
+    if (header.encoding == CloudEncoding::compressed && header.points().records > 0) decompress();
+  }
 
   /// Fills `target[points, channels]`.
   void read(float* target) {
     next_ = target;
     switch (header_.encoding) {
       case CloudEncoding::text: return read_text();
-      case CloudEncoding::compressed: return read_compressed();
+      case CloudEncoding::compressed: return read_columns();
       default: return read_binary();
     }
   }
@@ -109,6 +115,10 @@ class CloudBody {
         rest.remove_prefix(size);
       }
     }
+    const std::string_view blank_line = rest.size() == 2 ? "\r\n" : "\n";
+    if (rest.size() == blank_line.size() && rest != blank_line && bytes_.starts_with(blank_line)) {
+      file_.reject("has a blank line between its header and its binary data; remove it");
+    }
     // Writers pad a file with zeros, or end it with a newline.
     if (rest.find_first_not_of(std::string_view("\0\r\n ", 4)) != std::string_view::npos) {
       reject_excess();
@@ -132,10 +142,9 @@ class CloudBody {
     return size;
   }
 
-  /// Two sizes, packed and unpacked, and then the data. It holds one field after another.
-  void read_compressed() {
+  /// Two sizes, packed and unpacked, come ahead of the data.
+  void decompress() {
     const CloudElement& points = header_.points();
-    if (points.records == 0) return;
     constexpr std::size_t preamble = 8;
     const auto size_at = [&](std::size_t offset) {
       return static_cast<std::uint64_t>(number_at(bytes_, offset, FieldType::u32));
@@ -144,14 +153,20 @@ class CloudBody {
       file_.reject("ends within its compressed data; it is cut short");
     }
     const std::uint64_t size = size_at(4);
-    const bool with_padding = size == points.records * points.bytes();
-    if (!with_padding && size != points.records * points.without_padding().bytes()) {
+    if (size != points.records * points.bytes() &&
+        size != points.records * points.without_padding().bytes()) {
       file_.reject("has ", size, " bytes of data but ", points.records, " points of ",
                    points.bytes(), " bytes; correct the header");
     }
-    const auto columns = lzf_decompress(bytes_.substr(preamble, size_at(0)), size);
+    auto columns = lzf_decompress(std::string_view(bytes_).substr(preamble, size_at(0)), size);
     if (!columns) file_.reject("has damaged compressed data");
+    bytes_ = std::move(*columns);
+  }
 
+  /// Compressed data holds one field after another.
+  void read_columns() {
+    const CloudElement& points = header_.points();
+    const bool with_padding = bytes_.size() == points.records * points.bytes();
     std::uint64_t start = 0;
     for (const CloudField& field : points.fields) {
       starts_.push_back(start);
@@ -161,7 +176,7 @@ class CloudBody {
       store([&](std::size_t i, std::uint64_t item) {
         const CloudField& field = points.fields[i];
         const std::uint64_t value = record * field.count + item;
-        return number_at(*columns, starts_[i] + value * bytes_of(field.type), field.type);
+        return number_at(bytes_, starts_[i] + value * bytes_of(field.type), field.type);
       });
     }
   }
@@ -169,7 +184,7 @@ class CloudBody {
   const InputFile& file_;
   const CloudHeader& header_;
   const std::vector<CloudChannel>& channels_;
-  std::string_view bytes_;
+  std::string bytes_;
   std::vector<std::uint64_t> starts_;  // of each field, in words or bytes
   float* next_ = nullptr;
 };

@@ -61,8 +61,9 @@ inline CloudHeader read_cloud_header(InputFile& file, const std::string& name,
                   std::string_view(start).substr(0, whole ? start.size() : start.rfind('\n') + 1));
   const std::string first = lines.next() ? lower_case(lines.words()[0]) : "";
   const bool says_pcd = first == "version" || first == "fields";
-  const bool ply = first == "ply" || (name.ends_with(".ply") && !says_pcd);
-  if (!ply && !says_pcd && !name.ends_with(".pcd")) return raw_header(file, name, raw_fields);
+  const bool named = raw_fields.empty() && (name.ends_with(".pcd") || name.ends_with(".ply"));
+  if (first != "ply" && !says_pcd && !named) return raw_header(file, name, raw_fields);
+  const bool ply = first == "ply" || (!says_pcd && name.ends_with(".ply"));
 
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
     file.reject("is UTF-16 text; save it as UTF-8");
@@ -95,10 +96,10 @@ namespace io {
       detail::choose_channels(file, header.points(), options.fields, options.origin);
 
   return file.within_memory([&] {
-    const std::string body = file.read(header.bytes, file.size() - header.bytes);
+    detail::CloudBody body(file, header, channels);
     Tensor<float, 2, Cpu> points(
         cpu, {static_cast<std::int64_t>(header.points().records), std::ssize(channels)});
-    detail::CloudBody(file, header, channels, body).read(points.data());
+    body.read(points.data());
     return points;
   });
 }

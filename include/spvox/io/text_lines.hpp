@@ -81,7 +81,10 @@ class TextLines {
         words_.push_back(text_.substr(start, i - start));
       }
     }
-    position_ = lesser(i + (text_.substr(i).starts_with("\r\n") ? 2 : 1), text_.size());
+    // Where lines end in CR alone, an LF after one may be the first byte of binary data.
+    const bool after_cr = position_ > 0 && text_[position_ - 1] == '\r';
+    const bool pair = !after_cr && text_.substr(i).starts_with("\r\n");
+    position_ = lesser(i + (pair ? 2 : 1), text_.size());
     ++line_;
   }
 

@@ -1,0 +1,155 @@
+"""The comparisons: a task for spvox, the same work for the peer, and how far apart they are."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+import models
+import voxels
+from compare_layers import Sparse, in_cell_order
+from library import HAS_SPCONV, spconv
+from worker import Tensors
+
+
+@dataclass
+class Case:
+    options: dict[str, str]
+    tensors: Tensors
+    peer: Callable[[], object]
+    distance: Callable[[Tensors], float]
+    """The relative L2 distance of spvox's results from the peer's; infinite for other cells."""
+    flop: float = 0
+
+
+def relative(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+    theirs = theirs.detach().cpu().double()
+    return float((ours.double().view_as(theirs) - theirs).norm() / theirs.norm())
+
+
+def sparse_distance(ours: Tensors, theirs: Sparse) -> float:
+    cells, values = in_cell_order(ours["indices"], ours["features"])
+    their_cells, their_values = in_cell_order(theirs.indices, theirs.features)
+    return relative(values, their_values) if torch.equal(cells, their_cells) else float("inf")
+
+
+def job_of(x: spconv.SparseConvTensor, model: nn.Module) -> Tensors:
+    weights = {f"model.{key}": value.clone() for key, value in model.state_dict().items()}
+    shape = torch.tensor(x.spatial_shape)
+    return {"features": x.features, "indices": x.indices, "shape": shape, **weights}
+
+
+def fresh(x: spconv.SparseConvTensor) -> spconv.SparseConvTensor:
+    """Without pairs."""
+    return spconv.SparseConvTensor(x.features, x.indices, x.spatial_shape, 1)
+
+
+def voxelizing(points: torch.Tensor) -> Case:
+    """spconv's time leaves out the means, which spvox's includes."""
+    grid = voxels.KITTI
+    if HAS_SPCONV:
+        rows = len(voxels.voxelize_plainly(points, grid).indices)
+        voxelizer = voxels.voxelizer_for(points, grid, rows + 100)
+        expected = voxels.voxelize(points, grid)
+    else:
+        expected = voxels.voxelize_plainly(points, grid)
+    return Case(
+        {"task": "voxelize"},
+        {"points": points},
+        lambda: voxelizer(points) if HAS_SPCONV else voxels.voxelize_plainly(points, grid),
+        lambda ours: sparse_distance(ours, expected),
+    )
+
+
+def pairs_of(conv: nn.Module, x: spconv.SparseConvTensor) -> tuple[int, spconv.SparseConvTensor]:
+    """Their number, and the cells of the output."""
+    if not HAS_SPCONV:
+        pairs, y = conv.find_pairs(x)
+        return sum(len(inputs) for inputs, _ in pairs), y
+    window = conv.kernel_size, conv.stride, conv.padding, conv.dilation
+    indices, _, sizes = spconv.ops.get_indice_pairs(
+        x.indices, 1, x.spatial_shape, spconv.ConvAlgo.Native, *window, [0] * 3, conv.subm
+    )
+    if conv.subm:  # it counts the taps on one side of the centre
+        return 2 * int(sizes[: len(sizes) // 2].sum()) + len(indices), x
+    shape = spconv.ops.get_conv_output_size(x.spatial_shape, *window)
+    return int(sizes.sum()), spconv.SparseConvTensor(x.features[:1], indices, shape, 1)
+
+
+def all_pairs(x: spconv.SparseConvTensor) -> Case:
+    model = models.sp_middle_fhd()
+    convs = [layer for layer in model.modules() if hasattr(layer, "subm")]
+
+    def peer() -> list[int]:
+        counts: list[int] = []
+        cells, shared = x, False
+        for conv in convs:
+            count, cells = (counts[-1], cells) if shared and conv.subm else pairs_of(conv, cells)
+            counts.append(count)
+            shared = conv.subm
+        return counts
+
+    return Case(
+        {"task": "pairs", "model": "spmiddlefhd"},
+        job_of(x, model),
+        peer,
+        lambda ours: 0 if ours["counts"].tolist() == peer() else float("inf"),
+    )
+
+
+def layer(x: spconv.SparseConvTensor, channels: int) -> Case:
+    """Submanifold, on cached pairs, on the cells of SpMiddleFHD's stage of that width or of 64."""
+    for _ in range({16: 0, 32: 1}.get(channels, 2)):
+        _, x = pairs_of(spconv.SparseConv3d(1, 1, 3, 2, 1), x)
+    cells, _ = in_cell_order(x.indices, x.indices)
+    features = torch.randn(len(cells), channels).to(x.features)
+    x = spconv.SparseConvTensor(features, cells.to(x.indices), x.spatial_shape, 1)
+    conv = spconv.SubMConv3d(channels, channels, 3, bias=False, indice_key="cached").to(features)
+    cached = conv(x).replace_feature(features)
+    return Case(
+        {"task": "layer"},
+        job_of(x, conv),
+        lambda: conv(cached),
+        lambda ours: sparse_distance(ours, conv(cached)),
+        2.0 * pairs_of(conv, x)[0] * channels**2,
+    )
+
+
+def calibrated(name: str, x: spconv.SparseConvTensor) -> nn.Module:
+    channels = x.features.shape[1]
+    model = models.by_name(name, channels).to(x.features)
+    models.calibrate(model, fresh(x))
+    return model
+
+
+def forward(name: str, x: spconv.SparseConvTensor) -> Case:
+    model = calibrated(name, x)
+    if x.features.is_cuda:
+        model.eval()
+    return Case(
+        {"task": "forward", "model": name},
+        job_of(x, model),
+        lambda: model(fresh(x)),
+        lambda ours: sparse_distance(ours, model(fresh(x))),
+    )
+
+
+def training(name: str, x: spconv.SparseConvTensor) -> Case:
+    """The gradient compared is the first layer's, which has passed through all the others."""
+    model = calibrated(name, x).train()
+    key, first = next(model.named_parameters())
+
+    def peer() -> Sparse:
+        with torch.enable_grad():
+            model.zero_grad()
+            y: Sparse = model(fresh(x))
+            y.features.backward(y.features.detach())
+        return y
+
+    return Case(
+        {"task": "train", "model": name, "parameter": key},
+        job_of(x, model),
+        peer,
+        lambda ours: max(sparse_distance(ours, peer()), relative(ours["gradient"], first.grad)),
+    )

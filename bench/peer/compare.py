@@ -1,0 +1,171 @@
+"""Runs spvox and spconv in turn on the same voxels and weights, and prints the ratios."""
+
+import argparse
+import contextlib
+import ctypes
+import re
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import cases
+import library
+import voxels
+from cases import Case
+from worker import Setup, Worker
+
+# A ReLU whose input is nearly zero falls either way, and that shows in a gradient.
+TOLERANCES = {
+    (torch.float32, False): 1e-4,
+    (torch.float32, True): 5e-2,
+    (torch.float16, False): 5e-2,
+    (torch.float16, True): 0.5,
+}
+
+
+def seconds(work: Callable[[], object]) -> float:
+    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
+    wait()
+    start = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - start
+
+
+def numpy_mm(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
+    if torch.is_grad_enabled():  # a 1x1 layer, which leaves its backward pass to PyTorch
+        return torch.matmul(a, b, out=out)
+    target = None if out is None else out.detach().numpy()
+    return torch.from_numpy(np.matmul(a.detach().numpy(), b.detach().numpy(), out=target))
+
+
+def favour_the_peer(probe: Case) -> str:
+    """Keeps its freed memory, as spvox's pool does, and gives it the faster of two BLAS."""
+    with contextlib.suppress(AttributeError):  # only glibc has it
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+    choices = {"PyTorch's": torch.mm, "NumPy's": numpy_mm}
+    best = dict.fromkeys(choices, float("inf"))
+    for name in [*choices] * 4:
+        torch.mm = choices[name]
+        best[name] = min(best[name], seconds(probe.peer))
+    winner = min(best, key=best.__getitem__)
+    torch.mm = choices[winner]
+    return winner
+
+
+def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -> bool:
+    on_cpu = setup.device == "cpu"
+    with contextlib.ExitStack() as stack:
+        ours = stack.enter_context(Worker(setup, case.tensors, case.options))
+        clocks: list[Callable[[], float]] = [partial(seconds, case.peer), ours.seconds]
+        if on_cpu:
+            threaded = Worker(setup, case.tensors, case.options, options.threads)
+            clocks += [stack.enter_context(threaded).seconds, ours.peak_flops]
+        distance = case.distance(ours.results)
+        # Slow cases get the least number of rounds, and quick ones more.
+        rounds: list[list[float]] = []
+        start = time.perf_counter()
+        while len(rounds) < options.rounds or time.perf_counter() - start < options.rounds / 4:
+            rounds.append([clock() for clock in clocks])
+
+    def median(figure: Callable[[list[float]], float]) -> float:
+        return statistics.median(map(figure, rounds))
+
+    line = f"{title:<50}{median(lambda r: 1e3 * r[0]):9.2f}{median(lambda r: 1e3 * r[1]):9.2f}"
+    line += f"{median(lambda r: r[0] / r[1]):7.2f}"
+    line += f"{median(lambda r: r[1] / r[2]):9.2f}" if on_cpu else " " * 9
+    line += f"{median(lambda r: case.flop / r[1] / r[3]):7.0%}" if on_cpu and case.flop else " " * 7
+    agreed = distance <= TOLERANCES[options.dtype, case.options["task"] == "train"]
+    print(f"{line}{distance:10.1e}{'' if agreed else '  DIFFERENT'}", flush=True)
+    return agreed
+
+
+def read_scan(path: Path, setup: Setup, channels: int, device: str) -> torch.Tensor:
+    with Worker(setup, {}, {"task": "read", "scan": str(path)}) as reader:
+        points = reader.results["points"]
+    points = points[points.isfinite().all(1)]
+    return torch.nn.functional.pad(points, (0, channels - points.shape[1])).to(device)
+
+
+def plan(setup: Setup, options: argparse.Namespace) -> Iterator[tuple[str, Callable[[], Case]]]:
+    def voxelized(points: torch.Tensor, grid: voxels.Grid) -> object:
+        x = voxels.voxelize_plainly(points, grid)
+        return x.replace_feature(x.features.to(options.dtype))
+
+    points = read_scan(options.scan, setup, 4, options.device)
+    x = voxelized(points, voxels.KITTI)
+    yield "spmiddlefhd, forward", partial(cases.forward, "spmiddlefhd", x)
+    yield "spmiddlefhd, forward and backward", partial(cases.training, "spmiddlefhd", x)
+    yield "spmiddlefhd, all pairs", partial(cases.all_pairs, x)
+    yield "voxelizing", partial(cases.voxelizing, points)
+    for channels in (16, 32, 64, 128, 256):
+        yield f"layer, {channels} channels", partial(cases.layer, x, channels)
+    for scan in options.others or [options.scan]:
+        # spconv's keys hold 2^31 cells, so both models get the points in nuScenes' range.
+        points = read_scan(scan, setup, 5, options.device)
+        points = points[voxels.cells_of(points, voxels.NUSCENES)[1]]
+        near = points[:, :4].contiguous()
+        inputs = {
+            "voxelres8x": voxelized(points, voxels.NUSCENES),
+            "spunet": voxelized(near, voxels.fitted_grid(near.cpu())),
+        }
+        for model, x in inputs.items():
+            title = f"{model}, {scan.name.split('.')[0][:14]}, forward"
+            yield title, partial(cases.forward, model, x)
+            yield f"{title} and backward", partial(cases.training, model, x)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__)
+    parser.add_argument("--worker", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("scan", type=Path, help="a KITTI scan, for SpMiddleFHD and the layers")
+    parser.add_argument("others", type=Path, nargs="*", help="scans for the other two backbones")
+    parser.add_argument("--device", default="cpu", help="cpu in fp32, or cuda:N in fp16")
+    parser.add_argument("--instruction-set", default="", help="spvox's, such as avx2")
+    parser.add_argument("--threads", type=int, default=2, help="for spvox against itself on one")
+    parser.add_argument("--rounds", type=int, default=7, help="the least for each case")
+    parser.add_argument("--only", default="", metavar="REGEX", help="of the cases to run")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error(f"--rounds must be at least 1, got {options.rounds}")
+    options.dtype = torch.float32 if options.device == "cpu" else torch.float16
+    if options.device != "cpu":
+        if not torch.cuda.is_available():
+            parser.error("this PyTorch sees no GPU")
+        torch.cuda.set_device(options.device)
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    torch.manual_seed(0)
+    torch.set_num_threads(1)  # with more, spconv's CPU build gives wrong results
+    with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
+        setup = Setup(options.worker, Path(folder), options.device, options.instruction_set)
+        planned = list(plan(setup, options))
+        print(f"peer: {library.NAME}, on {options.device}")
+        if options.device == "cpu":
+            print(f"its BLAS: {favour_the_peer(planned[0][1]())}, on one thread")
+        print(
+            "Times are medians in ms. Ratios are medians over rounds, each of which runs all sides."
+        )
+        threads = f"{options.threads} threads"
+        print(
+            f"{'':<50}{'peer':>9}{'spvox':>9}{'ratio':>7}{threads:>10}{'peak':>6}{'distance':>10}"
+        )
+        chosen = [(title, make) for title, make in planned if re.search(options.only, title)]
+        agreed = [compare(title, make(), setup, options) for title, make in chosen]
+    return 0 if all(agreed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
