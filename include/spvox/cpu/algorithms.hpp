@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <numeric>
 #include <optional>
@@ -39,26 +40,49 @@ inline void inclusive_sum(const Cpu&, std::int32_t* values, int count) {
 template <class Key>
 void sort_by_key(const Cpu& cpu, Buffer<Key>& keys, Buffer<std::int32_t>& values, int count,
                  int bits) {
-  constexpr int widest_digit = 11;  // its counters still fit the first-level cache
+  // The counters of a digit must fit the first-level cache, and cost less than the keys do.
+  const int widest_digit = std::clamp<int>(std::bit_width(static_cast<unsigned>(count)) - 2, 4, 12);
   const int digit_bits = ceil_div(bits, ceil_div(bits, widest_digit));
   std::vector<int> starts(std::size_t{1} << digit_bits);
+  std::vector<int> next_starts = starts;
   const auto mask = static_cast<Key>(starts.size() - 1);
   auto spare_keys = allocate<Key>(cpu, count);
   auto spare_values = allocate<std::int32_t>(cpu, values ? count : 0);
+  for (int i = 0; i < count; ++i) ++starts[keys.get()[i] & mask];
   for (int shift = 0; shift < bits; shift += digit_bits) {
-    const Key* from = keys.get();
-    std::ranges::fill(starts, 0);
-    for (int i = 0; i < count; ++i) ++starts[(from[i] >> shift) & mask];
     std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), 0);
+    std::ranges::fill(next_starts, 0);
+    const Key* from = keys.get();
+    const std::int32_t* from_values = values.get();
+    // A pass waits on its counters, so counting the next digit alongside is free.
     for (int i = 0; i < count; ++i) {
-      const int place = starts[(from[i] >> shift) & mask]++;
-      spare_keys.get()[place] = from[i];
-      if (values) spare_values.get()[place] = values.get()[i];
+      const Key key = from[i];
+      const int place = starts[key >> shift & mask]++;
+      ++next_starts[key >> shift >> digit_bits & mask];
+      spare_keys.get()[place] = key;
+      if (from_values) spare_values.get()[place] = from_values[i];
     }
+    std::swap(starts, next_starts);
     std::swap(keys, spare_keys);
     std::swap(values, spare_values);
   }
 }
+
+/// Drops most repeats of a key before the sort, since they come close together.
+template <class Key>
+class RecentKeys {
+ public:
+  RecentKeys() { std::ranges::fill(slots_, ~Key{0}); }
+
+  bool insert(Key key) {
+    Key& slot = slots_[static_cast<std::uint32_t>(key) * 0x9e3779b1U >> (32 - bits)];
+    return std::exchange(slot, key) != key;
+  }
+
+ private:
+  static constexpr int bits = 12;
+  Key slots_[1 << bits];
+};
 
 /// The distinct keys that `source` gives for `rows`, sorted. See `Reach` for what a source is.
 template <class Key, int Dim, class Source>
@@ -75,10 +99,14 @@ SortedKeys<Key> distinct_keys(std::string_view operation, const Cpu& cpu, const 
   std::vector<int> filled(static_cast<std::size_t>(ceil_div(inputs, grain)));
   run_tasks(cpu, std::ssize(filled), [&](std::int64_t task) {
     Key* next = keys.get() + task * stretch;
+    RecentKeys<Key> recent;
     const int first = static_cast<int>(task) * grain;
     for (int row = first; row < lesser(first + grain, inputs); ++row) {
       auto outputs = source.outputs(row);
-      for (int n = 0; n < outputs.size; ++n) *next++ = source.next(outputs);
+      for (int n = 0; n < outputs.size; ++n) {
+        *next = source.next(outputs);
+        next += recent.insert(*next);
+      }
     }
     filled[task] = static_cast<int>(next - (keys.get() + task * stretch));
   });

@@ -136,7 +136,7 @@ struct MarkVoxels {
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const SortedPoints<Key>& sorted = cap.sorted;
     marks[i] = sorted.starts_voxel(i) && cap.keeps(i);
-    if (sorted.in_grid(i)) return;
+    if (sorted.in_grid(i) || (i > 0 && sorted.keys[i - 1] == sorted.keys[i])) return;
     for (int cause = 0; cause <= unused_key; ++cause) {
       const auto key = static_cast<Key>(sorted.grid.cells() + cause);
       const bool starts_tail = sorted.keys[i] >= key && (i == 0 || sorted.keys[i - 1] < key);
