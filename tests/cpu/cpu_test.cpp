@@ -12,7 +12,7 @@ TEST_SUITE("cpu") {
       const Cpu cpu{2, set};
       Random random(12);
       // Between them, these widths use every register tile.
-      for (const int out : {1, 16, 19, 48, 64, 120}) {
+      for (const int out : {1, 16, 19, 48, 64, 80, 120}) {
         INFO(name(set), ", ", out, " channels");
         const auto layer =
             random_layer<T, spvox::SubMConv3d<T, Cpu>>(random, cpu, {out / 2 + 3, out});

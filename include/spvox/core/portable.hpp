@@ -124,7 +124,8 @@ struct alignas(lesser<int>(sizeof(T) * N, 16)) Pack {
     return *reinterpret_cast<const Pack*>(source);
 #else
     Pack pack;
-    std::memcpy(pack.values, source, sizeof pack.values);
+    // One by one: GCC copies a whole run in halves, and a vector load then stalls on them.
+    for (int i = 0; i < N; ++i) std::memcpy(&pack[i], source + i, sizeof(T));
     return pack;
 #endif
   }
@@ -133,7 +134,7 @@ struct alignas(lesser<int>(sizeof(T) * N, 16)) Pack {
 #ifdef __CUDA_ARCH__
     *reinterpret_cast<Pack*>(target) = *this;
 #else
-    std::memcpy(target, values, sizeof values);
+    for (int i = 0; i < N; ++i) std::memcpy(target + i, values + i, sizeof(T));
 #endif
   }
 };

@@ -33,30 +33,30 @@ class Reach {
       const int divisor = std::gcd(stride, window.dilation[axis]);
       tap_step_[axis] = lesser(stride / divisor, window.kernel[axis]);
       output_step_[axis] = window.dilation[axis] / divisor;
-      most_[axis] = ceil_div(window.kernel[axis], tap_step_[axis]);
       key_step_[axis] = pitch * output_step_[axis];
     }
   }
 
   /// The most outputs that one input can have.
-  [[nodiscard]] int fanout() const { return static_cast<int>(volume(most_)); }
+  [[nodiscard]] int fanout() const {
+    int product = 1;
+    for (int axis = 0; axis < Dim; ++axis) {
+      product *= ceil_div(window_.kernel[axis], tap_step_[axis]);
+    }
+    return product;
+  }
 
   [[nodiscard]] SPVOX_HOST_DEVICE Outputs outputs(int row) const {
     const std::int32_t* index = inputs_ + std::int64_t{row} * (1 + Dim);
     Outputs outputs{1, static_cast<Key>(index[0]), 0, 0};
     for (int axis = 0; axis < Dim; ++axis) {
-      // Which outputs exist is a coin toss, so the loop tries as many for every input.
       auto [tap, output] = last_hit(axis, index[1 + axis]);
-      int last = 0;
-      for (int i = 0; i < most_[axis]; ++i) {
-        const bool exists =
-            (tap < window_.kernel[axis]) & (output >= 0) & (output < output_.shape[axis]);
-        last = greater(last, output * exists);
-        outputs.count[axis] += exists;
-        tap = lesser(tap, window_.kernel[axis]) + tap_step_[axis];
-        output = greater(output, 0) - output_step_[axis];
+      for (; tap < window_.kernel[axis] && output >= 0; tap += tap_step_[axis]) {
+        if (output < output_.shape[axis] && outputs.count[axis]++ == 0) {
+          outputs.key = output_.append(outputs.key, axis, output);
+        }
+        output -= output_step_[axis];
       }
-      outputs.key = output_.append(outputs.key, axis, last);
       outputs.size *= outputs.count[axis];
     }
     return outputs;
@@ -89,10 +89,8 @@ class Reach {
     if (window_.kind == ConvKind::transposed) {
       return {0, input * stride + (window_.kernel[axis] - 1) * dilation - window_.padding[axis]};
     }
-    const int padded = input + window_.padding[axis];
-    if (dilation == 1) return {padded % stride, padded / stride};
     for (int tap = 0; tap < tap_step_[axis]; ++tap) {
-      const int start = padded - tap * dilation;
+      const int start = input + window_.padding[axis] - tap * dilation;
       if (start % stride == 0) return {tap, start / stride};
     }
     return {window_.kernel[axis], 0};
@@ -103,7 +101,6 @@ class Reach {
   const std::int32_t* inputs_;  // [rows, 1 + Dim]
   Extents<Dim> tap_step_;
   Extents<Dim> output_step_;
-  Extents<Dim> most_;  // outputs of one input
   Key key_step_[Dim]{};
 };
 

@@ -18,7 +18,7 @@ struct Pair {
 /// The pairs of some outputs that are neighbours in key order, and so read nearby inputs.
 struct Band {
   /// Enough to fill the register tiles of most taps, while the sums stay in the second-level cache.
-  static constexpr int max_slots = 384;
+  static constexpr int max_slots = 512;
 
   int first;  // in key order
   int slots;

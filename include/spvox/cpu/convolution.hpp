@@ -42,14 +42,21 @@ template <class Sum>
 struct BandProduct {
   const Band& band;
   int taps;
-  TapProduct<Sum> first;
+  Matrix<const Sum> input;  // from the group's first channel
+  std::int64_t depth;
+  const Sum* weights;
+  Matrix<Sum> sums;
 
   template <class Registers>
   SPVOX_INLINE void run() const {
-    TapProduct<Sum> product = first;
-    for (int tap = 0; tap < taps; ++tap, product.weights += product.width * product.depth) {
-      product.pairs = band.of_tap(tap);
-      multiply_tap<Registers>(product);
+    TapProduct<Sum> product;
+    product.depth = depth;
+    product.width = sums.pitch;
+    for (int tap = 0; tap < taps; ++tap) {
+      if (band.of_tap(tap).empty()) continue;
+      product.weights = weights + tap * depth * sums.pitch;
+      product.aim(band.of_tap(tap), input, sums.data);
+      cover_width<Registers, Sum>(sums.pitch, MultiplyTap<Sum>{product});
     }
   }
 };
@@ -87,13 +94,14 @@ void convolve(const Cpu& cpu, const ConvProblem<T, Cpu>& problem, const FilterSh
     const auto sums = allocate<Sum>(cpu, size);
     for (int group = 0; group < shape.groups; ++group) {
       std::fill_n(sums.get(), size, Sum{0});
-      const TapProduct<Sum> first{.input = input ? input.get() + group * layout.depth : nullptr,
-                                  .pitch = problem.input.pitch,
-                                  .weights = filter + layout.offset(0, group, 0, 0),
-                                  .sums = sums.get(),
-                                  .depth = layout.depth,
-                                  .width = layout.width};
-      run_vectorized(cpu.instruction_set(), BandProduct<Sum>{band, shape.taps, first});
+      run_vectorized(cpu.instruction_set(),
+                     BandProduct<Sum>{band,
+                                      shape.taps,
+                                      {input ? input.get() + group * layout.depth : nullptr,
+                                       problem.input.pitch},
+                                      layout.depth,
+                                      filter + layout.offset(0, group, 0, 0),
+                                      {sums.get(), layout.width}});
       run_vectorized(cpu.instruction_set(), BandEpilogue<T>{band,
                                                             {sums.get(), layout.width},
                                                             group * shape.group_outputs,

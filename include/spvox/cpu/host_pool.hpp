@@ -12,6 +12,8 @@
 
 namespace spvox::detail {
 
+inline constexpr std::size_t cache_line = 64;
+
 /// Keeps freed blocks for reuse: the system would unmap large ones, and faulting them in again
 /// costs as much as a small layer.
 class HostPool {
@@ -48,7 +50,6 @@ class HostPool {
   }
 
  private:
-  static constexpr std::size_t cache_line = 64;
   static constexpr std::align_val_t alignment{cache_line};
 
   std::multimap<std::size_t, void*>::iterator grow(std::size_t bytes) {

@@ -175,8 +175,8 @@ void fill_band(const Sites<Dim, Cpu>& input, const Sites<Dim, Cpu>& output,
   const auto lists = allocate<Pair>(cpu, std::int64_t{taps} * Band::max_slots);
   std::int32_t* sizes = band.starts.get() + 1;
   const std::span keys(input.template keys_as<Key>(), input.rows.view().count());
-  run_vectorized(cpu.instruction_set(),
-                 MatchBand<Key, Dim>{input.grid, window, keys, starts, band.slots, lists.get(), sizes});
+  run_vectorized(cpu.instruction_set(), MatchBand<Key, Dim>{input.grid, window, keys, starts,
+                                                            band.slots, lists.get(), sizes});
   inclusive_sum(cpu, sizes, taps);
 
   band.pairs = allocate<Pair>(cpu, sizes[taps - 1]);

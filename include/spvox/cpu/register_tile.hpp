@@ -1,10 +1,12 @@
 // The innermost loop of the CPU convolution.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <utility>
 
+#include "spvox/core/matrix.hpp"
 #include "spvox/cpu/bands.hpp"
 #include "spvox/cpu/simd.hpp"
 
@@ -14,16 +16,33 @@ namespace spvox::detail {
 /// packing serves every instruction set.
 inline constexpr int panel_width = 16;
 
-/// `sums[pair.slot] += input[pair.input] * weights` for the pairs of one tap.
+/// `sums[i] += inputs[i] * weights` for the pairs of one tap. The addresses are worked out
+/// beforehand, since a tile has no registers to spare for that.
 template <class T>
 struct TapProduct {
-  std::span<const Pair> pairs{};
-  const T* input;  // [rows, pitch], of which `depth` count
-  std::int64_t pitch;
+  static constexpr int tallest_tile = 8;
+
   const T* weights;  // [width / panel_width, depth, panel_width]
-  T* sums;           // [slots, width]
   std::int64_t depth;
   int width;
+  int pairs;
+  /// The last pair is repeated, to fill a tile and the one that it looks ahead to. All of a tile's
+  /// loads precede its stores, so the copies compute and store the same value.
+  const T* inputs[Band::max_slots + 2 * tallest_tile];
+  T* sums[Band::max_slots + tallest_tile];
+
+  /// `tap` must have a pair.
+  SPVOX_INLINE void aim(std::span<const Pair> tap, Matrix<const T> input, T* band_sums) {
+    pairs = static_cast<int>(tap.size());
+    const int pitch = width;
+    const std::uint64_t input_pitch = static_cast<unsigned>(input.pitch);
+    for (std::size_t i = 0; i < tap.size(); ++i) {
+      inputs[i] = input.data + static_cast<unsigned>(tap[i].input) * input_pitch;
+      sums[i] = band_sums + tap[i].slot * pitch;
+    }
+    std::fill_n(inputs + pairs, 2 * tallest_tile, inputs[pairs - 1]);
+    std::fill_n(sums + pairs, tallest_tile, sums[pairs - 1]);
+  }
 };
 
 /// Keeps `Height` rows of `Width` vectors of sums in registers while it walks the input channels.
@@ -32,41 +51,63 @@ template <class T, int Bytes, int Height, int Width>
 class RegisterTile {
   using Lanes = typename Vector<T, Bytes>::Type;
   static constexpr int lanes = Vector<T, Bytes>::lanes;
+  static_assert(Height <= TapProduct<T>::tallest_tile);
 
  public:
   static constexpr int channels = Width * lanes;
 
   /// Adds the product to the output channels `[channel, channel + channels)`.
   static SPVOX_INLINE void multiply(const TapProduct<T>& product, int channel) {
-    for (std::size_t first = 0; first < product.pairs.size(); first += Height) {
+    for (int first = 0; first < product.pairs; first += Height) {
       step(product, first, channel, std::make_integer_sequence<int, Height>{},
-           std::make_integer_sequence<int, Width>{},
            std::make_integer_sequence<int, Height * Width>{});
     }
   }
 
  private:
-  template <int... Row, int... Col, int... Cell>
-  static SPVOX_INLINE void step(const TapProduct<T>& product, std::size_t first, int channel,
+  template <int... Row, int... Cell>
+  static SPVOX_INLINE void step(const TapProduct<T>& product, int first, int channel,
                                 std::integer_sequence<int, Row...>,
-                                std::integer_sequence<int, Col...>,
-                                std::integer_sequence<int, Cell...>) {
-    // A short tile repeats its last pair. All loads precede all stores, so the copies compute and
-    // store the same value, and no second loop is needed.
-    const Pair pairs[] = {product.pairs[lesser(first + Row, product.pairs.size() - 1)]...};
+                                std::integer_sequence<int, Cell...> cells) {
+    constexpr int line = cache_line / sizeof(T);
+    constexpr auto columns = std::make_integer_sequence<int, Width>{};
     const std::int64_t depth = product.depth;
-    const T* const inputs[] = {(product.input + pairs[Row].input * product.pitch)...};
-    T* const outputs[] = {(product.sums + pairs[Row].slot * product.width + channel)...};
+    const T* const inputs[] = {product.inputs[first + Row]...};
     const T* weights = product.weights + weight_offset(channel, depth);
+    // A wide filter outgrows the second-level cache, so each tile asks for an eighth of the weights
+    // that come next.
+    constexpr int share = channels * sizeof(T) / 8;  // in bytes, for each input channel
+    const std::uintptr_t next_weights =
+        reinterpret_cast<std::uintptr_t>(weights + channels * depth) +
+        first / Height % 8 * share * depth;
 
     Lanes sums[Height * Width];
-    (load_vector(sums[Cell], outputs[Cell / Width] + Cell % Width * lanes), ...);
-    for (std::int64_t k = 0; k < depth; ++k, weights += panel_width) {
-      Lanes factors[Width];
-      (load_vector(factors[Col], weights + weight_offset(Col * lanes, depth)), ...);
-      ((sums[Cell] += inputs[Cell / Width][k] * factors[Cell % Width]), ...);
+    (load_vector(sums[Cell], product.sums[first + Cell / Width] + channel + Cell % Width * lanes),
+     ...);
+    std::int64_t k = 0;
+    for (; k + line <= depth; k += line) {
+      (prefetch<Cache::first>(
+           reinterpret_cast<std::uintptr_t>(product.inputs[first + Height + Row] + k)),
+       ...);
+      for (std::size_t byte = 0; byte < share * line; byte += cache_line) {
+        prefetch<Cache::second>(next_weights + k * share + byte);
+      }
+      for (int i = 0; i < line; ++i) add(sums, inputs, weights, k + i, depth, columns, cells);
     }
+    for (; k < depth; ++k) add(sums, inputs, weights, k, depth, columns, cells);
+    T* const outputs[] = {product.sums[first + Row] + channel...};
     (store_vector(outputs[Cell / Width] + Cell % Width * lanes, sums[Cell]), ...);
+  }
+
+  /// The products of input channel `k`.
+  template <int... Col, int... Cell>
+  static SPVOX_INLINE void add(Lanes* sums, const T* const* inputs, const T* weights,
+                               std::int64_t k, std::int64_t depth,
+                               std::integer_sequence<int, Col...>,
+                               std::integer_sequence<int, Cell...>) {
+    Lanes factors[Width];
+    (load_vector(factors[Col], weights + k * panel_width + weight_offset(Col * lanes, depth)), ...);
+    ((sums[Cell] += inputs[Cell / Width][k] * factors[Cell % Width]), ...);
   }
 
   static SPVOX_INLINE std::int64_t weight_offset(int channel, std::int64_t depth) {
@@ -74,26 +115,40 @@ class RegisterTile {
   }
 };
 
-/// Covers the width with the largest tiles that the registers hold, beside one row of weights and
-/// a broadcast input. Narrow tiles are taller, to keep enough independent sums in flight.
-template <class Registers, class T>
-SPVOX_INLINE void multiply_tap(const TapProduct<T>& product) {
-  using Wide = RegisterTile<T, Registers::bytes, 6, Registers::count / 8>;
+/// Calls `cover.columns<Bytes, Height, Width>(channel)` for tiles of `Width` vectors that cover
+/// `width` channels. They are the largest that the registers hold, beside one row of weights and a
+/// broadcast input; narrow ones are taller, to keep enough independent sums in flight.
+template <class Registers, class T, class Cover>
+SPVOX_INLINE void cover_width(int width, const Cover& cover) {
+  constexpr int lanes = Vector<T, Registers::bytes>::lanes;
+  constexpr int widest = Registers::count / 8;
   int channel = 0;
-  for (; channel + Wide::channels <= product.width; channel += Wide::channels) {
-    Wide::multiply(product, channel);
+  if constexpr (lanes == panel_width) {
+    // 96 channels go faster as two tiles of three vectors than as one of four and one of two.
+    for (; (width - channel) % (widest * lanes) != 0 && width - channel >= 3 * lanes;
+         channel += 3 * lanes) {
+      cover.template columns<Registers::bytes, 8, 3>(channel);
+    }
   }
-  if constexpr (Wide::channels > panel_width) {
-    using Medium = RegisterTile<T, Registers::bytes, 8, 2>;
-    if (channel + Medium::channels <= product.width) {
-      Medium::multiply(product, channel);
-      channel += Medium::channels;
-    }
-    if constexpr (Medium::channels > panel_width) {
-      using Narrow = RegisterTile<T, Registers::bytes, 8, 1>;
-      if (channel < product.width) Narrow::multiply(product, channel);
-    }
+  for (; channel + widest * lanes <= width; channel += widest * lanes) {
+    cover.template columns<Registers::bytes, 6, widest>(channel);
+  }
+  if constexpr (widest * lanes > panel_width) {
+    if (width - channel == 2 * lanes) cover.template columns<Registers::bytes, 8, 2>(channel);
+  }
+  if constexpr (lanes == panel_width) {
+    if (width - channel == lanes) cover.template columns<Registers::bytes, 8, 1>(channel);
   }
 }
+
+template <class T>
+struct MultiplyTap {
+  const TapProduct<T>& product;
+
+  template <int Bytes, int Height, int Width>
+  SPVOX_INLINE void columns(int channel) const {
+    RegisterTile<T, Bytes, Height, Width>::multiply(product, channel);
+  }
+};
 
 }  // namespace spvox::detail

@@ -1,6 +1,7 @@
 // Compiles one piece of code for every instruction set, and picks among them at run time.
 #pragma once
 
+#include <cstdint>
 #include <cstring>
 
 #include "spvox/core/portable.hpp"
@@ -42,6 +43,16 @@ template <class Lanes, class T>
 SPVOX_INLINE void store_vector(T* target, const Lanes& vector) {
   const Lanes stored = vector;
   std::memcpy(target, &stored, sizeof stored);
+}
+
+enum class Cache : std::uint8_t { second = 2, first = 3 };
+
+/// A hint, so the address need not be valid.
+template <Cache Level>
+SPVOX_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
+#ifdef __GNUC__
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(Level));
+#endif
 }
 
 #ifdef SPVOX_X86_VECTORS

@@ -82,7 +82,9 @@ struct BandOuterProducts {
       if (shape.depthwise()) {
         visit_runs<Sum, Registers>(ChannelProducts{rows, totals}, 0, shape.groups);
       } else {
-        for (int group = 0; group < shape.groups; ++group) add_group<Registers>(rows, group);
+        for (int group = 0; group < shape.groups; ++group) {
+          cover_width<Registers, Sum>(width, GroupProducts{*this, rows, group});
+        }
       }
     }
   }
@@ -103,36 +105,24 @@ struct BandOuterProducts {
     }
   };
 
-  /// Covers the width as `multiply_tap` does.
-  template <class Registers>
-  SPVOX_INLINE void add_group(const PairRows<Sum>& rows, int group) const {
-    constexpr int lanes = Vector<Sum, Registers::bytes>::lanes;
-    constexpr int wide = Registers::count / 8;
-    int out = 0;
-    for (; out + wide * lanes <= width; out += wide * lanes) {
-      add_columns<Registers::bytes, 6, wide>(rows, group, out);
-    }
-    if constexpr (wide * lanes > panel_width) {
-      if (out + 2 * lanes <= width) {
-        add_columns<Registers::bytes, 8, 2>(rows, group, out);
-        out += 2 * lanes;
-      }
-      if (out < width) add_columns<Registers::bytes, 8, 1>(rows, group, out);
-    }
-  }
+  struct GroupProducts {
+    const BandOuterProducts& all;
+    const PairRows<Sum>& rows;
+    int group;
 
-  /// Covers a group's input channels from `first` on, with ever shorter tiles.
-  template <int Bytes, int Height, int Width>
-  SPVOX_INLINE void add_columns(const PairRows<Sum>& rows, int group, int out,
-                                int first = 0) const {
-    for (; first + Height <= shape.group_inputs; first += Height) {
-      const int in = group * shape.group_inputs + first;
-      OuterTile<Sum, Bytes, Height, Width>::add(rows, in, group * width + out,
-                                                {totals + std::int64_t{in} * width + out, width});
+    /// Covers the group's input channels from `first` on, with ever shorter tiles.
+    template <int Bytes, int Height, int Width>
+    SPVOX_INLINE void columns(int out, int first = 0) const {
+      const int depth = all.shape.group_inputs;
+      const int pitch = all.width;
+      for (; first + Height <= depth; first += Height) {
+        const int in = group * depth + first;
+        OuterTile<Sum, Bytes, Height, Width>::add(
+            rows, in, group * pitch + out, {all.totals + std::int64_t{in} * pitch + out, pitch});
+      }
+      if constexpr (Height > 1) columns<Bytes, (Height > 4 ? 4 : 1), Width>(out, first);
     }
-    if constexpr (Height > 1)
-      add_columns<Bytes, (Height > 4 ? 4 : 1), Width>(rows, group, out, first);
-  }
+  };
 };
 
 /// The output gradient in the type of its sums, with each group padded to `width`.
