@@ -45,3 +45,8 @@ endif()
 if(SPVOX_BUILD_TESTS)
   add_subdirectory(tests)
 endif()
+if(TARGET cuda_tests AND TARGET realtime AND TARGET spvox_bench)
+  # What bench/gpu runs. As one target, it all builds at once.
+  add_custom_target(gpu_programs)
+  add_dependencies(gpu_programs cuda_tests realtime spvox_bench spvox_worker)
+endif()

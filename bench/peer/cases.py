@@ -20,7 +20,6 @@ class Case:
     peer: Callable[[], object]
     distance: Callable[[Tensors], float]
     """The relative L2 distance of spvox's results from the peer's; infinite for other cells."""
-    flop: float = 0
 
 
 def relative(ours: torch.Tensor, theirs: torch.Tensor) -> float:
@@ -112,7 +111,6 @@ def layer(x: spconv.SparseConvTensor, channels: int) -> Case:
         job_of(x, conv),
         lambda: conv(cached),
         lambda ours: sparse_distance(ours, conv(cached)),
-        2.0 * pairs_of(conv, x)[0] * channels**2,
     )
 
 

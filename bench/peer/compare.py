@@ -19,14 +19,16 @@ import cases
 import library
 import voxels
 from cases import Case
+from chart import write_chart
 from worker import Setup, Worker
 
+# By whether it is on the CPU, so in fp32, and whether a gradient is compared.
 # A ReLU whose input is nearly zero falls either way, and that shows in a gradient.
 TOLERANCES = {
-    (torch.float32, False): 1e-4,
-    (torch.float32, True): 5e-2,
-    (torch.float16, False): 5e-2,
-    (torch.float16, True): 0.5,
+    (True, False): 1e-4,
+    (True, True): 5e-2,
+    (False, False): 5e-2,
+    (False, True): 0.5,
 }
 
 
@@ -62,7 +64,8 @@ def favour_the_peer(probe: Case) -> str:
     return winner
 
 
-def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -> bool:
+def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -> float | None:
+    """Prints a line. Returns the ratio, unless the results differ."""
     on_cpu = setup.device == "cpu"
     with contextlib.ExitStack() as stack:
         ours = stack.enter_context(Worker(setup, case.tensors, case.options))
@@ -80,17 +83,18 @@ def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -
     def median(figure: Callable[[list[float]], float]) -> float:
         return statistics.median(map(figure, rounds))
 
+    flop = float(ours.results.get("flop", 0))
     line = f"{title:<50}{median(lambda r: 1e3 * r[0]):9.2f}{median(lambda r: 1e3 * r[1]):9.2f}"
     line += f"{median(lambda r: r[0] / r[1]):7.2f}"
     line += f"{median(lambda r: r[1] / r[2]):9.2f}" if on_cpu else " " * 9
-    line += f"{median(lambda r: case.flop / r[1] / r[3]):7.0%}" if on_cpu and case.flop else " " * 7
-    agreed = distance <= TOLERANCES[options.dtype, case.options["task"] == "train"]
+    line += f"{median(lambda r: flop / r[1] / r[3]):7.0%}" if on_cpu and flop else " " * 7
+    agreed = distance <= TOLERANCES[on_cpu, case.options["task"] == "train"]
     print(f"{line}{distance:10.1e}{'' if agreed else '  DIFFERENT'}", flush=True)
-    return agreed
+    return median(lambda r: r[0] / r[1]) if agreed else None
 
 
-def read_scan(path: Path, setup: Setup, channels: int, device: str) -> torch.Tensor:
-    with Worker(setup, {}, {"task": "read", "scan": str(path)}) as reader:
+def read_scan(path: Path | None, setup: Setup, channels: int, device: str) -> torch.Tensor:
+    with Worker(setup, {}, {"task": "read", "scan": str(path or "")}) as reader:
         points = reader.results["points"]
     points = points[points.isfinite().all(1)]
     return torch.nn.functional.pad(points, (0, channels - points.shape[1])).to(device)
@@ -101,7 +105,7 @@ def plan(setup: Setup, options: argparse.Namespace) -> Iterator[tuple[str, Calla
         x = voxels.voxelize_plainly(points, grid)
         return x.replace_feature(x.features.to(options.dtype))
 
-    points = read_scan(options.scan, setup, 4, options.device)
+    points = read_scan(options.scan, setup, 4, options.peer_device)
     x = voxelized(points, voxels.KITTI)
     yield "spmiddlefhd, forward", partial(cases.forward, "spmiddlefhd", x)
     yield "spmiddlefhd, forward and backward", partial(cases.training, "spmiddlefhd", x)
@@ -111,7 +115,7 @@ def plan(setup: Setup, options: argparse.Namespace) -> Iterator[tuple[str, Calla
         yield f"layer, {channels} channels", partial(cases.layer, x, channels)
     for scan in options.others or [options.scan]:
         # spconv's keys hold 2^31 cells, so both models get the points in nuScenes' range.
-        points = read_scan(scan, setup, 5, options.device)
+        points = read_scan(scan, setup, 5, options.peer_device)
         points = points[voxels.cells_of(points, voxels.NUSCENES)[1]]
         near = points[:, :4].contiguous()
         inputs = {
@@ -119,7 +123,7 @@ def plan(setup: Setup, options: argparse.Namespace) -> Iterator[tuple[str, Calla
             "spunet": voxelized(near, voxels.fitted_grid(near.cpu())),
         }
         for model, x in inputs.items():
-            title = f"{model}, {scan.name.split('.')[0][:14]}, forward"
+            title = f"{model}, {re.split('[._]', scan.name)[0] if scan else 'street'}, forward"
             yield title, partial(cases.forward, model, x)
             yield f"{title} and backward", partial(cases.training, model, x)
 
@@ -127,20 +131,22 @@ def plan(setup: Setup, options: argparse.Namespace) -> Iterator[tuple[str, Calla
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/compare", description=__doc__)
     parser.add_argument("--worker", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("scan", type=Path, help="a KITTI scan, for SpMiddleFHD and the layers")
+    parser.add_argument(
+        "scan", type=Path, nargs="?", help="for SpMiddleFHD and the layers; default a street scene"
+    )
     parser.add_argument("others", type=Path, nargs="*", help="scans for the other two backbones")
     parser.add_argument("--device", default="cpu", help="cpu in fp32, or cuda:N in fp16")
     parser.add_argument("--instruction-set", default="", help="spvox's, such as avx2")
     parser.add_argument("--threads", type=int, default=2, help="for spvox against itself on one")
     parser.add_argument("--rounds", type=int, default=7, help="the least for each case")
     parser.add_argument("--only", default="", metavar="REGEX", help="of the cases to run")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draws the ratios")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error(f"--rounds must be at least 1, got {options.rounds}")
-    options.dtype = torch.float32 if options.device == "cpu" else torch.float16
-    if options.device != "cpu":
-        if not torch.cuda.is_available():
-            parser.error("this PyTorch sees no GPU")
+    options.peer_device = options.device if torch.cuda.is_available() else "cpu"
+    options.dtype = torch.float32 if options.peer_device == "cpu" else torch.float16
+    if options.peer_device != "cpu":
         torch.cuda.set_device(options.device)
     return options
 
@@ -152,7 +158,7 @@ def main() -> int:
     with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
         setup = Setup(options.worker, Path(folder), options.device, options.instruction_set)
         planned = list(plan(setup, options))
-        print(f"peer: {library.NAME}, on {options.device}")
+        print(f"peer: {library.NAME}, on {options.peer_device}; spvox on {options.device}")
         if options.device == "cpu":
             print(f"its BLAS: {favour_the_peer(planned[0][1]())}, on one thread")
         print(
@@ -163,8 +169,12 @@ def main() -> int:
             f"{'':<50}{'peer':>9}{'spvox':>9}{'ratio':>7}{threads:>10}{'peak':>6}{'distance':>10}"
         )
         chosen = [(title, make) for title, make in planned if re.search(options.only, title)]
-        agreed = [compare(title, make(), setup, options) for title, make in chosen]
-    return 0 if all(agreed) else 1
+        results = {title: compare(title, make(), setup, options) for title, make in chosen}
+    ratios = {title: ratio for title, ratio in results.items() if ratio}
+    if options.chart:
+        caption = f"Times as fast as {library.NAME}, on {options.device}"
+        write_chart(options.chart, caption, ratios)
+    return 0 if ratios and len(ratios) == len(results) else 1
 
 
 if __name__ == "__main__":

@@ -8,6 +8,9 @@
 #include <spvox/training.hpp>
 #include <string>
 
+#include "common/layer_pairs.hpp"
+#include "common/street_scene.hpp"
+
 namespace bench {
 
 /// A job's metadata name the task and its options, and its tensors are the input and the weights.
@@ -27,7 +30,8 @@ class Tasks {
     if (task == "voxelize") return voxelize();
     if (task == "read") {
       return [scan = job_.metadata.at("scan")](spvox::StateDict* results) {
-        results->tensors.emplace("points", spvox::io::read_points(scan));
+        results->tensors.emplace("points", scan.empty() ? example::StreetScene{}.scan(spvox::Cpu{1})
+                                                        : spvox::io::read_points(scan));
       };
     }
     const Sparse x(tensor<T, 2>("features"), tensor<std::int32_t, 2>("indices"), shape());
@@ -58,6 +62,16 @@ class Tasks {
     if (results) results->tensors.insert({{"indices", y.indices()}, {"features", y.features()}});
   }
 
+  template <class Conv>
+  static double flop_of(const Conv& conv, const Sparse& in, const Sparse& out) {
+    const auto pairs = static_cast<double>(example::pairs_between(conv, in, out).count());
+    return 2 * pairs * in.channels() * out.channels();
+  }
+
+  static void store_flop(spvox::StateDict& results, double flop) {
+    results.tensors.insert({"flop", {{1}, std::vector{flop}}});
+  }
+
   [[nodiscard]] Task voxelize() const {
     return [points = tensor<float, 2>("points")](spvox::StateDict* results) {
       store(results, spvox::voxelize(points, spvox::SpMiddleFHD<T, Device>::kitti_voxels()).tensor);
@@ -69,7 +83,10 @@ class Tasks {
     spvox::SubMConv3d<T, Device> conv(
         device_, {.in_channels = x.channels(), .out_channels = x.channels(), .bias = false});
     spvox::load_state_dict(conv, job_, layout, "model");
-    return [conv, x](spvox::StateDict* results) { store(results, conv(x)); };
+    return [conv, x](spvox::StateDict* results) {
+      store(results, conv(x));
+      if (results) store_flop(*results, flop_of(conv, x, x));
+    };
   }
 
   template <class Model>
@@ -99,7 +116,12 @@ class Tasks {
     if (job_.metadata.at("task") == "forward") {
       return [model, x](spvox::StateDict* results) {
         x.coordinates().release_pairs();
-        store(results, model(x));
+        double flop = 0;
+        store(results,
+              model(x, [&](const auto&, const auto& conv, const auto& in, const auto& out) {
+                if (results) flop += flop_of(conv, in, out);
+              }));
+        if (results) store_flop(*results, flop);
       };
     }
     return [model, x, key = job_.metadata.at("parameter")](spvox::StateDict* results) mutable {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/layer_pairs.hpp"
 #include "common/seeded_weights.hpp"
 #include "common/stopwatch.hpp"
 #include "job.hpp"
@@ -25,11 +26,7 @@ struct Recorder {
     if (dump) return (*dump)(name, conv, in, out);
     stopwatch.mark();
     layers.push_back({name, in.channels(), out.channels(), out.rows(), 0});
-    if constexpr (requires { conv.pairs(in.coordinates()); }) {
-      pairs.push_back(conv.pairs(in.coordinates()));
-    } else {
-      pairs.push_back(conv.pairs(in.coordinates(), out.coordinates()));
-    }
+    pairs.push_back(example::pairs_between(conv, in, out));
   }
 };
 

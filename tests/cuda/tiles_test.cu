@@ -25,6 +25,23 @@ TEST_SUITE("properties") {
       }
     }
   }
+
+  TEST_CASE_TEMPLATE("the layers of a small scan fill an H100 and an Orin", T, float, spvox::Half) {
+    const Device handle = device();
+    auto& gpu = *spvox::detail::Access::state(handle);
+    for (const int multiprocessors : {132, 16}) {
+      gpu.multiprocessors = multiprocessors;
+      for (const auto& layer :
+           {std::pair(13092, 16), {20309, 32}, {12361, 64}, {4236, 64}, {1100, 128}}) {
+        int blocks = 0;
+        spvox::detail::with_tile(spvox::detail::Tiles<T>{}, gpu, layer.first,
+                                 {27, 1, layer.second, layer.second}, [&]<class Tile>(Tile) {
+                                   blocks = layer.first / Tile::rows * (layer.second / Tile::cols);
+                                 });
+        CHECK(blocks >= multiprocessors);
+      }
+    }
+  }
 }
 
 }  // namespace test

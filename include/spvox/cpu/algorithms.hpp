@@ -40,8 +40,8 @@ inline void inclusive_sum(const Cpu&, std::int32_t* values, int count) {
 template <class Key>
 void sort_by_key(const Cpu& cpu, Buffer<Key>& keys, Buffer<std::int32_t>& values, int count,
                  int bits) {
-  // The counters of a digit must fit the first-level cache, and cost less than the keys do.
-  const int widest_digit = std::clamp<int>(std::bit_width(static_cast<unsigned>(count)) - 2, 4, 12);
+  // Wide digits save passes, as long as their counters cost less than the keys do.
+  const int widest_digit = std::clamp<int>(std::bit_width(static_cast<unsigned>(count)) - 2, 4, 14);
   const int digit_bits = ceil_div(bits, ceil_div(bits, widest_digit));
   std::vector<int> starts(std::size_t{1} << digit_bits);
   std::vector<int> next_starts = starts;

@@ -86,8 +86,8 @@ void convolve(const Cuda& gpu, const ConvProblem<T, Cuda>& problem, const Filter
                                    .rows = problem.output_rows,
                                    .epilogue = problem.epilogue,
                                    .whole_runs = shape.group_outputs % run_length<T> == 0};
-  with_tile<T>(*Access::state(gpu), arguments.rows.capacity, shape,
-               [&]<class Tile>(Tile) { launch_implicit_gemm<Tile>(gpu, arguments, shape.groups); });
+  with_tile(Tiles<T>{}, *Access::state(gpu), arguments.rows.capacity, shape,
+            [&]<class Tile>(Tile) { launch_implicit_gemm<Tile>(gpu, arguments, shape.groups); });
 }
 
 }  // namespace spvox::detail

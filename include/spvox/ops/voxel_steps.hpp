@@ -57,27 +57,29 @@ struct KeyPoints {
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const std::int64_t point = first + i;
-    keys[point] =
-        point < used.count() ? key_of(point) : static_cast<Key>(grid.cells() + unused_key);
+    keys[point] = point < used.count() ? key_of(point) : past_grid(unused_key);
     order[point] = static_cast<std::int32_t>(point);
     if (i == 0) sample_starts[sample] = first;
   }
 
+  [[nodiscard]] SPVOX_HOST_DEVICE Key past_grid(int cause) const {
+    return static_cast<Key>(grid.cells() + cause);
+  }
+
   [[nodiscard]] SPVOX_HOST_DEVICE Key key_of(std::int64_t point) const {
+    const float position[] = {points(point, 0), points(point, 1), points(point, 2)};
+    if (!(is_finite(position[0]) && is_finite(position[1]) && is_finite(position[2])))
+      return past_grid(not_finite_key);
     std::int32_t cells[3];
-    bool finite = true;
-    bool inside = true;
     for (int axis = 0; axis < 3; ++axis) {
-      const float position = points(point, axis);
-      const float cell = quantizer.quotient(position, axis);
-      finite &= is_finite(position);
-      inside &= finite & (cell >= 0) & (cell < static_cast<float>(quantizer.extent[axis]));
-      cells[axis] = static_cast<std::int32_t>(inside ? cell : 0);
+      const float cell = quantizer.quotient(position[axis], axis);
+      if (cell < 0 || cell >= static_cast<float>(quantizer.extent[axis]))
+        return past_grid(out_of_range_key);
+      cells[axis] = static_cast<std::int32_t>(cell);
     }
     const bool x_first = quantizer.x_first;
     const std::int32_t index[] = {sample, cells[x_first ? 0 : 2], cells[1], cells[x_first ? 2 : 0]};
-    return inside ? grid.pack<Key>(index)
-                  : static_cast<Key>(grid.cells() + (finite ? out_of_range_key : not_finite_key));
+    return grid.pack<Key>(index);
   }
 };
 
@@ -93,7 +95,7 @@ struct SortedPoints {
   }
 
   [[nodiscard]] SPVOX_HOST_DEVICE bool starts_voxel(std::int64_t i) const {
-    return in_grid(i) && (i == 0 || keys[i] != keys[i - 1]);
+    return in_grid(i) & (i == 0 || keys[i] != keys[i - 1]);
   }
 };
 
@@ -135,7 +137,8 @@ struct MarkVoxels {
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const SortedPoints<Key>& sorted = cap.sorted;
-    marks[i] = sorted.starts_voxel(i) && cap.keeps(i);
+    const bool starts = sorted.starts_voxel(i);
+    marks[i] = cap.arrivals ? starts && cap.keeps(i) : starts;
     if (sorted.in_grid(i) || (i > 0 && sorted.keys[i - 1] == sorted.keys[i])) return;
     for (int cause = 0; cause <= unused_key; ++cause) {
       const auto key = static_cast<Key>(sorted.grid.cells() + cause);
@@ -199,10 +202,19 @@ struct FillVoxels {
     const auto most = lesser<std::int64_t>(max_points, sorted.count - first);
     int count = 1;
     while (count < most && sorted.keys[first + count] == sorted.keys[first]) ++count;
-    for (int channel = 0; channel < points.channels; ++channel) {
-      double sum = 0;  // thousands of points can share a voxel
-      for (int n = 0; n < count; ++n) sum += points(sorted.order[first + n], channel);
-      means[voxel * points.channels + channel] = static_cast<float>(sum / count);
+    // A few channels share each walk over the points, whose length is hard to predict.
+    constexpr int together = 4;
+    for (int channel = 0; channel < points.channels; channel += together) {
+      double sums[together] = {};  // thousands of points can share a voxel
+      for (int n = 0; n < count; ++n) {
+        const int point = sorted.order[first + n];
+        for (int i = 0; i < together; ++i)
+          sums[i] += points(point, lesser(channel + i, points.channels - 1));
+      }
+      for (int i = 0; i < together; ++i) {
+        if (channel + i >= points.channels) break;
+        means[voxel * points.channels + channel + i] = static_cast<float>(sums[i] / count);
+      }
     }
     keys[voxel] = sorted.keys[first];
     point_counts[voxel] = count;
