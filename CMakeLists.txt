@@ -1,16 +1,30 @@
 cmake_minimum_required(VERSION 3.24)
-project(spvox VERSION 0.1.0 LANGUAGES CXX
+
+file(STRINGS include/spvox/version.hpp numbers REGEX "^#define SPVOX_VERSION_[A-Z]+ ")
+list(TRANSFORM numbers REPLACE ".* " "")
+list(JOIN numbers . version)
+project(spvox VERSION ${version} LANGUAGES CXX
   DESCRIPTION "Sparse tensors and sparse convolution for CPU and CUDA")
 
+option(SPVOX_DEVELOP "Offer the examples, tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SPVOX_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
+
+include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 
 add_library(spvox INTERFACE)
 add_library(spvox::spvox ALIAS spvox)
-target_include_directories(spvox INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(spvox INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(spvox INTERFACE cxx_std_20)
 target_link_libraries(spvox INTERFACE Threads::Threads)
 
-if(NOT PROJECT_IS_TOP_LEVEL)
+set(spvox_scope GLOBAL)
+include(cmake/components.cmake)
+if(SPVOX_INSTALL)
+  include(cmake/install.cmake)
+endif()
+if(NOT SPVOX_DEVELOP)
   return()
 endif()
 
@@ -18,7 +32,7 @@ option(SPVOX_WITH_CUDA "Build the CUDA programs if nvcc is found" ON)
 option(SPVOX_BUILD_EXAMPLES "Build the examples" ON)
 option(SPVOX_BUILD_TESTS "Build the tests" ON)
 option(SPVOX_BUILD_BENCHMARKS "Offer the benchmarks, as the target spvox_bench" ON)
-option(SPVOX_TEST_SM75 "Also build the kernel tests for sm_75" OFF)
+option(SPVOX_TEST_MORE "Also test sm_75, and every way of mixing devices" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -24,16 +24,14 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
 endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared CACHE STRING "Shared or Static")
 
-# CMake before 3.25.2 does not know nvcc's flag for C++20.
+# spvox::cuda raises this to 20, which CMake before 3.25.2 cannot do while it enables the language.
 set(CMAKE_CUDA_STANDARD 17)
 enable_language(CUDA)
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
   message(STATUS "spvox: building without CUDA, since nvcc ${CMAKE_CUDA_COMPILER_VERSION} is older than 12")
   return()
 endif()
-set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
-set(CMAKE_CUDA_STANDARD 20)
+unset(CMAKE_CUDA_STANDARD)
 
 set(SPVOX_HAS_CUDA ON)
 message(STATUS "spvox: building with CUDA for architectures ${CMAKE_CUDA_ARCHITECTURES}")

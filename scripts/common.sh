@@ -34,6 +34,16 @@ obtain_dependencies() {
   fi
 }
 
+# conda_tools NAME PACKAGE...: installs them from conda-forge, once, and prints their prefix.
+conda_tools() {
+  local prefix=$root/build/tools/$1
+  if [[ ! -d $prefix ]]; then
+    command -v micromamba >/dev/null || { echo "This needs micromamba on the PATH" >&2 && return 1; }
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "${@:2}" >&2 || return
+  fi
+  echo "$prefix"
+}
+
 # build PRESET [TARGET]
 build() {
   obtain_dependencies

@@ -32,7 +32,7 @@ set(portable_suites core ops convolution properties nn frames many_frames gradie
 add_library(test_support STATIC support/dense_reference.cpp support/files.cpp support/trials.cpp)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-target_link_libraries(test_support PUBLIC spvox::spvox doctest::doctest nlohmann_json::nlohmann_json)
+target_link_libraries(test_support PUBLIC spvox::safetensors doctest::doctest)
 
 # Makes a test of each doctest suite. One that lacks its data or its GPUs runs no case, and is
 # reported as skipped.
@@ -86,7 +86,9 @@ if(SPVOX_BUILD_EXAMPLES)
 endif()
 
 add_executable(train_steps EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/scripts/peer/train_steps.cpp)
-target_link_libraries(train_steps PRIVATE spvox::spvox nlohmann_json::nlohmann_json)
+target_link_libraries(train_steps PRIVATE spvox::safetensors)
+
+include(docs/snippets.cmake)
 
 if(SPVOX_HAS_CUDA)
   include(cuda.cmake)

@@ -33,3 +33,4 @@
 #include "spvox/ops/prune.hpp"
 #include "spvox/ops/tracked.hpp"
 #include "spvox/ops/voxelize.hpp"
+#include "spvox/version.hpp"

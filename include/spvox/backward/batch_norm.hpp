@@ -110,7 +110,7 @@ template <class T, class Device, class X>
 LayerGradients<T, 1, Device> batch_norm_backward(const BatchNorm1d<T, Device>& layer, const X& x,
                                                  const StatisticsFor<T, Device>& statistics,
                                                  bool from_batch, const OutputGradient<X>& gradient,
-                                                 Wanted wanted) {
+                                                 BackwardOptions wanted) {
   using Sum = Accumulator<T>;
   const int channels = layer.options().channels;
   RowOperands operands("BatchNorm1d", x);
@@ -197,7 +197,7 @@ template <class T, class Device, FeatureRows X>
 [[nodiscard]] LayerGradients<T, 1, Device> backward(
     const BatchNorm1d<T, Device>& layer, const X& x,
     const detail::StatisticsFor<T, Device>& statistics, const detail::OutputGradient<X>& gradient,
-    Wanted wanted = {}) {
+    BackwardOptions wanted = {}) {
   if constexpr (detail::require_input<T, Device, X>) {
     return detail::batch_norm_backward(layer, x, statistics, true, gradient, wanted);
   }
@@ -207,7 +207,7 @@ template <class T, class Device, FeatureRows X>
 template <class T, class Device, FeatureRows X>
 [[nodiscard]] LayerGradients<T, 1, Device> backward(const BatchNorm1d<T, Device>& layer, const X& x,
                                                     const detail::OutputGradient<X>& gradient,
-                                                    Wanted wanted = {}) {
+                                                    BackwardOptions wanted = {}) {
   if constexpr (detail::require_input<T, Device, X>) {
     return detail::batch_norm_backward(layer, x, {layer.running_mean(), layer.running_var()}, false,
                                        gradient, wanted);

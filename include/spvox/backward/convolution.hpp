@@ -37,7 +37,7 @@ std::shared_ptr<const PairTable<Device>> backward_table(const Geometry<Kind, Dim
 template <class T, int Rank, class Device, class Reversed>
 LayerGradients<T, Rank, Device> project_backward(const Projection<T, Rank, Device>& layer,
                                                  const WeightGradientProblem<T, Device>& problem,
-                                                 const Device& device, Wanted wanted,
+                                                 const Device& device, BackwardOptions wanted,
                                                  Orientation orientation,
                                                  const Reversed& reversed) {
   using Sum = Accumulator<T>;
@@ -66,7 +66,8 @@ template <class Layer, class T, int Dim, class Device, class... Target>
 LayerGradients<T, Dim + 2, Device> convolution_backward(const Layer& layer,
                                                         const SparseTensor<T, Dim, Device>& x,
                                                         const Tensor<const T, 2, Device>& gradient,
-                                                        Wanted wanted, const Target&... target) {
+                                                        BackwardOptions wanted,
+                                                        const Target&... target) {
   const auto& options = layer.options();
   const auto geometry = geometry_of(options);
   RowOperands operands(geometry.name, x);
@@ -95,7 +96,8 @@ template <template <int> class Options, class T, int Dim, class Device>
 [[nodiscard]] LayerGradients<T, Dim + 2, Device> backward(
     const Convolution<Options, T, Dim, Device>& layer,
     const std::type_identity_t<SparseTensor<T, Dim, Device>>& x,
-    const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient, Wanted wanted = {}) {
+    const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient,
+    BackwardOptions wanted = {}) {
   return detail::convolution_backward(layer, x, gradient, wanted);
 }
 
@@ -104,14 +106,15 @@ template <class T, int Dim, class Device>
     const SparseInverseConv<T, Dim, Device>& layer,
     const std::type_identity_t<SparseTensor<T, Dim, Device>>& x,
     const std::type_identity_t<Coordinates<Dim, Device>>& target,
-    const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient, Wanted wanted = {}) {
+    const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient,
+    BackwardOptions wanted = {}) {
   return detail::convolution_backward(layer, x, gradient, wanted, target);
 }
 
 template <class T, class Device, FeatureRows X>
 [[nodiscard]] LayerGradients<T, 2, Device> backward(const Linear<T, Device>& layer, const X& x,
                                                     const detail::OutputGradient<X>& gradient,
-                                                    Wanted wanted = {}) {
+                                                    BackwardOptions wanted = {}) {
   if constexpr (detail::require_input<T, Device, X>) {
     const LinearOptions& options = layer.options();
     detail::RowOperands operands("Linear", x);

@@ -23,8 +23,8 @@ struct LayerGradients {
   std::optional<Tensor<Accumulator<T>, 1, Device>> bias;
 };
 
-struct Wanted {
-  /// A network's first layer seldom needs it.
+struct BackwardOptions {
+  /// Whether to compute the input's gradient, which a network's first layer seldom needs.
   bool input = true;
 };
 

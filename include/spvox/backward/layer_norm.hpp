@@ -60,7 +60,7 @@ struct TimesStandardized {
 template <class T, class Device, FeatureRows X>
 [[nodiscard]] LayerGradients<T, 1, Device> backward(const LayerNorm<T, Device>& layer, const X& x,
                                                     const detail::OutputGradient<X>& gradient,
-                                                    Wanted wanted = {}) {
+                                                    BackwardOptions wanted = {}) {
   if constexpr (detail::require_input<T, Device, X>) {
     using Sum = Accumulator<T>;
     const int channels = layer.options().channels;

@@ -146,4 +146,8 @@ class Sequential {
   std::tuple<Layers...> layers_;
 };
 
+/// `Sequential{inner}` nests it, as with any other layer, and does not copy it.
+template <class... Layers>
+explicit Sequential(Sequential<Layers...>) -> Sequential<Sequential<Layers...>>;
+
 }  // namespace spvox

@@ -30,8 +30,7 @@ struct ClipFactor {
 }  // namespace detail
 
 /// What `Tape::backward` returns. A parameter that the loss did not reach has zeros, and optimizers
-/// leave it alone. Copies are
-/// independent.
+/// leave it alone. Copies are independent.
 template <class Sum, DevicePolicy Device>
 class Gradients {
   using Flat = Tensor<const Sum, 1, Device>;
@@ -56,7 +55,8 @@ class Gradients {
     if (!state_.index->entries().contains(key)) {
       detail::fail("Gradients", "there is no parameter '", key, "'; see keys()");
     }
-    return state_.index->slice(state_.flat, key);
+    const auto [offset, size] = state_.index->entries().at(key);
+    return state_.flat.slice(offset, offset + size);
   }
 
   /// The L2 norm of all of them, which is infinite or NaN if any is. Waits.

@@ -104,12 +104,6 @@ class ParameterIndex {
   [[nodiscard]] std::int64_t size() const { return size_; }
   [[nodiscard]] const std::map<std::string, Entry>& entries() const { return entries_; }
 
-  template <class Flat>
-  [[nodiscard]] Flat slice(const Flat& flat, const std::string& key) const {
-    const auto [offset, size] = entries_.at(key);
-    return flat.slice(offset, offset + size);
-  }
-
   /// `subject` and `other_subject` name the owners, as in "the model".
   void require_same(std::string_view operation, std::string_view subject,
                     const ParameterIndex& other, std::string_view other_subject) const {

@@ -67,7 +67,7 @@ struct FusedStep {
     }
     if (residual_slot) residual_slot->add(gradient);
     if (norm) {
-      const Wanted wanted{.input = input_slot != nullptr};
+      const BackwardOptions wanted{.input = input_slot != nullptr};
       deliver(playing, *norm, input_slot,
               statistics ? backward(*norm, input, *statistics, gradient, wanted)
                          : backward(*norm, input, gradient, wanted));

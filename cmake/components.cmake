@@ -1,0 +1,18 @@
+# The targets on top of spvox::spvox. A checkout and an installed package both include this.
+
+if(NOT TARGET spvox::cuda)
+  add_library(spvox::cuda INTERFACE IMPORTED ${spvox_scope})
+  target_link_libraries(spvox::cuda INTERFACE spvox::spvox)
+  if(CMAKE_VERSION VERSION_LESS 3.25.2)
+    # These do not know nvcc's flag for C++20.
+    target_compile_options(spvox::cuda INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+  else()
+    target_compile_features(spvox::cuda INTERFACE cuda_std_20)
+  endif()
+endif()
+
+# It looks for nothing until a target links it.
+if(NOT TARGET spvox::safetensors)
+  add_library(spvox::safetensors INTERFACE IMPORTED ${spvox_scope})
+  target_link_libraries(spvox::safetensors INTERFACE spvox::spvox nlohmann_json::nlohmann_json)
+endif()

@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.24)
+project(test_package CXX)
+
+add_executable(test_package main.cpp)
+if(WITH_SAFETENSORS)
+  find_package(spvox CONFIG REQUIRED COMPONENTS safetensors)
+  target_link_libraries(test_package PRIVATE spvox::safetensors)
+  target_compile_definitions(test_package PRIVATE WITH_SAFETENSORS)
+else()
+  find_package(spvox CONFIG REQUIRED)
+  target_link_libraries(test_package PRIVATE spvox::spvox)
+endif()
