@@ -88,7 +88,13 @@ endif()
 add_executable(train_steps EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/scripts/peer/train_steps.cpp)
 target_link_libraries(train_steps PRIVATE spvox::safetensors)
 
+set(snippets ${CMAKE_CURRENT_BINARY_DIR}/snippets)
 include(docs/snippets.cmake)
+add_executable(docs_tests docs/on_cpu.cpp)
+target_include_directories(docs_tests PRIVATE ${snippets})
+target_compile_options(docs_tests PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
+target_link_libraries(docs_tests PRIVATE test_main)
+add_test(NAME docs.cpu COMMAND docs_tests)
 
 if(SPVOX_HAS_CUDA)
   include(cuda.cmake)

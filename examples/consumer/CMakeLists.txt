@@ -5,8 +5,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(consumer LANGUAGES CXX)
 
-include(CheckLanguage)
-check_language(CUDA)
+find_program(CMAKE_CUDA_COMPILER nvcc)
 if(CMAKE_CUDA_COMPILER)
   enable_language(CUDA)
   set(components cuda)

@@ -1,8 +1,10 @@
-# Compiles the C++ in the docs. A block opens with "```cpp NAME" and becomes the file NAME.inc, which
-# on_cpu.cpp or on_gpu.cu must include.
+# Writes the C++ in the docs to the folder `snippets`.
+# A block opens with "```cpp NAME" and becomes the file NAME.inc, which on_cpu.cpp or on_gpu.cu
+# must include.
 
-set(snippets ${CMAKE_CURRENT_BINARY_DIR}/snippets)
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+cmake_policy(VERSION 3.24)
+set(checkout ${CMAKE_CURRENT_LIST_DIR}/../..)
+file(GLOB pages ${checkout}/README.md ${checkout}/docs/*.md)
 file(GLOB users ${CMAKE_CURRENT_LIST_DIR}/on_*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages} ${users})
 
@@ -25,9 +27,3 @@ foreach(page IN LISTS pages)
     file(CONFIGURE OUTPUT ${snippets}/${name}.inc CONTENT "@code@" @ONLY)
   endwhile()
 endforeach()
-
-add_executable(docs_tests docs/on_cpu.cpp)
-target_include_directories(docs_tests PRIVATE ${snippets})
-target_compile_options(docs_tests PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
-target_link_libraries(docs_tests PRIVATE test_main)
-add_test(NAME docs.cpu COMMAND docs_tests)

@@ -5,6 +5,10 @@
 namespace test {
 
 TEST_SUITE("nn") {
+  using Inner = spvox::Sequential<spvox::ReLU>;
+  static_assert(
+      std::is_same_v<decltype(spvox::Sequential{std::declval<Inner>()}), spvox::Sequential<Inner>>);
+
   TEST_CASE("a batch norm on its own follows its formula") {
     const Device on = device();
     spvox::BatchNorm1d<float, Device> norm(on, {.channels = 2, .eps = 1});

@@ -1,0 +1,78 @@
+// Runs the C++ of the docs that needs no GPU.
+#include <spvox/io/safetensors.hpp>
+
+#include "support/checks.hpp"
+#include "support/device.hpp"
+#include "support/files.hpp"
+#include "support/inputs.hpp"
+
+// NOLINTBEGIN(bugprone-suspicious-include)
+namespace {
+
+#include "new_operator.inc"
+#include "own_model.inc"
+
+namespace ported {
+#include "ported_model.inc"
+}
+
+namespace trained {
+#include "trained_model.inc"
+}
+
+using spvox::Cpu;
+
+TEST_CASE("the models run, under the keys that the pages give") {
+  const Cpu cpu{1};
+  const auto x = test::block_of_ones(3, 4).on(cpu);
+  ported::Net<float, Cpu> net(cpu);
+  CHECK(net(x).channels() == 5);
+  CHECK(
+      spvox::state_dict(net, spvox::WeightLayout::spconv2).tensors.contains("stem.1.running_var"));
+
+  const spvox::SubMConv3d<float, Cpu> conv(cpu, {4, 4});
+  const spvox::BatchNorm1d<float, Cpu> bn(cpu, {4});
+  CHECK(ResidualBlock<float, Cpu>{conv, conv, bn, bn}(x).rows() == 27);
+
+  const spvox::SparseConv3d<float, Cpu> down(cpu, {4, 4});
+  const spvox::SparseInverseConv3d<float, Cpu> up(cpu, {4, 4});
+#include "fused_steps.inc"
+  CHECK(fine.coordinates().same_as(x.coordinates()));
+
+  CHECK((test::features_of(clamp(test::Input<1>{2, {{0, 0}, {0, 1}}, {-7, 1}}.on(cpu), 6)) ==
+         std::vector<float>{-6, 1}));
+}
+
+TEST_CASE("training, checkpoints and weights") {
+  const test::Scratch scratch;
+  const auto before = std::filesystem::current_path();
+  std::filesystem::current_path(scratch.path());
+
+  const Cpu device{1};
+  trained::Net<Cpu> net{{device, {4, 4}}, {device, {4}}, {device, {4, 2}}};
+  const std::vector batches{std::pair(test::block_of_ones(2, 4).on(device),
+                                      spvox::Tensor<int, 1, Cpu>::zeros(device, {8}))};
+#include "training_loop.inc"
+  {
+    spvox::Tape tape(device, net);
+    const auto loss = spvox::cross_entropy(net(tape.track(batches[0].first)), batches[0].second);
+    double scale = 1024;
+#include "loss_scaling.inc"
+  }
+#include "checkpoints.inc"
+  CHECK(optimizer.steps() == 2);
+
+  spvox::StateDict detector;
+  for (const auto& [key, tensor] : spvox::state_dict(net, spvox::WeightLayout::spconv2).tensors) {
+    detector.tensors.emplace("module.backbone." + key, tensor);
+  }
+  spvox::io::write_safetensors("detector.safetensors", detector);
+  auto model = net;
+  spvox::initialize(model, 5);
+#include "load_weights.inc"
+  CHECK((model.head.weight().to_vector() == net.head.weight().to_vector()));
+  std::filesystem::current_path(before);
+}
+
+}  // namespace
+// NOLINTEND(bugprone-suspicious-include)
