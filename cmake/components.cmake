@@ -4,7 +4,9 @@ if(NOT TARGET spvox::cuda)
   add_library(spvox::cuda INTERFACE IMPORTED ${spvox_scope})
   target_link_libraries(spvox::cuda INTERFACE spvox::spvox)
   if(CMAKE_VERSION VERSION_LESS 3.25.2)
-    # These do not know nvcc's flag for C++20.
+    # These do not know nvcc's flag for C++20, and ask for it in any project whose C++ is 20.
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20 CACHE INTERNAL "")
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20 CACHE INTERNAL "")
     target_compile_options(spvox::cuda INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
   else()
     target_compile_features(spvox::cuda INTERFACE cuda_std_20)

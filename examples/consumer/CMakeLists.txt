@@ -7,7 +7,9 @@ project(consumer LANGUAGES CXX)
 
 find_program(CMAKE_CUDA_COMPILER nvcc)
 if(CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_STANDARD 17)  # CMake before 3.25.2 cannot enable the language at 20
   enable_language(CUDA)
+  unset(CMAKE_CUDA_STANDARD)
   set(components cuda)
 endif()
 
