@@ -1,7 +1,7 @@
 """Finds the first layer at which an spconv model departs from a dump of spvox's.
 
     with LayerComparison("dump.safetensors", model.backbone_3d) as comparison:
-        output = model(batch)
+        comparison.compare_output(model(batch))
     print(comparison)
 
 spvox fuses the norm, the residual and the ReLU into each convolution, so its outputs have no
@@ -49,22 +49,28 @@ class LayerComparison:
         ]
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
         for hook in self.hooks:
             hook.remove()
+        if not error and not self.findings:
+            raise RuntimeError("nothing was compared; run the model inside the `with` block")
 
     def see_input(self, key: str, _: torch.nn.Module, arguments: tuple[Sparse, ...]) -> None:
         self.compare(self.metadata[f"{key}.input"], arguments[0])
 
-    def compare_output(self, output: Sparse) -> None:
+    def compare_output(self, output: Sparse | torch.Tensor) -> None:
         """The last layer feeds no other, so its output is compared only if given here."""
         self.compare(self.layers[-1], output)
 
-    def compare(self, name: str, theirs: Sparse) -> None:
-        stored = (self.dump.get_tensor(f"{name}.{part}") for part in ("indices", "features"))
-        cells, values = in_cell_order(*stored)
-        their_cells, their_values = in_cell_order(theirs.indices, theirs.features)
-        if values.shape != their_values.shape or not torch.equal(cells, their_cells):
+    def compare(self, name: str, theirs: Sparse | torch.Tensor) -> None:
+        values = self.dump.get_tensor(f"{name}.features").double()
+        if isinstance(theirs, torch.Tensor):  # dense rows, which must be in the same order
+            their_values, same_cells = theirs.detach().cpu().double(), True
+        else:
+            cells, values = in_cell_order(self.dump.get_tensor(f"{name}.indices"), values)
+            their_cells, their_values = in_cell_order(theirs.indices, theirs.features)
+            same_cells = torch.equal(cells, their_cells)
+        if values.shape != their_values.shape or not same_cells:
             shapes = f"{list(values.shape)} in spvox, {list(their_values.shape)} here"
             self.findings[name] = False, f"other cells or channels: {shapes}"
         else:
@@ -80,4 +86,6 @@ class LayerComparison:
     def __str__(self) -> str:
         lines = [f"{name:<28}{finding}" for name, (_, finding) in self.findings.items()]
         verdict = self.first_difference or f"none in {len(lines)} tensors"
+        if unseen := [key for key in self.layers if key not in self.findings]:
+            verdict += f"; NOT compared, since they feed no dumped layer: {', '.join(unseen)}"
         return "\n".join([*lines, f"first difference: {verdict}"])

@@ -40,7 +40,7 @@ class TensorUnpickler(pickle.Unpickler):
         return super().find_class(module, name) if needed else Ignored
 
 
-def read_weights(path: Path) -> dict[str, torch.Tensor]:
+def read_weights(path: Path, entry: str | None) -> dict[str, torch.Tensor]:
     reader = types.SimpleNamespace(
         __name__="tensors", Unpickler=TensorUnpickler, load=lambda f, **_: TensorUnpickler(f).load()
     )
@@ -55,8 +55,11 @@ def read_weights(path: Path) -> dict[str, torch.Tensor]:
         raise ValueError(f"{path} cannot be read as a PyTorch checkpoint: {error}") from error
     if not isinstance(saved, dict):
         raise ValueError(f"{path} holds no state dict; save model.state_dict()")
-    weights = saved.get("model_state") or saved.get("state_dict") or saved
-    return {key: value for key, value in weights.items() if isinstance(value, torch.Tensor)}
+    weights = saved.get(entry) if entry else saved.get("model_state") or saved.get("state_dict")
+    items = (weights if isinstance(weights, dict) else {} if entry else saved).items()
+    if tensors := {key: value for key, value in items if isinstance(value, torch.Tensor)}:
+        return tensors
+    raise ValueError(f"found no weights in {path}; choose among {list(saved)[:8]} with --entry")
 
 
 def find_prefix(weights: dict[str, torch.Tensor]) -> str:
@@ -67,7 +70,9 @@ def find_prefix(weights: dict[str, torch.Tensor]) -> str:
         if f".{key}".endswith(f".{first}")
     ]
     if len(found) != 1:
-        raise ValueError(f"found {len(found)} known backbones {found}; choose one with --prefix")
+        raise ValueError(
+            f"found {len(found)} known backbones {found}; give a --prefix, or '' for all keys"
+        )
     return found[0]
 
 
@@ -79,10 +84,10 @@ def check_layout(weights: dict[str, torch.Tensor], layout: str) -> None:
             raise ValueError(f"{key} has the shape {shape}, which is not {layout}; check --layout")
 
 
-def convert(source: Path, target: Path, layout: str, prefix: str | None) -> str:
+def convert(source: Path, target: Path, layout: str, prefix: str | None, entry: str | None) -> str:
     if target.exists() and target.samefile(source):
         raise ValueError(f"{target} is the checkpoint itself; name another output")
-    weights = read_weights(source)
+    weights = read_weights(source, entry)
     prefix = find_prefix(weights) if prefix is None else prefix and prefix.rstrip(".") + "."
     own = {
         key.removeprefix(prefix): value.detach().clone(memory_format=torch.contiguous_format)
@@ -109,9 +114,14 @@ def main() -> None:
         help="the spconv that trained it: 1.x, or 2.2 and later",
     )
     parser.add_argument("--prefix", help="the keys to keep; by default those of the backbone")
+    parser.add_argument("--entry", help="where the weights are; default model_state or state_dict")
     options = parser.parse_args()
     try:
-        print(convert(options.checkpoint, options.output, options.layout, options.prefix))
+        print(
+            convert(
+                options.checkpoint, options.output, options.layout, options.prefix, options.entry
+            )
+        )
     except (OSError, SafetensorError, ValueError) as error:
         sys.exit(f"convert_checkpoint: {error}")
 

@@ -71,6 +71,11 @@ TEST_CASE("training, checkpoints and weights") {
   spvox::initialize(model, 5);
 #include "load_weights.inc"
   CHECK((model.head.weight().to_vector() == net.head.weight().to_vector()));
+
+  const auto& conv = net.conv;
+  const auto& x = batches[0].first;
+#include "layer_dump.inc"
+  CHECK(spvox::io::read_safetensors("dump.safetensors").tensors.contains("stem.conv.features"));
   std::filesystem::current_path(before);
 }
 

@@ -86,6 +86,12 @@ TEST_SUITE("nn") {
                                                                {"weight_layout", "spconv1"}}));
     CHECK((spvox::recorded_layout(dict) == WeightLayout::spconv1));
     CHECK(!spvox::recorded_layout({.metadata = {{"format", "pt"}}}));
+    dict.tensors.emplace("conv.max_num_voxels_during_training", dict.tensors.at("conv.bias"));
+    Block other(device(), 2);
+    spvox::load_state_dict(other, dict);
+    CHECK((other.conv.weight().to_vector() == model.conv.weight().to_vector()));
+    check_error<spvox::InvalidArgument>([&] { spvox::load_state_dict(other, {dict.tensors}); },
+                                        {"give a WeightLayout"});
     const auto load = [&] { spvox::load_state_dict(model, dict, WeightLayout::spconv2); };
     check_error<spvox::InvalidArgument>(load, {"saved in the layout spconv1, not spconv2"});
     dict.metadata["format_version"] = "2";
@@ -101,11 +107,11 @@ TEST_SUITE("nn") {
     spvox::LayerDump dump;
     dump("down", down, x, y);
     dump("next", spvox::ReLU{}, y, spvox::ReLU{}(y));
-    dump("wide", spvox::ReLU{}, both, spvox::ReLU{}(both));
+    dump("wide", spvox::ReLU{}, both, spvox::SparseGlobalMaxPool{}(both));
     check_error<spvox::InvalidArgument>([&] { dump("down", down, x, y); },
                                         {"already has the layer 'down'"});
     const auto dict = through_a_file(dump.dict());
-    CHECK(dict.tensors.size() == 10);
+    CHECK(dict.tensors.size() == 9);
     CHECK(dict.metadata.at("layers") == "down,next,wide");
     CHECK(dict.metadata.at("next.input") == "down");
     CHECK(dict.metadata.at("wide.input") == "wide.input");

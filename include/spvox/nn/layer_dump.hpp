@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "spvox/core/sparse_tensor.hpp"
 #include "spvox/core/state_dict.hpp"
+#include "spvox/ops/feature_rows.hpp"
 
 namespace spvox {
 
@@ -15,15 +15,15 @@ namespace spvox {
 /// docs/files.md gives the format.
 class LayerDump {
  public:
-  template <class Layer, class Input, class Output>
+  template <class Layer, FeatureRows Input, FeatureRows Output>
   void operator()(const std::string& key, const Layer& /*layer*/, const Input& input,
                   const Output& output) {
     if (dict_.metadata.contains(key + ".input")) {
       detail::fail("LayerDump", "it already has the layer '", key,
                    "'; use a new dump for each pass, and a key of its own for each layer");
     }
-    const auto earlier = kept_.find(input.features().data());
-    const bool known = earlier != kept_.end() && input.features().size() > 0;
+    const auto earlier = kept_.find(detail::matrix_of(input).data());
+    const bool known = earlier != kept_.end() && detail::matrix_of(input).size() > 0;
     const std::string source = known ? earlier->second.name : key + ".input";
     if (!known) add(source, input);
     add(key, output);
@@ -45,8 +45,13 @@ class LayerDump {
   void add(const std::string& name, const SparseTensor<T, Dim, Device>& x) {
     const std::int64_t rows = x.rows();
     dict_.tensors.insert_or_assign(name + ".indices", x.indices().slice(0, rows));
-    dict_.tensors.insert_or_assign(name + ".features", x.features().slice(0, rows));
-    kept_[x.features().data()] = {name, std::make_shared<Tensor<T, 2, Device>>(x.features())};
+    add(name, x.features().slice(0, rows));
+  }
+
+  template <class T, class Device>
+  void add(const std::string& name, const Tensor<T, 2, Device>& rows) {
+    dict_.tensors.insert_or_assign(name + ".features", rows);
+    kept_[rows.data()] = {name, std::make_shared<Tensor<T, 2, Device>>(rows)};
   }
 
   StateDict dict_{.metadata = {{"format", "spvox-layers"}, {"format_version", "1"}}};

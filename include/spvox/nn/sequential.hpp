@@ -59,7 +59,7 @@ class Sequential {
     static_assert(
         sizeof...(Target) == detail::takes_target<Sequential>,
         "spvox: give a Sequential the coordinates to return to if, and only if, it has an "
-        "inverse convolution");
+        "inverse convolution; it takes no observer");
     return run_from<0>(x, target...);
   }
 

@@ -83,7 +83,10 @@ class StateReader {
 
   void finish(std::string_view prefix) {
     for (const auto& [key, tensor] : dict_.tensors) {
-      if (key.starts_with(prefix) && !used_.contains(key)) faults_.unused.push_back(key);
+      // spconv's `record_voxel_count` leaves this behind.
+      const bool ignored = key.ends_with("max_num_voxels_during_training");
+      if (key.starts_with(prefix) && !used_.contains(key) && !ignored)
+        faults_.unused.push_back(key);
     }
     const std::string faults = clause("missing", faults_.missing) +
                                clause("unused", faults_.unused) + clause("misshapen", mismatches_);
@@ -215,6 +218,16 @@ void load_state_dict(Model& model, const StateDict& dict, WeightLayout layout,
   });
   reader.finish(detail::dotted(prefix));
   changes.commit();
+}
+
+/// The same in the `recorded_layout`. Throws `InvalidArgument` if the dict has none.
+template <class Model>
+void load_state_dict(Model& model, const StateDict& dict, std::string_view prefix = "") {
+  const auto layout = detail::recorded_layout("load_state_dict", dict);
+  if (!layout)
+    detail::fail("load_state_dict",
+                 "these weights do not record their layout; give a WeightLayout");
+  load_state_dict(model, dict, *layout, prefix);
 }
 
 /// The parameters of `model`, under PyTorch's keys, with the format and the layout as metadata.
