@@ -5,7 +5,7 @@
 namespace spvox::detail {
 
 template <class T>
-struct Kernels {
+struct Kernels {  // NOLINT(misc-use-internal-linkage): its kernels would be dropped
   static constexpr auto forward = convolve<T>;
   static constexpr auto backward = weight_gradient<T>;
 };

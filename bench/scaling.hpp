@@ -97,9 +97,7 @@ void add_scaling(const Suite<Device>& suite, const Points& scan, const MakeHandl
     state.counters["memory_ratio"] = bytes / peak_bytes(1);
     state.counters["time_ratio"] = times[1] / times[0];
   };
-  benchmark::RegisterBenchmark((suite.name + "/ten_times_the_points").c_str(), body)
-      ->UseManualTime()
-      ->Unit(benchmark::kMillisecond);
+  suite.add_timed("ten_times_the_points", body);
 }
 
 }  // namespace bench

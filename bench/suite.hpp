@@ -52,6 +52,13 @@ struct Suite {
       state.counters["peak"] = peak_rate / 1e9;
       state.counters["%peak"] = 100 * rate / peak_rate;
     };
+    add_timed(title, body);
+  }
+
+  /// `body` sets the time of each iteration itself.
+  void add_timed(const std::string& title,
+                 const std::function<void(benchmark::State&)>& body) const {
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library keeps it
     benchmark::RegisterBenchmark((name + "/" + title).c_str(), body)
         ->UseManualTime()
         ->Unit(benchmark::kMillisecond);

@@ -120,7 +120,8 @@ TEST_SUITE("core") {
     rejects({0, {{0}, {4}, {8}}}, "point_step must be at least 1");
     rejects({12, {{0}, {4}, {9}}}, "field 2 has 4 bytes at offset 9");
     rejects({12, {{-1}, {4}, {8}}}, "offset -1");
-    rejects({12, {{0}, {4, spvox::FieldType{}}, {8}}}, "field 1 has the type 0");
+    rejects({12, {{0}, {4, std::bit_cast<spvox::FieldType>(std::uint8_t{0})}, {8}}},
+            "field 1 has the type 0");
     rejects({1LL << 40, {{0}, {4}, {8}}}, "must be 0 to");
     CHECK(spvox::PointRecords(bytes.slice(0, 0), {12, {{0}, {4}, {8}}, false, 0, 16}).capacity() ==
           0);

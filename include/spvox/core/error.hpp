@@ -68,7 +68,7 @@ class Part {
         }) {}
 
   template <class T>
-  Part(const T& value) : value_(&value), print_(print<T>) {}
+  Part(const T& value) : value_(static_cast<const void*>(&value)), print_(print<T>) {}
 
   void print_to(std::ostream& out) const { print_(out, value_); }
 

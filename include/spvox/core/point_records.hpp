@@ -48,7 +48,7 @@ struct RecordPoints {
   std::int64_t width;
   std::int64_t row_padding;
   bool big_endian;
-  PointField fields[max_fields];
+  PointField fields[max_fields]{};  // NOLINT(bugprone-invalid-enum-default-initialization)
 
   SPVOX_HOST_DEVICE float operator()(std::int64_t point, int channel) const {
     const std::int64_t padding = row_padding == 0 ? 0 : point / width * row_padding;
@@ -75,13 +75,9 @@ inline RecordPoints checked_records(const void* bytes, const PointLayout& layout
     fail(name, "a row_step of ", layout.row_step, " does not suit a width of ", layout.width,
          " and a point_step of ", layout.point_step, "; it must hold a whole row");
   }
-  RecordPoints points{static_cast<const std::byte*>(bytes),
-                      channels,
-                      layout.point_step,
-                      layout.width,
-                      layout.row_step == 0 ? 0 : row_padding,
-                      layout.is_bigendian,
-                      {}};
+  RecordPoints points{
+      static_cast<const std::byte*>(bytes),   channels,           layout.point_step, layout.width,
+      layout.row_step == 0 ? 0 : row_padding, layout.is_bigendian};
   for (int i = 0; i < channels; ++i) {
     const PointField& field = points.fields[i] = layout.fields[i];
     const int size = bytes_of(field.type);

@@ -89,7 +89,7 @@ class RegisterTile {
       (prefetch<Cache::first>(
            reinterpret_cast<std::uintptr_t>(product.inputs[first + Height + Row] + k)),
        ...);
-      for (std::size_t byte = 0; byte < share * line; byte += cache_line) {
+      for (int byte = 0; byte < share * line; byte += cache_line) {
         prefetch<Cache::second>(next_weights + k * share + byte);
       }
       for (int i = 0; i < line; ++i) add(sums, inputs, weights, k + i, depth, columns, cells);

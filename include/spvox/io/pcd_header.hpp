@@ -37,7 +37,8 @@ class PcdEntries {
   /// Early versions leave out `SIZE`, `TYPE` and `COUNT`, and mean single floats.
   [[nodiscard]] std::vector<CloudField> fields(const InputFile& file) const {
     if (names_.empty()) file.reject("has no FIELDS in its header");
-    const auto entry = [&](const char* keyword, const auto& list, std::size_t i, auto absent) {
+    const auto entry = [&](const char* keyword, const auto& list, std::size_t i,
+                           const auto& absent) {
       if (!list.empty() && list.size() != names_.size()) {
         file.reject("has ", names_.size(), " FIELDS but ", list.size(), " values of ", keyword);
       }
