@@ -152,7 +152,8 @@ TEST_SUITE("gradients") {
       check_layer("batch norm", norm, x);
       check_layer("frozen batch norm", norm, x, {.batch_statistics = false});
       spvox::LayerNorm<double, Device> layer_norm(on, {x.channels()});
-      layer_norm.set_parameters(norm.weight(), norm.bias());
+      layer_norm.set_weight(norm.weight());
+      layer_norm.set_bias(norm.bias());
       check_layer("layer norm", layer_norm, x);
       check_layer("ReLU", spvox::ReLU{}, x);
       check_layer("leaky ReLU", spvox::LeakyReLU{0.2}, x);

@@ -76,8 +76,8 @@ TEST_SUITE("nn") {
                            bias[i % channels]);
       }
       spvox::LayerNorm<T, Device> norm(on, {.channels = channels, .eps = 0.01});
-      norm.set_parameters(tensor_on<Sum, 1>(on, {channels}, weight),
-                          tensor_on<Sum, 1>(on, {channels}, bias));
+      norm.set_weight(tensor_on<Sum, 1>(on, {channels}, weight));
+      norm.set_bias(tensor_on<Sum, 1>(on, {channels}, bias));
       CHECK(relative_error(values_of(norm.to(on)(input.template on<T>(on))), expected) <=
             layer_tolerance<T>);
     }
@@ -91,8 +91,7 @@ TEST_SUITE("nn") {
     CHECK(spvox::state_dict(plain, spvox::WeightLayout::spconv2).tensors.empty());
     check_error<spvox::InvalidArgument>([&] { return plain(block_of_ones(1, 3).on(on)); },
                                         {"spvox::LayerNorm", "3 channels", "takes 2"});
-    check_error<spvox::InvalidArgument>([&] { plain.set_parameters(plain.weight(), plain.bias()); },
-                                        {"affine"});
+    check_error<spvox::InvalidArgument>([&] { plain.set_bias(plain.bias()); }, {"affine"});
   }
 
   TEST_CASE_TEMPLATE("Linear is a matrix product on sparse and dense rows", T, float, spvox::Half) {
@@ -147,7 +146,8 @@ TEST_SUITE("nn") {
     };
     const spvox::Tensor<int, 1, Device> rows(on, {2}, {4, 1});
     auto saved = model(1);
-    saved.layer<3>().set_parameters({on, {2}, {2, 3}}, {on, {2}, {4, 5}});
+    saved.layer<3>().set_weight({on, {2}, {2, 3}});
+    saved.layer<3>().set_bias({on, {2}, {4, 5}});
     const auto dict = spvox::state_dict(saved, spvox::WeightLayout::spconv1);
     std::string keys;
     for (const auto& [key, tensor] : dict.tensors) keys += spvox::detail::text(key, tensor.shape());

@@ -12,8 +12,10 @@ TEST_SUITE("nn") {
   TEST_CASE("a batch norm on its own follows its formula") {
     const Device on = device();
     spvox::BatchNorm1d<float, Device> norm(on, {.channels = 2, .eps = 1});
-    norm.set_parameters({on, {2}, {4, -1}}, {on, {2}, {1, 0}}, {on, {2}, {2, 0}},
-                        {on, {2}, {3, 15}});
+    norm.set_weight({on, {2}, {4, -1}});
+    norm.set_bias({on, {2}, {1, 0}});
+    norm.set_running_mean({on, {2}, {2, 0}});
+    norm.set_running_var({on, {2}, {3, 15}});
     const auto x = Input<>{4, {{0, 0, 0, 0}, {0, 1, 0, 0}}, {3, 8, 0, -4}, 2}.on(on);
     CHECK((features_of(norm(x)) == std::vector<float>{3, -2, -3, 1}));
     CHECK((features_of(spvox::ReLU{}(norm(x))) == std::vector<float>{3, 0, 0, 1}));

@@ -158,10 +158,10 @@ spvox::BatchNorm1d<T, Device> random_norm(Random& random, const Device& device, 
     for (float& value : values) value += offset;
     return tensor_on<spvox::Accumulator<T>, 1>(device, {channels}, values);
   };
-  const auto weight = vector(0);
-  const auto bias = vector(0);
-  const auto mean = vector(0);
-  norm.set_parameters(weight, bias, mean, vector(1.5F));
+  norm.set_weight(vector(0));
+  norm.set_bias(vector(0));
+  norm.set_running_mean(vector(0));
+  norm.set_running_var(vector(1.5F));
   return norm;
 }
 

@@ -106,27 +106,24 @@ class BatchNorm1d : public detail::Stateful {
   [[nodiscard]] const Vector& running_mean() const { return state_.mean; }
   [[nodiscard]] const Vector& running_var() const { return state_.variance; }
 
-  /// Copies all four.
-  void set_parameters(const Vector& weight, const Vector& bias, const Vector& running_mean,
-                      const Vector& running_var) {
-    const auto checked = [&](std::string_view name, const Vector& value) {
-      return detail::replacement("BatchNorm1d", name, state_.weight, value);
-    };
-    state_ = State{options(),
-                   checked("weight", weight),
-                   checked("bias", bias),
-                   checked("running_mean", running_mean),
-                   checked("running_var", running_var),
-                   state_.batches_tracked}
-                 .folded();
+  // Each copies its argument.
+  void set_weight(const Vector& weight) { replace("weight", &State::weight, weight); }
+  void set_bias(const Vector& bias) { replace("bias", &State::bias, bias); }
+  void set_running_mean(const Vector& mean) { replace("running_mean", &State::mean, mean); }
+  void set_running_var(const Vector& variance) {
+    replace("running_var", &State::variance, variance);
   }
 
   template <DevicePolicy Target>
   [[nodiscard]] BatchNorm1d<T, Target> to(const Target& target) const {
     BatchNorm1d<T, Target> copy(target, options());
-    copy.set_parameters(weight().to(target), bias().to(target), running_mean().to(target),
-                        running_var().to(target));
-    detail::Access::state(copy).batches_tracked = state_.batches_tracked.to(target);
+    detail::Access::state(copy) = detail::NormState<Sum, Target>{options(),
+                                                                 weight().to(target),
+                                                                 bias().to(target),
+                                                                 running_mean().to(target),
+                                                                 running_var().to(target),
+                                                                 state_.batches_tracked.to(target)}
+                                      .folded();
     return copy;
   }
 
@@ -156,6 +153,12 @@ class BatchNorm1d : public detail::Stateful {
   }
 
   void refresh() { state_ = state_.folded(); }
+
+  void replace(std::string_view name, Vector State::* member, const Vector& value) {
+    State changed = state_;
+    changed.*member = detail::replacement("BatchNorm1d", name, state_.*member, value);
+    state_ = changed.folded();
+  }
 
   static State initial(const Device& device, const BatchNormOptions& options) {
     const Vector ones = detail::ones<Sum>(device, detail::checked_norm("BatchNorm1d", options));

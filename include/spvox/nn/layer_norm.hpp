@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "spvox/nn/parameter.hpp"
@@ -45,20 +46,17 @@ class LayerNorm : public detail::Stateful {
   [[nodiscard]] const Vector& weight() const { return weight_; }
   [[nodiscard]] const Vector& bias() const { return bias_; }
 
-  /// Copies both.
-  void set_parameters(const Vector& weight, const Vector& bias) {
-    if (!options_.affine) {
-      detail::fail("LayerNorm", "the layer has no parameters; build it with .affine = true");
-    }
-    const Vector checked_weight = detail::replacement("LayerNorm", "weight", weight_, weight);
-    bias_ = detail::replacement("LayerNorm", "bias", bias_, bias);
-    weight_ = checked_weight;
-  }
+  // Each copies its argument.
+  void set_weight(const Vector& weight) { replace("weight", weight_, weight); }
+  void set_bias(const Vector& bias) { replace("bias", bias_, bias); }
 
   template <DevicePolicy Target>
   [[nodiscard]] LayerNorm<T, Target> to(const Target& target) const {
     LayerNorm<T, Target> copy(target, options_);
-    if (options_.affine) copy.set_parameters(weight_.to(target), bias_.to(target));
+    if (options_.affine) {
+      copy.set_weight(weight_.to(target));
+      copy.set_bias(bias_.to(target));
+    }
     return copy;
   }
 
@@ -93,6 +91,13 @@ class LayerNorm : public detail::Stateful {
     if (!options_.affine) return;
     visit("weight", weight_);
     visit("bias", bias_);
+  }
+
+  void replace(std::string_view name, Vector& member, const Vector& value) const {
+    if (!options_.affine) {
+      detail::fail("LayerNorm", "the layer has no parameters; build it with .affine = true");
+    }
+    member = detail::replacement("LayerNorm", name, member, value);
   }
 
   void load(detail::StateReader& reader, const std::string& prefix) {
