@@ -47,6 +47,24 @@ TEST_SUITE("convolution") {
     CHECK((expected == std::vector<float>(5000)));
   }
 
+  TEST_CASE("a wide dilation reaches its distant cells") {
+    const Device on = device();
+    constexpr int length = 700;
+    const auto value = [](int x) { return 0 <= x && x < length && x % 7 != 3 ? x + 1 : 0; };
+    for (const int dilation : {16, 17, 300}) {
+      Input<> input{{1, 1, length}, {}, {}};
+      std::vector<float> expected;
+      for (int x = 0; x < length; ++x) {
+        if (value(x) == 0) continue;
+        input.indices.push_back({0, 0, 0, x});
+        input.features.push_back(static_cast<float>(value(x)));
+        expected.push_back(
+            static_cast<float>(value(x - dilation) + value(x) + value(x + dilation)));
+      }
+      CHECK((features_of(unit_layer<Subm>(on, {1, 1, 3, dilation})(input.on(on))) == expected));
+    }
+  }
+
   TEST_CASE("a one-tap kernel with stride 2 keeps every other cell") {
     const Device on = device();
     const Input<> input{4, {{0, 0, 0, 0}, {0, 0, 0, 1}, {0, 0, 0, 2}, {0, 0, 0, 3}}, {1, 2, 3, 4}};

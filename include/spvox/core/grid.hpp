@@ -12,7 +12,7 @@
 namespace spvox::detail {
 
 /// A key is the row-major offset of (batch, axis 0, ..., axis Dim - 1). That takes fewer bits than
-/// a field for each axis, and every 8 bits saved are a radix pass saved.
+/// a field for each axis, and so fewer passes of a radix sort.
 template <int Dim>
 struct Grid {
   /// This many keys past the last cell stay free, for callers to mark entries that are no cell.

@@ -64,11 +64,13 @@ struct MatchBand {
     // GCC 12 compares wider vectors lane by lane in code that is inlined into its target.
     constexpr int bytes = lesser(Registers::bytes, 32);
     const int height = window.column_taps();
+    // Taps that lie far apart would make a shared walk cross all the keys between them.
+    const int sharing = window.dilation[Dim - 1] <= block ? together : 1;
     for (int column = 0; column * height < window.taps(); ++column) {
       Extents<Dim> offset = window.column_offset(column);
       for (int axis = 0; axis < Dim; ++axis) offset[axis] += window.padding[axis];
-      for (int first = 0; first < height; first += together) {
-        const int taps = lesser(together, height - first);
+      for (int first = 0; first < height; first += sharing) {
+        const int taps = lesser(sharing, height - first);
         Sought sought;
         for (int i = 0; i < together; ++i) {
           offset[Dim - 1] = (first + lesser(i, taps - 1)) * window.dilation[Dim - 1];

@@ -63,7 +63,7 @@ struct RowsKernel {
     constexpr int lanes = Vector<Accumulator<T>, Registers::bytes>::lanes;
     const auto [first, end, channels] = rows;
     const Body local = body;
-    if (lanes > 1 && channels.granule % lanes == 0) {
+    if (channels.granule % lanes == 0) {
       for (int row = first; row < end; ++row) local.template visit<lanes, SoloTeam>(row);
     } else {
       for (int row = first; row < end; ++row) local.template visit<1, SoloTeam>(row);
