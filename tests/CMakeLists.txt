@@ -65,8 +65,6 @@ foreach(program cpu_tests cpu_kernel_tests thread_tests)
   target_link_libraries(${program} PRIVATE test_main)
   set_target_properties(${program} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
-# Lets the out-of-memory tests see a failed allocation under AddressSanitizer.
-set_tests_properties(cpu.core cpu.cpu PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
 
 if(NOT MSVC)
   add_executable(fast_math_test programs/fast_math.cpp)
