@@ -8,6 +8,9 @@ project(spvox VERSION ${version} LANGUAGES CXX
 
 option(SPVOX_DEVELOP "Offer the examples, tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SPVOX_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
+option(SPVOX_BUILD_COMPILED "Build the library spvox::compiled" ${SPVOX_DEVELOP})
+option(SPVOX_WITH_CUDA "Build that library and the programs with CUDA if nvcc is found" ON)
+option(SPVOX_REQUIRE_CUDA "Fail if they cannot be built with CUDA" OFF)
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
@@ -21,33 +24,40 @@ target_link_libraries(spvox INTERFACE Threads::Threads)
 
 set(spvox_scope GLOBAL)
 include(cmake/components.cmake)
+
+if(SPVOX_DEVELOP)
+  option(SPVOX_BUILD_EXAMPLES "Build the examples" ON)
+  option(SPVOX_BUILD_TESTS "Build the tests" ON)
+  option(SPVOX_BUILD_BENCHMARKS "Offer the benchmarks, as the target spvox_bench" ON)
+  option(SPVOX_TEST_MORE "Also test sm_75, and every way of mixing devices" OFF)
+
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_CXX_STANDARD 20)
+  set(CMAKE_CXX_EXTENSIONS OFF)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  include(cmake/dependencies.cmake)
+  add_compile_options(
+    "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-Wall;-Wextra;-Wpedantic;-Wshadow>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
+endif()
+if(SPVOX_DEVELOP OR SPVOX_BUILD_COMPILED)
+  include(cmake/cuda.cmake)
+  if(SPVOX_REQUIRE_CUDA AND NOT SPVOX_HAS_CUDA)
+    message(FATAL_ERROR "spvox: CUDA was asked for; put nvcc 12 or later on the PATH, or set CUDACXX")
+  endif()
+endif()
+if(SPVOX_BUILD_COMPILED)
+  add_subdirectory(src)
+endif()
 if(SPVOX_INSTALL)
   include(cmake/install.cmake)
 endif()
 if(NOT SPVOX_DEVELOP)
   return()
 endif()
-
-option(SPVOX_WITH_CUDA "Build the CUDA programs if nvcc is found" ON)
-option(SPVOX_BUILD_EXAMPLES "Build the examples" ON)
-option(SPVOX_BUILD_TESTS "Build the tests" ON)
-option(SPVOX_BUILD_BENCHMARKS "Offer the benchmarks, as the target spvox_bench" ON)
-option(SPVOX_TEST_MORE "Also test sm_75, and every way of mixing devices" OFF)
-
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
-endif()
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-
-include(cmake/cuda.cmake)
-include(cmake/dependencies.cmake)
-
-add_compile_options(
-  "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-Wall;-Wextra;-Wpedantic;-Wshadow>"
-  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
 
 enable_testing()
 if(SPVOX_BUILD_EXAMPLES)

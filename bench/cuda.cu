@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(peak_threads) peak_kernel(float seed, float* r
   for (int round = 0; round < peak_rounds; ++round) {
     for (auto& chain : sums) {
       if constexpr (std::is_same_v<T, Half>) {
-        spvox::detail::mma(T{}, chain, fragment, bits, bits);
+        spvox::detail::mma(T{}, T{}, chain, fragment, bits, bits);
       } else {
         for (float& sum : chain) sum = fmaf(sum, seed, seed);
       }

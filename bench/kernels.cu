@@ -1,13 +1,17 @@
 // Instantiates the convolution kernels of every type, for bench/spills.
-#include <spvox/cuda/convolution.cuh>
-#include <spvox/cuda/weight_gradient.cuh>
+#include <spvox/cuda/conv/convolution.cuh>
+#include <spvox/cuda/conv/weight_gradient.cuh>
 
 namespace spvox::detail {
 
 template <class T>
 struct Kernels {  // NOLINT(misc-use-internal-linkage): its kernels would be dropped
-  static constexpr auto forward = convolve<T>;
-  static constexpr auto backward = weight_gradient<T>;
+  static void forward(const Cuda& gpu, const ConvProblem<TypesOf<T>, Cuda>& problem) {
+    multiply_windows(gpu, problem, FilterShape{}, nullptr);
+  }
+  static void backward(const Cuda& gpu, const WeightGradientProblem<T, Cuda>& problem) {
+    weight_gradient(gpu, problem, nullptr);
+  }
 };
 
 template struct Kernels<double>;

@@ -35,6 +35,7 @@ class Operators {
         x_(spvox::Linear<T, Device>(
             on_, {voxels_.tensor.channels(), channels})(voxels_.tensor.template cast<T>())) {
     add_windows();
+    add_functions();
     add_row_layers();
     add_selections();
     add_points();
@@ -83,6 +84,21 @@ class Operators {
                     coarse = spvox::SparseMaxPool3d{}(x_), target = x_.coordinates()] {
       coarse.coordinates().release_pairs();
       return up(coarse, target);
+    });
+  }
+
+  /// On kept pairs and weights, into kept memory.
+  void add_functions() const {
+    const auto weight = Subm(on_, {channels, channels}).weight();
+    const auto packed = spvox::pack_weight<T>(weight);
+    const auto pairs = spvox::submanifold_pairs(x_.coordinates());
+    const spvox::Tensor<T, 2, Device> rows(on_, x_.features().shape());
+    const spvox::Tensor<float, 5, Device> weight_gradient(on_, weight.shape());
+    add("pack_weight", [weight] { return spvox::pack_weight<T>(weight); });
+    add("convolve_into", [=, x = x_] { spvox::convolve_into(x, pairs, packed, rows); });
+    add("convolve_backward_into", [=, x = x_] {
+      spvox::convolve_backward_into(x, pairs, packed, x.features(),
+                                    {.input = rows, .weight = weight_gradient});
     });
   }
 

@@ -14,15 +14,20 @@ if(NOT SPVOX_WITH_CUDA OR NOT CMAKE_CUDA_COMPILER)
 endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  # "native" is an error on a machine with no GPU.
+  # "native" is an error on a machine with no GPU. A library may be moved to any machine, so it gets
+  # machine code for each generation, and PTX for those to come.
   execute_process(COMMAND nvidia-smi --list-gpus RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)
-  if(no_gpu EQUAL 0)
+  if(NOT SPVOX_DEVELOP)
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "CUDA architectures")
+  elseif(no_gpu EQUAL 0)
     set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "CUDA architectures")
   else()
     set(CMAKE_CUDA_ARCHITECTURES 80 CACHE STRING "CUDA architectures")
   endif()
 endif()
-set(CMAKE_CUDA_RUNTIME_LIBRARY Shared CACHE STRING "Shared or Static")
+if(SPVOX_DEVELOP)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared CACHE STRING "Shared or Static")
+endif()
 
 # spvox::cuda raises this to 20, which CMake before 3.25.2 cannot do while it enables the language.
 set(CMAKE_CUDA_STANDARD 17)

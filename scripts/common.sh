@@ -44,6 +44,8 @@ conda_tools() {
   echo "$prefix"
 }
 
+cuda_root() { echo "${CUDA_PATH:-$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")}"; }
+
 # build PRESET [TARGET]
 build() {
   obtain_dependencies

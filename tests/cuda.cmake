@@ -1,30 +1,28 @@
-# The tests that need nvcc.
+# The tests on a GPU. Only the .cu files among them need nvcc.
 
 # The host code here only launches kernels, and optimising it would double the build. This flag has
 # no bearing on device code.
 string(REPLACE "-O3" "" CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
 
-add_library(cuda_test_main OBJECT cuda/main.cu)
-target_link_libraries(cuda_test_main PUBLIC test_support spvox::cuda)
+# CMake joins no CUDA files into one, and each would parse CUB anew.
+set(plain ${gpu_tests})
+set(kernels ${gpu_tests})
+list(FILTER plain INCLUDE REGEX "\\.cpp$")
+list(FILTER kernels INCLUDE REGEX "\\.cu$")
+list(TRANSFORM kernels REPLACE ".+" "#include \"\\0\"\n")
+list(JOIN kernels "" kernels)
+file(CONFIGURE OUTPUT kernel_tests.cu CONTENT "${kernels}")
 
-# Compiles all the sources as one CUDA file, since each file would pay for CUB and the kernels anew.
-function(add_cuda_tests program)
-  list(TRANSFORM ARGN REPLACE ".+" "#include \"\\0\"\n" OUTPUT_VARIABLE includes)
-  list(JOIN includes "" includes)
-  file(CONFIGURE OUTPUT ${program}.cu CONTENT "${includes}")
-  add_executable(${program} ${CMAKE_CURRENT_BINARY_DIR}/${program}.cu)
-  target_link_libraries(${program} PRIVATE cuda_test_main)
-endfunction()
+add_test_program(cuda_tests ${plain} ${CMAKE_CURRENT_BINARY_DIR}/kernel_tests.cu cuda/main.cpp)
+set_source_files_properties(cuda/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_compile_definitions(cuda_tests PRIVATE TEST_ON_CUDA)
+target_link_libraries(cuda_tests PRIVATE test_support spvox::cuda)
+# A whole scan takes a simulator too long.
+add_suites(cuda cuda_tests SOURCES ${gpu_tests} EXCEPT spconv_full_scan)
 
-add_cuda_tests(cuda_tests
-  ${portable_tests} cuda/devices_test.cu cuda/graph_test.cu cuda/streams_test.cu cuda/tiles_test.cu)
-add_suites(cuda cuda_tests ${portable_suites} cuda several_gpus)
-
-# The kernels without cp.async and the larger mma. A later GPU runs this program as well.
+# sm_75 has kernels of its own, without cp.async and the larger mma.
 if(SPVOX_TEST_MORE)
-  add_cuda_tests(sm75_tests
-    backward/gradient_cases_test.cpp cuda/tiles_test.cu nn/window_properties_test.cpp)
-  set_target_properties(sm75_tests PROPERTIES CUDA_ARCHITECTURES 75)
+  set_property(TARGET spvox_compiled APPEND PROPERTY CUDA_ARCHITECTURES 75)
 endif()
 
 if(SPVOX_BUILD_EXAMPLES)
@@ -34,6 +32,8 @@ if(SPVOX_BUILD_EXAMPLES)
   add_test(NAME example.point_batch COMMAND point_batch)
   set_tests_properties(example.point_batch PROPERTIES
     PASS_REGULAR_EXPRESSION "^1500 points in" SKIP_REGULAR_EXPRESSION "looking for GPUs")
+  add_program_test(own_buffers_cuda own_buffers -DDEVICE=cuda:0)
+  set_tests_properties(example.own_buffers_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "looking for GPUs")
 endif()
 
 # These programs are only compiled, and no further than it takes to check them.
@@ -41,18 +41,25 @@ set(check_program ${CMAKE_CUDA_COMPILER} -std=c++20 -ptx -I${PROJECT_SOURCE_DIR}
 if(CMAKE_CUDA_HOST_COMPILER)
   list(APPEND check_program -ccbin ${CMAKE_CUDA_HOST_COMPILER})
 endif()
+set(on_library --pre-include spvox/compiled.hpp -DSPVOX_COMPILED_CUDA)
 set(programs ${CMAKE_CURRENT_SOURCE_DIR}/programs)
 
-function(add_mixed_devices_test source case)
-  string(TOLOWER ${case} name)
-  add_test(NAME mixed_devices.${name}
-    COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${check_program};-D${case};${programs}/${source};-o;${name}.ptx"
-      -P ${programs}/first_error.cmake)
+function(add_refusal_test name sentence)
+  add_test(NAME ${name}
+    COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${ARGN}" -DSENTENCE=${sentence} -P ${programs}/first_error.cmake)
 endfunction()
+set(two_devices "the operands are on different devices. move one with .to.device.")
 
-add_test(NAME opening_program COMMAND ${check_program} ${programs}/opening.cu)
-add_test(NAME docs.cuda COMMAND ${check_program} -I${snippets} ${CMAKE_CURRENT_SOURCE_DIR}/docs/on_gpu.cu)
-add_mixed_devices_test(opening.cu LAST_LINE)
+add_test(NAME opening_program COMMAND ${check_program} ${on_library} ${programs}/opening.cu)
+add_test(NAME docs.cuda COMMAND ${check_program} ${on_library} -I${snippets} ${CMAKE_CURRENT_SOURCE_DIR}/docs/on_gpu.cu)
+add_refusal_test(mixed_devices.last_line ${two_devices} ${check_program} -DLAST_LINE ${programs}/opening.cu)
+if(NOT MSVC)
+  list(TRANSFORM CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES PREPEND -I OUTPUT_VARIABLE cuda_includes)
+  set(check_plain ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -DSPVOX_COMPILED_CUDA
+    -I${PROJECT_SOURCE_DIR}/include ${cuda_includes} ${programs}/compiled.cpp)
+  add_refusal_test(compiled.mixed_devices ${two_devices} ${check_plain} -DMIXED)
+  add_refusal_test(compiled.absent_kernel "spvox::compiled does not hold" ${check_plain} -DABSENT)
+endif()
 if(NOT SPVOX_TEST_MORE)
   return()
 endif()
@@ -60,5 +67,7 @@ file(STRINGS ${programs}/mixed_devices.cu cases REGEX "if defined")
 list(TRANSFORM cases REPLACE ".*\\((.+)\\)" "\\1")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${programs}/mixed_devices.cu)
 foreach(case IN LISTS cases)
-  add_mixed_devices_test(mixed_devices.cu ${case})
+  string(TOLOWER ${case} name)
+  add_refusal_test(mixed_devices.${name} ${two_devices} ${check_program} -DSPVOX_COMPILED_CUDA -D${case}
+    ${programs}/mixed_devices.cu)
 endforeach()

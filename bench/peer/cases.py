@@ -149,5 +149,5 @@ def training(name: str, x: spconv.SparseConvTensor) -> Case:
         {"task": "train", "model": name, "parameter": key},
         job_of(x, model),
         peer,
-        lambda ours: max(sparse_distance(ours, peer()), relative(ours["gradient"], first.grad)),
+        lambda ours: sparse_distance(ours, peer()) + relative(ours["gradient"], first.grad),
     )

@@ -5,11 +5,11 @@
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <spvox/spvox.hpp>
 #include <string>
 #include <string_view>
 
 #include "common/command_line.hpp"
+#include "common/library.hpp"
 
 namespace backbone {
 

@@ -1,5 +1,4 @@
-#include <spvox/spvox.cuh>
-
+#include "common/library.hpp"
 #include "common/stopwatch.cuh"
 #include "run.hpp"
 

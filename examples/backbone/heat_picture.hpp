@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <spvox/spvox.hpp>
 #include <string>
 #include <vector>
 
+#include "common/library.hpp"
 #include "common/png.hpp"
 #include "job.hpp"
 

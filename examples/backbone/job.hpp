@@ -3,11 +3,11 @@
 
 #include <cstdint>
 #include <numeric>
-#include <spvox/spvox.hpp>
 #include <string>
 #include <vector>
 
 #include "arguments.hpp"
+#include "common/library.hpp"
 
 namespace backbone {
 

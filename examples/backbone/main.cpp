@@ -2,10 +2,10 @@
 #include <iomanip>
 #include <iostream>
 #include <spvox/io/safetensors.hpp>
-#include <spvox/spvox.hpp>
 
 #include "arguments.hpp"
 #include "common/class_picture.hpp"
+#include "common/library.hpp"
 #include "heat_picture.hpp"
 #include "prepare.hpp"
 #include "run.hpp"

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <spvox/io/safetensors.hpp>
-#include <spvox/spvox.hpp>
 #include <string>
 #include <vector>
 
 #include "common/fitted_voxels.hpp"
+#include "common/library.hpp"
 #include "common/street_scene.hpp"
 #include "job.hpp"
 

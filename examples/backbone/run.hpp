@@ -1,11 +1,11 @@
 // Points to voxels to features, on either device.
 #pragma once
 
-#include <spvox/spvox.hpp>
 #include <string>
 #include <vector>
 
 #include "common/layer_pairs.hpp"
+#include "common/library.hpp"
 #include "common/seeded_weights.hpp"
 #include "common/stopwatch.hpp"
 #include "job.hpp"
@@ -92,7 +92,7 @@ Result run(const Job& job, const Device& device) {
   }
 }
 
-/// In cuda.cu, the one file that needs nvcc.
+/// In cuda.cu, the one file that needs CUDA.
 Result run_on_gpu(const Job& job, int ordinal);
 
 }  // namespace backbone

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <cstdint>
 #include <numbers>
-#include <spvox/spvox.hpp>
 #include <string>
 #include <vector>
 
+#include "library.hpp"
 #include "png.hpp"
 
 namespace example {

@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <spvox/spvox.hpp>
+
+#include "library.hpp"
 
 namespace example {
 

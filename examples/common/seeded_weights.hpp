@@ -1,7 +1,7 @@
 // Weights for running without a checkpoint.
 #pragma once
 
-#include <spvox/spvox.hpp>
+#include "library.hpp"
 
 namespace example {
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <memory>
-#include <spvox/spvox.cuh>
 #include <vector>
 
 #include "cuda_check.cuh"
+#include "library.hpp"
 #include "stopwatch.hpp"
 
 namespace example {

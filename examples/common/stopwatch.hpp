@@ -2,8 +2,9 @@
 #pragma once
 
 #include <chrono>
-#include <spvox/spvox.hpp>
 #include <vector>
+
+#include "library.hpp"
 
 namespace example {
 

@@ -8,8 +8,9 @@
 #include <cstdint>
 #include <numbers>
 #include <random>
-#include <spvox/spvox.hpp>
 #include <vector>
+
+#include "library.hpp"
 
 namespace example {
 

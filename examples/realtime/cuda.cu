@@ -1,7 +1,7 @@
 #include <memory>
-#include <spvox/spvox.cuh>
 
 #include "common/cuda_check.cuh"
+#include "common/library.hpp"
 #include "drive.hpp"
 #include "pipeline.hpp"
 

@@ -33,7 +33,7 @@ std::vector<double> drive(const std::vector<Frame>& frames,
   return latencies;
 }
 
-/// In cuda.cu, the one file that needs nvcc.
+/// In cuda.cu, the one file that needs CUDA.
 std::vector<double> drive_gpu(const std::vector<Frame>& frames, int count, int ordinal);
 
 }  // namespace realtime

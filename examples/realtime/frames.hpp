@@ -4,9 +4,9 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <spvox/spvox.hpp>
 #include <vector>
 
+#include "common/library.hpp"
 #include "common/street_scene.hpp"
 
 namespace realtime {

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 #include <span>
-#include <spvox/spvox.hpp>
 #include <vector>
 
+#include "common/library.hpp"
 #include "common/seeded_weights.hpp"
 #include "frames.hpp"
 

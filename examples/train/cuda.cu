@@ -1,5 +1,4 @@
-#include <spvox/training.cuh>
-
+#include "common/library.hpp"
 #include "trainer.hpp"
 
 std::unique_ptr<train::AnyTrainer> train::trainer_on_gpu(int ordinal, const spvox::Cpu& cpu,

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <numbers>
 #include <random>
-#include <spvox/spvox.hpp>
 #include <string>
 #include <vector>
 
+#include "common/library.hpp"
 #include "common/street_scene.hpp"
 
 namespace train {

@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <spvox/spvox.hpp>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "common/command_line.hpp"
+#include "common/library.hpp"
 #include "dataset.hpp"
 
 namespace train {

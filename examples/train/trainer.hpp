@@ -3,11 +3,11 @@
 
 #include <cmath>
 #include <memory>
-#include <spvox/training.hpp>
 #include <utility>
 #include <vector>
 
 #include "common/fitted_voxels.hpp"
+#include "common/library.hpp"
 #include "dataset.hpp"
 
 namespace train {
@@ -116,7 +116,7 @@ class Trainer : public AnyTrainer {
   spvox::AdamW<float, Device> optimizer_;
 };
 
-/// In cuda.cu, the one file that needs nvcc.
+/// In cuda.cu, the one file that needs CUDA.
 std::unique_ptr<AnyTrainer> trainer_on_gpu(int ordinal, const spvox::Cpu& cpu, int classes);
 
 }  // namespace train

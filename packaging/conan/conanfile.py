@@ -14,21 +14,26 @@ class Spvox(ConanFile):
     name = "spvox"
     description = "Header-only C++20 sparse tensors and sparse convolution for CPU and CUDA"
     license = "MIT"
-    package_type = "header-library"
     settings = "os", "arch", "compiler", "build_type"
-    options: ClassVar = {"safetensors": [True, False]}
-    default_options: ClassVar = {"safetensors": False}
+    options: ClassVar = {name: [True, False] for name in ("safetensors", "compiled", "cuda")}
+    default_options: ClassVar = {"safetensors": False, "compiled": False, "cuda": False}
     no_copy_source = True
 
     def checkout(self) -> Path:
         return Path(self.recipe_folder).parents[1]
+
+    def is_compiled(self) -> bool:
+        return bool(self.options.compiled or self.options.cuda)  # type: ignore[attr-defined]
+
+    def configure(self) -> None:
+        self.package_type = "static-library" if self.is_compiled() else "header-library"
 
     def set_version(self) -> None:
         header = (self.checkout() / "include/spvox/version.hpp").read_text()
         self.version = ".".join(re.findall(r"#define SPVOX_VERSION_\w+ (\d+)", header))
 
     def export_sources(self) -> None:
-        for pattern in ("CMakeLists.txt", "LICENSE", "cmake/*", "include/*"):
+        for pattern in ("CMakeLists.txt", "LICENSE", "cmake/*", "include/*", "src/*"):
             copy(self, pattern, self.checkout(), self.export_sources_folder)
 
     def requirements(self) -> None:
@@ -45,18 +50,32 @@ class Spvox(ConanFile):
         CMakeToolchain(self).generate()
 
     def build(self) -> None:
-        CMake(self).configure({"SPVOX_DEVELOP": "OFF"})
+        cuda = str(self.options.cuda)  # type: ignore[attr-defined]
+        cmake = CMake(self)
+        cmake.configure(
+            {
+                "SPVOX_DEVELOP": "OFF",
+                "SPVOX_BUILD_COMPILED": str(self.is_compiled()),
+                "SPVOX_WITH_CUDA": cuda,
+                "SPVOX_REQUIRE_CUDA": cuda,
+            }
+        )
+        cmake.build()
 
     def package(self) -> None:
         CMake(self).install()
         copy(self, "LICENSE", self.source_folder, Path(self.package_folder) / "licenses")
 
     def package_id(self) -> None:
-        self.info.clear()
+        if self.info.options.compiled or self.info.options.cuda:
+            del self.info.options.safetensors
+        else:
+            self.info.clear()
 
     def package_info(self) -> None:
         self.cpp_info.bindirs = []
-        self.cpp_info.libdirs = []
+        if not self.is_compiled():
+            self.cpp_info.libdirs = []
         if self.settings.os == "Linux":  # type: ignore[attr-defined]
             self.cpp_info.system_libs = ["pthread"]
         # The installed config has the components, so CMake finds that and not a generated one.

@@ -89,9 +89,8 @@ def run_both(name: str, dtype: torch.dtype, options: argparse.Namespace) -> tupl
 
 
 def worst_error(actual: Tensors, expected: Tensors) -> float:
-    return max(
-        float((actual[key] - value).norm() / value.norm()) for key, value in expected.items()
-    )
+    errors = [(actual[key] - value).norm() / value.norm() for key, value in expected.items()]
+    return float(torch.stack(errors).max())  # Python's max would lose a NaN
 
 
 def compare(name: str, options: argparse.Namespace) -> bool:

@@ -1,13 +1,13 @@
 #include "support/dense_convolution.hpp"
 #include "support/device.hpp"
+#include "support/mixed_types.hpp"
 
 namespace test {
 
 TEST_SUITE("cpu") {
   using spvox::Cpu;
 
-  TEST_CASE_TEMPLATE("every instruction set of this machine matches", T, float, double,
-                     spvox::Half) {
+  TEST_CASE_TEMPLATE("every instruction set of this machine matches", T, EVERY_FEATURE_TYPE) {
     for (const auto set : spvox::supported_instruction_sets()) {
       const Cpu cpu{2, set};
       Random random(12);
@@ -31,6 +31,8 @@ TEST_SUITE("cpu") {
       }
     }
   }
+
+  TEST_CASE("a kernel's output need not have the type of its input") { check_mixed_types(Cpu{1}); }
 
   TEST_CASE("freed memory serves a tensor of about its size") {
     const Cpu cpu{1};

@@ -33,17 +33,17 @@ TEST_SUITE("threads") {
   }
 
   TEST_CASE("any number of threads gives the same gradients, on every instruction set") {
-    std::vector<double> scalar;
+    const auto gradients = [&](int threads, spvox::InstructionSet set) {
+      const Cpu cpu{threads, set};
+      SmallModel<float, Cpu> model(cpu);
+      return small_gradients(model, cpu, 1, 6000);
+    };
+    const auto scalar = gradients(1, spvox::InstructionSet::scalar);
     for (const auto set : spvox::supported_instruction_sets()) {
-      const auto gradients = [&](int threads) {
-        const Cpu cpu{threads, set};
-        SmallModel<float, Cpu> model(cpu);
-        return values_of(small_gradients(model, cpu, 1, 6000));
-      };
-      const auto expected = gradients(1);
-      if (scalar.empty()) scalar = expected;
-      CHECK(relative_error(expected, scalar) < 1e-5);
-      for (const int threads : {2, 7}) CHECK(same_bits(gradients(threads), expected));
+      const auto expected = gradients(1, set);
+      check_each_gradient(expected, scalar, 1e-5);
+      for (const int threads : {2, 7})
+        CHECK(same_bits(values_of(gradients(threads, set)), values_of(expected)));
     }
   }
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <spvox/io/points.hpp>
+#include <spvox/io/read_cloud.hpp>
 #include <spvox/io/safetensors.hpp>
 #include <stdexcept>
 #include <string>

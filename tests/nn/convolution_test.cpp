@@ -21,8 +21,8 @@ TEST_SUITE("convolution") {
     }
   }
 
-  TEST_CASE_TEMPLATE("the epilogue adds bias, norm, residual and ReLU in order", T, float,
-                     spvox::Half) {
+  TEST_CASE_TEMPLATE("the epilogue adds bias, norm, residual and ReLU in order", T,
+                     EVERY_FEATURE_TYPE) {
     const Device on = device();
     Random random(8);
     for (const int channels : {5, 16, 72}) {
@@ -44,7 +44,7 @@ TEST_SUITE("convolution") {
       }
       const auto x = input.template on<T>(on);
       const auto y = conv(x, {.norm = norm, .residual = x, .activation = spvox::ReLU{}});
-      CHECK(relative_error(features_of(y), expected) <= layer_tolerance<T>);
+      CHECK(relative_error(values_of(y), expected) <= layer_tolerance<T>);
     }
   }
 

@@ -10,11 +10,11 @@ namespace {
 
 /// The memory that the handle's pool has taken from the system so far, in any unit.
 std::size_t pool_size(const Device& on) {
-#ifdef __CUDACC__
+#ifdef TEST_ON_CUDA
   std::uint64_t bytes = 0;
   on.synchronize();
-  REQUIRE(cudaMemPoolGetAttribute(spvox::detail::Access::state(on)->pool,
-                                  cudaMemPoolAttrReservedMemHigh, &bytes) == cudaSuccess);
+  REQUIRE(cudaMemPoolGetAttribute(spvox::detail::gpu_state(on).pool, cudaMemPoolAttrReservedMemHigh,
+                                  &bytes) == cudaSuccess);
   return bytes;
 #else
   return spvox::detail::Access::state(on)->memory.growths();

@@ -38,7 +38,7 @@ TEST_SUITE("nn") {
     CHECK(spvox::SparseMaxPool3d{{3, 2}}(Input<>{8, {{0, 7, 0, 0}}, {1}}.on(device())).rows() == 0);
   }
 
-  TEST_CASE_TEMPLATE("global pooling reduces each sample", T, float, spvox::Half) {
+  TEST_CASE_TEMPLATE("global pooling reduces each sample", T, float, spvox::Half, spvox::BFloat16) {
     const Device on = device();
     Random random(22);
     // Between them, these need one to three levels. Samples 1 and 4 stay empty.

@@ -12,25 +12,26 @@ namespace {
 template <class T, class Layer>
 void check_activation(const Layer& layer, double (*expected)(double), double tolerance) {
   std::vector<double> inputs;
-  for (int i = -480; i < 480; ++i) inputs.push_back(i / 64.0);
+  for (int i = -480; i < 480; ++i) inputs.push_back(T(static_cast<float>(i) / 64));
   for (const int channels : {5, 32}) {
     const auto x = tensor_on<T, 2>(device(), {960 / channels, channels}, inputs);
     const auto y = values_of(layer(x));
-    double worst = 0;
+    REQUIRE(y.size() == inputs.size());
+    int wrong = 0;
     for (std::size_t i = 0; i < y.size(); ++i) {
       const double wanted = expected(inputs[i]);
       const double floor = std::is_same_v<T, spvox::Half> ? 0x1p-14 : 1e-30;  // of normal numbers
-      const double error = std::abs(y[i] - wanted) / std::max(std::abs(wanted), floor);
-      worst = error <= worst ? worst : error;
+      wrong += !(std::abs(y[i] - wanted) <= tolerance * std::max(std::abs(wanted), floor));
     }
-    CHECK(worst <= tolerance);
+    CHECK(wrong == 0);
   }
 }
 
 }  // namespace
 
 TEST_SUITE("nn") {
-  TEST_CASE_TEMPLATE("activations follow their formulas", T, float, double, spvox::Half) {
+  TEST_CASE_TEMPLATE("activations follow their formulas", T, float, double, spvox::Half,
+                     spvox::BFloat16) {
     constexpr double tolerance = 2 * layer_tolerance<T>;
     check_activation<T>(spvox::ReLU{}, [](double x) { return std::max(x, 0.0); }, 0);
     check_activation<T>(spvox::LeakyReLU{0.25}, [](double x) { return std::max(x, x / 4); }, 0);
@@ -94,7 +95,8 @@ TEST_SUITE("nn") {
     check_error<spvox::InvalidArgument>([&] { plain.set_bias(plain.bias()); }, {"affine"});
   }
 
-  TEST_CASE_TEMPLATE("Linear is a matrix product on sparse and dense rows", T, float, spvox::Half) {
+  TEST_CASE_TEMPLATE("Linear is a matrix product on sparse and dense rows", T, float, spvox::Half,
+                     spvox::BFloat16) {
     const Device on = device();
     Random random(24);
     for (const auto& [in, out] : {std::pair{1, 1}, {17, 19}, {96, 40}}) {

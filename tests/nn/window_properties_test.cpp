@@ -112,9 +112,9 @@ TEST_SUITE("properties") {
           CHECK((outcome.neighbors == trial.expected_pairs.neighbors));
           CHECK(relative_error(outcome.values, trial.expected) <= layer_tolerance<T>);
           const auto& [input, weight, bias] = trial.expected_gradients;
-          // Average pooling rounds each window's share as well.
-          const int roundings = trial.kind == Kind::avg_pool ? 2 : 1;
-          CHECK(relative_error(outcome.gradients.input, input) <= roundings * layer_tolerance<T>);
+          CHECK(misrounded<T>(outcome.values, trial.expected) == 0);
+          CHECK(misrounded<T>(outcome.gradients.input, input, trial.rounded_shares) == 0);
+          CHECK(relative_error(outcome.gradients.input, input) <= layer_tolerance<T>);
           CHECK(relative_error(outcome.gradients.weight, weight) <=
                 layer_tolerance<spvox::Accumulator<T>>);
           CHECK(relative_error(outcome.gradients.bias, bias) <=

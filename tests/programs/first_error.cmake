@@ -1,7 +1,6 @@
-# Runs the compiler command in COMMAND, and passes if its first error is spvox's own sentence.
+# Runs the compiler command in COMMAND, and passes if its first error holds SENTENCE.
 execute_process(COMMAND ${COMMAND} RESULT_VARIABLE status OUTPUT_VARIABLE log ERROR_VARIABLE log)
 string(REGEX MATCH "error[^\n]*" first_error "${log}")
-if(status EQUAL 0 OR NOT first_error MATCHES
-   "spvox: the operands are on different devices; move one with \\.to\\(device\\)")
-  message(FATAL_ERROR "The first error is not the one about devices:\n${log}")
+if(status EQUAL 0 OR NOT first_error MATCHES "spvox: ${SENTENCE}")
+  message(FATAL_ERROR "The first error is not 'spvox: ${SENTENCE}':\n${log}")
 endif()

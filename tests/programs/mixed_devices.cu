@@ -1,5 +1,5 @@
 // Each case mixes devices and must not compile. With no case defined, all is well.
-#include <spvox/training.cuh>
+#include <spvox/compiled.hpp>
 
 using spvox::Cpu;
 using spvox::Cuda;
@@ -18,6 +18,8 @@ struct Parts {
   spvox::LayerNorm<float, Device> layer_norm;
   spvox::Embedding<float, Device> embedding;
   spvox::SpUNet<float, Device> unet;
+  spvox::IndicePairs<3, Device> pairs;
+  spvox::PackedWeight<float, Device> weight;
   spvox::Tape<float, Device> tape;
   spvox::Gradients<float, Device> gradients;
   spvox::AdamW<float, Device> optimizer;
@@ -77,6 +79,16 @@ void mix([[maybe_unused]] Parts<Cpu>& cpu, [[maybe_unused]] Parts<Cuda>& gpu) {
   gpu.x.dense_into(cpu.x.dense());
 #elif defined(POINT_COUNT)
   auto y = spvox::PointRecords(gpu.x.features()).with_count(cpu.rows);
+#elif defined(PAIRS)
+  auto y = spvox::convolve(gpu.x, cpu.pairs, gpu.weight);
+#elif defined(PACKED_WEIGHT)
+  auto y = spvox::convolve(gpu.x, gpu.pairs, cpu.weight);
+#elif defined(OUTPUT)
+  spvox::pool_into(gpu.x, gpu.pairs, spvox::Reduction::max, cpu.x.features());
+#elif defined(NORM_PARAMETERS)
+  auto y = spvox::layer_norm(gpu.x, {cpu.norm.weight(), gpu.norm.bias()});
+#elif defined(BORROWED_PARAMETER)
+  spvox::borrow_parameter(gpu.conv, "weight", cpu.conv.weight());
 #elif defined(GRADIENT)
   auto y = spvox::backward(gpu.conv, gpu.x, cpu.x.features());
 #elif defined(TAPE)

@@ -37,6 +37,26 @@ inline constexpr double layer_tolerance<float> = 2e-6;
 template <>
 inline constexpr double layer_tolerance<double> = 1e-14;
 
+/// How many values lie further from `expected` than rounding can take them, NaN included. A
+/// distance over all values would hide a few wrong ones. Each may be off by `T`'s rounding of
+/// itself and of terms that add up to `rounded_terms`, and by the error of a sum in
+/// `Accumulator<T>`.
+template <class T>
+int misrounded(const std::vector<double>& actual, const std::vector<double>& expected,
+               const std::vector<double>& rounded_terms = {}) {
+  REQUIRE(actual.size() == expected.size());
+  double largest = 0;
+  for (const double value : expected) largest = std::max(largest, std::abs(value));
+  const double floor = std::max(largest * layer_tolerance<spvox::Accumulator<T>>,
+                                std::is_same_v<T, spvox::Half> ? 0x1p-23 : 0);  // its subnormals
+  int wrong = 0;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    const double size = std::abs(expected[i]) + (rounded_terms.empty() ? 0 : rounded_terms[i]);
+    wrong += !(std::abs(actual[i] - expected[i]) <= layer_tolerance<T> * size + floor);
+  }
+  return wrong;
+}
+
 template <class T>
 bool same_bits(const std::vector<T>& a, const std::vector<T>& b) {
   return std::ranges::equal(std::as_bytes(std::span(a)), std::as_bytes(std::span(b)));

@@ -42,7 +42,9 @@ void check_against_dense(const Input<Dim>& input, const Layer& layer) {
   const auto y = layer(x);
   REQUIRE((cells_of(y.coordinates()) == expected.output));
   CHECK((layer.pairs(x.coordinates()).neighbors().to_vector() == expected.neighbors));
-  CHECK(relative_error(values_of(y), dense_convolution(input, layer)) <= layer_tolerance<T>);
+  const std::vector<double> values = dense_convolution(input, layer);
+  CHECK(relative_error(values_of(y), values) <= layer_tolerance<T>);
+  CHECK(misrounded<T>(values_of(y), values) == 0);
 }
 
 }  // namespace test

@@ -1,11 +1,10 @@
-// The device under test. The portable tests are compiled twice: by the host compiler for the CPU,
-// and by nvcc for CUDA.
+// The device under test. The portable tests are compiled twice: for the CPU, and with TEST_ON_CUDA.
 #pragma once
 
 #include <doctest/doctest.h>
 
-#ifdef __CUDACC__
-#include <spvox/training.cuh>
+#ifdef SPVOX_COMPILED
+#include <spvox/compiled.hpp>
 #else
 #include <spvox/training.hpp>
 #endif
@@ -14,7 +13,7 @@
 
 namespace test {
 
-#ifdef __CUDACC__
+#ifdef TEST_ON_CUDA
 using Device = spvox::Cuda;
 
 inline int gpu_count() {

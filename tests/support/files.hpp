@@ -2,7 +2,7 @@
 #pragma once
 
 #include <filesystem>
-#include <spvox/core/state_dict.hpp>
+#include <spvox/state/state_dict.hpp>
 #include <string>
 #include <vector>
 

@@ -1,6 +1,7 @@
 // A small model of a user's own, and a step of training it.
 #pragma once
 
+#include "support/checks.hpp"
 #include "support/device.hpp"
 #include "support/inputs.hpp"
 
@@ -60,6 +61,16 @@ std::vector<double> values_of(const spvox::Gradients<float, On>& gradients) {
   for (const std::string& key : gradients.keys())
     std::ranges::copy(values_of(gradients.at(key)), std::back_inserter(all));
   return all;
+}
+
+/// Takes each parameter by itself, since the largest gradient would hide the errors of the others.
+template <class On, class Other>
+void check_each_gradient(const spvox::Gradients<float, On>& actual,
+                         const spvox::Gradients<float, Other>& expected, double tolerance) {
+  for (const std::string& key : expected.keys()) {
+    CAPTURE(key);
+    CHECK(relative_error(values_of(actual.at(key)), values_of(expected.at(key))) < tolerance);
+  }
 }
 
 inline std::vector<std::byte> bytes_of(const spvox::StateDict& dict) {

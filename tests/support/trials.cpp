@@ -1,6 +1,7 @@
 #include "support/trials.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "support/random.hpp"
@@ -82,6 +83,11 @@ Trial draw_trial(Kind kind, int dimensions, unsigned seed, double (*exact)(doubl
     trial.expected_gradients =
         pooled_back(trial.expected_pairs, trial.features, weights.in_channels,
                     kind == Kind::max_pool, trial.output_gradient);
+    if (kind == Kind::max_pool) return trial;
+    std::vector<double> sizes = trial.output_gradient;
+    for (double& size : sizes) size = std::abs(size);
+    trial.rounded_shares =
+        pooled_back(trial.expected_pairs, trial.features, weights.in_channels, false, sizes).input;
     return trial;
   }
   weights.weight = values(weights.out_channels * trial.expected_pairs.taps * weights.in_channels /

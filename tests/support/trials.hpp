@@ -21,6 +21,8 @@ struct Trial {
   std::vector<double> expected;
   std::vector<double> output_gradient;
   DenseGradients expected_gradients;
+  /// Average pooling rounds each window's share of a gradient. This is their size at each input.
+  std::vector<double> rounded_shares;
 };
 
 /// `exact` rounds to the feature type. Seeds cycle through one group, several, and one for each

@@ -13,8 +13,8 @@ TEST_SUITE("training") {
     SmallModel<float, spvox::Cpu> host(cpu, 5);
     CHECK((state_of(model) == state_of(host)));
     CHECK((state_of(model) != state_of(Small(on, 6))));
-    CHECK(relative_error(values_of(small_gradients(model, on, 1, 3000)),
-                         values_of(small_gradients(host, cpu, 1, 3000))) < 1e-5);
+    check_each_gradient(small_gradients(model, on, 1, 3000), small_gradients(host, cpu, 1, 3000),
+                        1e-5);
   }
 
   TEST_CASE_TEMPLATE("narrow features train fp32 weights", T, spvox::Half, spvox::BFloat16) {
@@ -23,8 +23,7 @@ TEST_SUITE("training") {
     SmallModel<T, Device> model(on);
     auto gradients = small_gradients(model, on, 2, 200, 1024);
     gradients.scale(1.0 / 1024);
-    CHECK(relative_error(values_of(gradients), values_of(small_gradients(exact, on, 2))) <
-          10 * layer_tolerance<T>);
+    check_each_gradient(gradients, small_gradients(exact, on, 2), 4 * layer_tolerance<T>);
 
     const double too_large = std::is_same_v<T, spvox::Half> ? 1e9 : 1e42;
     auto overflowed = small_gradients(model, on, 2, 200, too_large);

@@ -1,7 +1,7 @@
 // What a device policy is, and the compile-time check that operands share one.
 //
 // Operations are written once, over primitives that each backend overloads in `spvox::detail` on
-// its policy type. docs/architecture.md lists them.
+// its policy type. backend.hpp lists them.
 #pragma once
 
 #include <cstddef>
@@ -59,11 +59,14 @@ const Result& if_same_device(const Value& value) {
 template <class T>
 using Buffer = std::shared_ptr<T>;
 
+template <class Device>
+Buffer<void> allocate_elements(const Device& device, std::int64_t count, std::size_t size) {
+  return count == 0 ? nullptr : allocate_bytes(device, static_cast<std::size_t>(count) * size);
+}
+
 template <class T, class Device>
 Buffer<T> allocate(const Device& device, std::int64_t count) {
-  if (count == 0) return nullptr;
-  return std::static_pointer_cast<T>(
-      allocate_bytes(device, static_cast<std::size_t>(count) * sizeof(T)));
+  return std::static_pointer_cast<T>(allocate_elements(device, count, sizeof(T)));
 }
 
 template <class T, class Device>

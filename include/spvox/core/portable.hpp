@@ -15,13 +15,16 @@
 #endif
 
 // An inlined function takes the instruction set of its caller, which the CPU kernels rely on. A
-// cold one stays out of its callers, and is optimised for size.
+// cold one stays out of its callers, and is optimised for size. So does a shared one, such as the
+// counting of references, which would otherwise be most of the code that a program compiles.
 #ifdef __GNUC__
 #define SPVOX_INLINE inline __attribute__((always_inline))
 #define SPVOX_COLD inline __attribute__((cold))
+#define SPVOX_SHARED __attribute__((noinline))
 #else
 #define SPVOX_INLINE inline
 #define SPVOX_COLD inline
+#define SPVOX_SHARED
 #endif
 
 namespace spvox::detail {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -44,6 +45,11 @@ struct ConvertElements {
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const { target[i] = convert<To>(source[i]); }
 };
 
+template <class To, class From, class Device>
+void convert_elements(const Device& device, const From* source, To* target, std::int64_t count) {
+  for_each(device, count, ConvertElements<To, From>{source, target});
+}
+
 }  // namespace detail
 
 /// Contiguous row-major elements on `Device`.
@@ -73,6 +79,23 @@ class Tensor {
   Tensor(const Device& device, const Shape<Rank>& shape, std::initializer_list<value_type> values)
       : Tensor(device, shape, std::span(values.begin(), values.size())) {}
 
+  SPVOX_SHARED Tensor(const Tensor&) = default;
+  SPVOX_SHARED Tensor& operator=(const Tensor&) = default;
+  SPVOX_SHARED ~Tensor() = default;
+
+  /// Leaves `other` with no elements.
+  SPVOX_SHARED Tensor(Tensor&& other) noexcept
+      : elements_(std::move(other.elements_)),
+        device_(other.device_),  // NOLINT(performance-move-constructor-init)
+        shape_(std::exchange(other.shape_, {})) {}
+
+  SPVOX_SHARED Tensor& operator=(Tensor&& other) noexcept {
+    elements_ = std::exchange(other.elements_, nullptr);
+    device_ = other.device_;
+    shape_ = std::exchange(other.shape_, {});
+    return *this;
+  }
+
   /// Adds `const`. A tensor of another device does not compile.
   template <class U, class Other>
     requires std::is_convertible_v<U (*)[], T (*)[]>
@@ -100,7 +123,14 @@ class Tensor {
     return Tensor(detail::Buffer<T>(detail::Buffer<T>(), data), device, shape);
   }
 
-  /// The same for the first elements of a `std::span`, a `std::vector` or a Thrust vector.
+  /// Wraps memory that `owner` holds, and keeps `owner` alive as long as this tensor, its copies or
+  /// its slices are. On a GPU, work may still be queued then, so free the memory in stream order.
+  [[nodiscard]] static Tensor borrow(const Device& device, const Shape<Rank>& shape, T* data,
+                                     const std::shared_ptr<const void>& owner) {
+    return Tensor(detail::Buffer<T>(owner, borrow(device, shape, data).data()), device, shape);
+  }
+
+  /// Wraps the first elements of a `std::span`, a `std::vector` or a Thrust vector.
   template <detail::LastingElements Elements>
   [[nodiscard]] static Tensor borrow(const Device& device, const Shape<Rank>& shape,
                                      Elements&& elements) {
@@ -179,7 +209,7 @@ class Tensor {
   template <class U>
   [[nodiscard]] Tensor<U, Rank, Device> cast() const {
     Tensor<U, Rank, Device> result(device_, shape_);
-    for_each(device_, size(), detail::ConvertElements<U, value_type>{data(), result.data()});
+    detail::convert_elements(device_, data(), result.data(), size());
     return result;
   }
 

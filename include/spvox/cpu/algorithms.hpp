@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "spvox/core/rows.hpp"
-#include "spvox/core/sites.hpp"
 #include "spvox/cpu/memory.hpp"
+#include "spvox/kernel/rows.hpp"
+#include "spvox/sparse/cell_set.hpp"
 
 namespace spvox::detail {
 
@@ -84,27 +84,27 @@ class RecentKeys {
   Key slots_[1 << bits];
 };
 
-/// The distinct keys that `source` gives for `rows`, sorted. See `Reach` for what a source is.
-template <class Key, int Dim, class Source>
-SortedKeys<Key> distinct_keys(std::string_view operation, const Cpu& cpu, const Source& source,
-                              Rows rows, const Grid<Dim>& grid, std::optional<int> capacity) {
+template <class Key, int Dim, class Candidates>
+SortedKeys<Key> distinct_keys(std::string_view operation, const Cpu& cpu,
+                              const Candidates& candidates, Rows rows, const Grid<Dim>& grid,
+                              std::optional<int> capacity) {
   const int inputs = rows.count();
   const int bound =
-      checked_rows(operation, std::int64_t{inputs} * source.fanout(), "candidate outputs");
+      checked_rows(operation, std::int64_t{inputs} * candidates.fanout(), "candidate outputs");
   auto keys = allocate<Key>(cpu, bound);
 
   // Each task fills the start of its own stretch; the gaps are closed afterwards.
   constexpr int grain = 4096;
-  const std::int64_t stretch = std::int64_t{grain} * source.fanout();
+  const std::int64_t stretch = std::int64_t{grain} * candidates.fanout();
   std::vector<int> filled(static_cast<std::size_t>(ceil_div(inputs, grain)));
   run_tasks(cpu, std::ssize(filled), [&](std::int64_t task) {
     Key* next = keys.get() + task * stretch;
     RecentKeys<Key> recent;
     const int first = static_cast<int>(task) * grain;
     for (int row = first; row < lesser(first + grain, inputs); ++row) {
-      auto outputs = source.outputs(row);
+      auto outputs = candidates.outputs(row);
       for (int n = 0; n < outputs.size; ++n) {
-        *next = source.next(outputs);
+        *next = candidates.next(outputs);
         next += recent.insert(*next);
       }
     }

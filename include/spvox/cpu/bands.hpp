@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "spvox/core/sites.hpp"
 #include "spvox/cpu/algorithms.hpp"
+#include "spvox/sparse/cell_set.hpp"
 
 namespace spvox::detail {
 
@@ -51,7 +51,7 @@ struct PairTable<Cpu> {
 
   /// The bands of `output`, with zeros for their starts.
   template <int Dim>
-  PairTable(int tap_count, const Sites<Dim, Cpu>& output) : taps(tap_count), order(output.order) {
+  PairTable(int tap_count, const CellSet<Dim, Cpu>& output) : taps(tap_count), order(output.order) {
     const int rows = output.rows.view().count();
     for (int i = 0; i < Band::count_for(rows); ++i) {
       bands.push_back(Band::number(i, rows, order.get()));
@@ -80,7 +80,6 @@ void for_each_band(const Cpu& cpu, const PairTable<Cpu>* table, Rows rows, const
             [&](std::int64_t i) { with_band(table, rows, i, task); });
 }
 
-/// Writes the input of each output and tap to `target[rows.capacity][taps]`, which holds -1.
 template <class Index>
 void write_neighbors(const Cpu& cpu, const PairTable<Cpu>* table, Rows rows, Index* target) {
   const int taps = table ? table->taps : 1;

@@ -5,17 +5,17 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "spvox/core/conv_problem.hpp"
 #include "spvox/cpu/bands.hpp"
 #include "spvox/cpu/register_tile.hpp"
 #include "spvox/cpu/runs.hpp"
+#include "spvox/kernel/conv_problem.hpp"
 
 namespace spvox::detail {
 
 /// `[groups, taps, panels, group_inputs, panel_width]`, already widened.
-template <class T>
-struct FilterLayout<T, Cpu> {
-  using Element = Accumulator<T>;
+template <class Types>
+struct FilterLayout<Types, Cpu> {
+  using Element = typename Types::Sum;
 
   std::int64_t depth;
   int width;
@@ -62,18 +62,18 @@ struct BandProduct {
 };
 
 /// Hands a band's sums to the epilogue, as the `channels` from `first_channel` on.
-template <class T>
+template <class Sum, class Output>
 struct BandEpilogue {
   const Band& band;
-  Matrix<const Accumulator<T>> sums;
+  Matrix<const Sum> sums;
   int first_channel;
   int channels;
-  Epilogue<T> epilogue;
+  Epilogue<Output> epilogue;
 
   template <class Registers>
   SPVOX_INLINE void run() const {
     const BandEpilogue local = *this;
-    for (int slot = 0; slot < band.slots; ++slot) visit_runs<T, Registers>(local, slot, channels);
+    for (int slot = 0; slot < band.slots; ++slot) visit_runs<Sum, Registers>(local, slot, channels);
   }
 
   template <int N>
@@ -83,12 +83,13 @@ struct BandEpilogue {
   }
 };
 
-template <class T>
-void convolve(const Cpu& cpu, const ConvProblem<T, Cpu>& problem, const FilterShape& shape,
-              const Accumulator<T>* filter) {
-  using Sum = Accumulator<T>;
-  const FilterLayout<T, Cpu> layout(shape);
-  const auto input = widened(cpu, problem.input, problem.input_rows);
+template <class Types>
+void multiply_windows(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
+                      const FilterShape& shape, const void* filter) {
+  using Sum = typename Types::Sum;
+  const FilterLayout<Types, Cpu> layout(shape);
+  const auto* weights = static_cast<const Sum*>(filter);
+  const auto input = widened<Sum>(cpu, problem.input, problem.input_rows);
   for_each_band(cpu, problem.pairs, problem.output_rows, [&](const Band& band) {
     const std::int64_t size = std::int64_t{band.slots} * layout.width;
     const auto sums = allocate<Sum>(cpu, size);
@@ -100,13 +101,14 @@ void convolve(const Cpu& cpu, const ConvProblem<T, Cpu>& problem, const FilterSh
                                       {input ? input.get() + group * layout.depth : nullptr,
                                        problem.input.pitch},
                                       layout.depth,
-                                      filter + layout.offset(0, group, 0, 0),
+                                      weights + layout.offset(0, group, 0, 0),
                                       {sums.get(), layout.width}});
-      run_vectorized(cpu.instruction_set(), BandEpilogue<T>{band,
-                                                            {sums.get(), layout.width},
-                                                            group * shape.group_outputs,
-                                                            shape.group_outputs,
-                                                            problem.epilogue});
+      run_vectorized(cpu.instruction_set(),
+                     BandEpilogue<Sum, typename Types::Output>{band,
+                                                               {sums.get(), layout.width},
+                                                               group * shape.group_outputs,
+                                                               shape.group_outputs,
+                                                               problem.epilogue});
     }
   });
 }

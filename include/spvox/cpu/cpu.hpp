@@ -39,9 +39,9 @@ class Cpu : public detail::HostPolicy {
   }
 
   // Moves copy, so that no handle is ever empty.
-  Cpu(const Cpu&) = default;
-  Cpu& operator=(const Cpu&) = default;
-  ~Cpu() = default;
+  SPVOX_SHARED Cpu(const Cpu&) = default;
+  SPVOX_SHARED Cpu& operator=(const Cpu&) = default;
+  SPVOX_SHARED ~Cpu() = default;
 
   [[nodiscard]] int threads() const { return state_->threads.threads(); }
   [[nodiscard]] InstructionSet instruction_set() const { return state_->set; }

@@ -10,10 +10,10 @@
 #include <span>
 #include <utility>
 
-#include "spvox/core/sites.hpp"
-#include "spvox/core/window.hpp"
 #include "spvox/cpu/bands.hpp"
 #include "spvox/cpu/simd.hpp"
+#include "spvox/sparse/cell_set.hpp"
+#include "spvox/sparse/window.hpp"
 
 namespace spvox::detail {
 
@@ -169,7 +169,7 @@ struct MatchBand {
 };
 
 template <class Key, int Dim>
-void fill_band(const Sites<Dim, Cpu>& input, const Sites<Dim, Cpu>& output,
+void fill_band(const CellSet<Dim, Cpu>& input, const CellSet<Dim, Cpu>& output,
                const Window<Dim>& window, Band& band) {
   const int taps = window.taps();
   const Cpu& cpu = input.device();
@@ -192,7 +192,7 @@ void fill_band(const Sites<Dim, Cpu>& input, const Sites<Dim, Cpu>& output,
 }
 
 template <int Dim>
-PairTable<Cpu> build_pairs(const Sites<Dim, Cpu>& input, const Sites<Dim, Cpu>& output,
+PairTable<Cpu> build_pairs(const CellSet<Dim, Cpu>& input, const CellSet<Dim, Cpu>& output,
                            const Window<Dim>& window) {
   PairTable<Cpu> table(window.taps(), output);
   input.grid.with_key_type([&]<class Key>(Key) {

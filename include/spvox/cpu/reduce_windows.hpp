@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "spvox/core/conv_problem.hpp"
 #include "spvox/cpu/convolution.hpp"
+#include "spvox/kernel/conv_problem.hpp"
 
 namespace spvox::detail {
 
@@ -62,13 +62,13 @@ struct BandReduction {
   }
 };
 
-/// Reduces the inputs of each output, in the order of their taps.
-template <class T, class Reducer>
-void reduce_windows(const Cpu& cpu, const ConvProblem<T, Cpu>& problem, const Reducer& reducer) {
-  using Sum = Accumulator<T>;
+template <class Types, class Reducer>
+void reduce_windows(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
+                    const Reducer& reducer) {
+  using Sum = typename Types::Sum;
   const int channels = problem.input.pitch;
   const int taps = problem.pairs ? problem.pairs->taps : 1;
-  const auto input = widened(cpu, problem.input, problem.input_rows);
+  const auto input = widened<Sum>(cpu, problem.input, problem.input_rows);
   for_each_band(cpu, problem.pairs, problem.output_rows, [&](const Band& band) {
     const std::int64_t size = std::int64_t{band.slots} * channels;
     const auto totals = allocate<Sum>(cpu, size);
@@ -78,7 +78,8 @@ void reduce_windows(const Cpu& cpu, const ConvProblem<T, Cpu>& problem, const Re
         BandReduction<Sum, Reducer>{
             band, taps, {reducer, {input.get(), channels}, {totals.get(), channels}, 0, 0}});
     run_vectorized(cpu.instruction_set(),
-                   BandEpilogue<T>{band, {totals.get(), channels}, 0, channels, problem.epilogue});
+                   BandEpilogue<Sum, typename Types::Output>{
+                       band, {totals.get(), channels}, 0, channels, problem.epilogue});
   });
 }
 

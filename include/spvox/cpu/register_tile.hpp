@@ -6,9 +6,9 @@
 #include <span>
 #include <utility>
 
-#include "spvox/core/matrix.hpp"
 #include "spvox/cpu/bands.hpp"
 #include "spvox/cpu/simd.hpp"
+#include "spvox/kernel/matrix.hpp"
 
 namespace spvox::detail {
 

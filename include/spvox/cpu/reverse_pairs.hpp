@@ -3,18 +3,16 @@
 
 #include <cstdint>
 
-#include "spvox/core/sites.hpp"
 #include "spvox/cpu/bands.hpp"
+#include "spvox/sparse/cell_set.hpp"
 
 namespace spvox::detail {
 
-/// The pairs of `table`, which lead from `input` to `output`, leading back.
-///
 /// Within a tap, inputs rise in key order with their outputs. So a tap's pairs arrive band after
 /// band and already sorted: one pass counts them, and a second moves them.
 template <int Dim>
-PairTable<Cpu> reverse_pairs(const PairTable<Cpu>& table, const Sites<Dim, Cpu>& input,
-                             const Sites<Dim, Cpu>& /*output*/) {
+PairTable<Cpu> reverse_pairs(const PairTable<Cpu>& table, const CellSet<Dim, Cpu>& input,
+                             const CellSet<Dim, Cpu>& /*output*/) {
   const Cpu& cpu = input.device();
   const int rows = input.rows.view().count();
   const auto positions = allocate<std::int32_t>(cpu, input.order ? rows : 0);

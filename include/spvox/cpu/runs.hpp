@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "spvox/core/matrix.hpp"
 #include "spvox/cpu/algorithms.hpp"
 #include "spvox/cpu/simd.hpp"
+#include "spvox/kernel/matrix.hpp"
 
 namespace spvox::detail {
 
@@ -83,28 +83,24 @@ void run_over_rows(const Cpu& cpu, Rows rows, Channels channels, const Body& bod
   });
 }
 
-/// Calls `body.visit<N>(row, channel)` for runs that cover the rows, with an `N` that suits `T`.
 template <class T, class Body>
 void for_each_run(const Cpu& cpu, Rows rows, Channels channels, const Body& body) {
   run_over_rows<RunsKernel<T, Body>>(cpu, rows, channels, body);
 }
 
-/// Calls `body.visit<N, Team>(row)` in each member of a team, for work whose channels depend on
-/// each other. `N` divides the granule.
 template <class T, class Body>
 void for_each_row(const Cpu& cpu, Rows rows, Channels channels, const Body& body) {
   run_over_rows<RowsKernel<T, Body>>(cpu, rows, channels, body);
 }
 
 /// A narrow input in the type of its sums. Converting it once beats converting it for every tap.
-template <class T>
-Buffer<const Accumulator<T>> widened(const Cpu& cpu, Matrix<const T> input, Rows rows) {
-  if constexpr (std::is_same_v<T, Accumulator<T>>) {
+template <class Sum, class T>
+Buffer<const Sum> widened(const Cpu& cpu, Matrix<const T> input, Rows rows) {
+  if constexpr (std::is_same_v<T, Sum>) {
     return {Buffer<void>(), input.data};
   } else {
-    const auto wide = allocate<Accumulator<T>>(cpu, std::int64_t{rows.count()} * input.pitch);
-    for_each_run<T>(cpu, rows, input.pitch,
-                    Transfer{input, Matrix<Accumulator<T>>{wide.get(), input.pitch}});
+    const auto wide = allocate<Sum>(cpu, std::int64_t{rows.count()} * input.pitch);
+    for_each_run<T>(cpu, rows, input.pitch, Transfer{input, Matrix<Sum>{wide.get(), input.pitch}});
     return wide;
   }
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "spvox/core/error.hpp"
 #include "spvox/core/portable.hpp"
 #include "spvox/cpu/instruction_set.hpp"
 
@@ -67,20 +68,32 @@ __attribute__((target("avx2,fma"))) void run_avx2(const Kernel& kernel) {
 }
 #endif
 
+[[noreturn]] SPVOX_COLD void refuse_instruction_set(InstructionSet set) {
+  fail<Error>("Cpu", "this build has no kernels for ", name(set), "; use another instruction set");
+}
+
 /// Calls `kernel.run<Registers>()` as code for `set`. That function and all that it calls must be
 /// `SPVOX_INLINE`: one that stays out of line, as a lambda may, gets the baseline instructions.
 template <class Kernel>
 void run_vectorized(InstructionSet set, const Kernel& kernel) {
-  switch (set) {
+  switch (set) {  // it has no default, so that the compiler asks for the case of a new set
+    case InstructionSet::scalar: return kernel.template run<Registers<0, 16>>();
 #ifdef SPVOX_X86_VECTORS
     case InstructionSet::avx512: return run_avx512(kernel);
     case InstructionSet::avx2: return run_avx2(kernel);
     case InstructionSet::sse2: return kernel.template run<Registers<16, 16>>();
-#elif defined(SPVOX_ARM_VECTORS)
-    case InstructionSet::neon: return kernel.template run<Registers<16, 32>>();
+#else
+    case InstructionSet::avx512:
+    case InstructionSet::avx2:
+    case InstructionSet::sse2: break;
 #endif
-    default: return kernel.template run<Registers<0, 16>>();
+#ifdef SPVOX_ARM_VECTORS
+    case InstructionSet::neon: return kernel.template run<Registers<16, 32>>();
+#else
+    case InstructionSet::neon: break;
+#endif
   }
+  refuse_instruction_set(set);
 }
 
 }  // namespace spvox::detail

@@ -7,11 +7,11 @@
 #include <cstdint>
 #include <utility>
 
-#include "spvox/core/conv_problem.hpp"
-#include "spvox/core/sources.hpp"
 #include "spvox/cpu/bands.hpp"
 #include "spvox/cpu/register_tile.hpp"
 #include "spvox/cpu/runs.hpp"
+#include "spvox/kernel/conv_problem.hpp"
+#include "spvox/kernel/readers.hpp"
 
 namespace spvox::detail {
 
@@ -132,7 +132,8 @@ Buffer<const Accumulator<T>> in_whole_panels(const Cpu& cpu,
                                              int width) {
   const FilterShape& shape = problem.shape;
   const Matrix<const T> gradient = problem.gradient;
-  if (width == shape.group_outputs) return widened(cpu, gradient, problem.output_rows);
+  if (width == shape.group_outputs)
+    return widened<Accumulator<T>>(cpu, gradient, problem.output_rows);
   const int pitch = shape.groups * width;
   const auto padded =
       allocate_zeros<Accumulator<T>>(cpu, std::int64_t{problem.output_rows.count()} * pitch);
@@ -154,7 +155,7 @@ void weight_gradient(const Cpu& cpu, const WeightGradientProblem<T, Cpu>& proble
   if (bands == 0) return fill_bytes(cpu, result, 0, shape.weights() * sizeof(Sum));
 
   const int width = shape.depthwise() ? 1 : round_up(shape.group_outputs, panel_width);
-  const auto input = widened(cpu, problem.input, problem.input_rows);
+  const auto input = widened<Sum>(cpu, problem.input, problem.input_rows);
   const auto gradient = in_whole_panels(cpu, problem, width);
 
   // The taps of a stretch follow one another, so that its rows stay in the second-level cache.

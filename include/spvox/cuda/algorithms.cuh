@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "spvox/cuda/launch.cuh"
-#include "spvox/cuda/memory.cuh"
+#include "spvox/cuda/runtime/memory.hpp"
 
 namespace spvox::detail {
 

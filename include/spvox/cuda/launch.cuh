@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "spvox/core/portable.hpp"
-#include "spvox/cuda/cuda.cuh"
+#include "spvox/cuda/runtime/cuda.hpp"
 
 #ifdef __CUDA_ARCH__
 #define SPVOX_UNROLL _Pragma("unroll")
@@ -31,15 +31,15 @@ struct LaunchShape {
   int shared_bytes = 0;
 };
 
-/// An empty grid launches nothing. Kernels are `static`, because each translation unit may be
-/// compiled for other architectures.
+/// An empty grid launches nothing. Kernels are `static`, so that a launch always reaches the kernel
+/// of the file that compiled it.
 template <class... Parameters, class... Arguments>
 void launch(const Cuda& gpu, void (*kernel)(Parameters...), const LaunchShape& shape,
             const Arguments&... arguments) {
   if (shape.blocks == 0) return;
   const DeviceGuard guard(gpu.ordinal());
   if (shape.shared_bytes > 0) {
-    Access::state(gpu)->allow_shared_memory(guard, reinterpret_cast<const void*>(kernel));
+    gpu_state(gpu).allow_shared_memory(guard, reinterpret_cast<const void*>(kernel));
   }
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(shape.blocks), static_cast<unsigned>(shape.blocks_y),

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "spvox/core/matrix.hpp"
-#include "spvox/core/rows.hpp"
 #include "spvox/cuda/launch.cuh"
+#include "spvox/kernel/matrix.hpp"
+#include "spvox/kernel/rows.hpp"
 
 namespace spvox::detail {
 
@@ -24,7 +24,6 @@ struct RunPerThread {
   }
 };
 
-/// Calls `body.visit<N>(row, channel)` for runs that cover the rows, with an `N` that suits `T`.
 template <class T, class Body>
 void for_each_run(const Cuda& gpu, Rows rows, Channels channels, const Body& body) {
   const std::int64_t count = rows.capacity;
@@ -61,8 +60,6 @@ struct RowPerTeam {
   }
 };
 
-/// Calls `body.visit<N, Team>(row)` in each member of a team, for work whose channels depend on
-/// each other. `N` divides the granule.
 template <class T, class Body>
 void for_each_row(const Cuda& gpu, Rows rows, Channels channels, const Body& body) {
   const std::int64_t threads = std::int64_t{rows.capacity} * LaneTeam::size;

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "spvox/core/operands.hpp"
 #include "spvox/io/cloud_header.hpp"
 #include "spvox/io/text_lines.hpp"
+#include "spvox/kernel/operands.hpp"
 
 namespace spvox::detail {
 

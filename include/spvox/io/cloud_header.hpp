@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "spvox/core/point_field.hpp"
-#include "spvox/core/rows.hpp"
 #include "spvox/io/file.hpp"
 #include "spvox/io/lzf.hpp"
+#include "spvox/kernel/rows.hpp"
+#include "spvox/points/point_field.hpp"
 
 namespace spvox::detail {
 

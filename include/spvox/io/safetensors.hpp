@@ -14,9 +14,9 @@
 #include <utility>
 #include <vector>
 
-#include "spvox/core/state_dict.hpp"
 #include "spvox/io/file.hpp"
 #include "spvox/io/replace_file.hpp"
+#include "spvox/state/state_dict.hpp"
 
 namespace spvox {
 namespace detail {

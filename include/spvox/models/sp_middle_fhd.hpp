@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "spvox/models/parts.hpp"
-#include "spvox/ops/voxel_options.hpp"
+#include "spvox/points/voxel_options.hpp"
 
 namespace spvox {
 

@@ -1,15 +1,12 @@
-// Batch normalisation with running statistics.
+// The batch norm layer, with its running statistics.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
-#include <string>
+#include <optional>
 #include <string_view>
-#include <vector>
 
 #include "spvox/nn/parameter.hpp"
-#include "spvox/nn/state.hpp"
-#include "spvox/ops/pointwise.hpp"
+#include "spvox/ops/batch_norm.hpp"
 
 namespace spvox {
 
@@ -20,66 +17,42 @@ struct BatchNormOptions {
   double momentum = 0.1;
 };
 
+template <class Output>
+struct Fused;
+
 namespace detail {
 
-template <class Sum>
-struct FoldBatchNorm {
-  double eps;
-  const Sum* weight;
-  const Sum* bias;
-  const Sum* mean;
-  const Sum* variance;
-  Sum* scale;
-  Sum* shift;
-
-  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    const double factor = weight[i] / ::sqrt(variance[i] + eps);
-    scale[i] = static_cast<Sum>(factor);
-    shift[i] = static_cast<Sum>(bias[i] - mean[i] * factor);
-  }
-};
-
-/// The parameters of a batch norm, and what they fold to: `y = x * scale + shift`.
 template <class Sum, class Device>
 struct NormState {
-  using Vector = Tensor<const Sum, 1, Device>;
-
   BatchNormOptions options;
-  Vector weight;
-  Vector bias;
-  Vector mean;
-  Vector variance;
+  NormParameters<Sum, Device> parameters;
+  BatchStatistics<Sum, Device> running;
   Tensor<const std::int64_t, 1, Device> batches_tracked;  // [1]
-  Vector scale = weight;                                  // until it is folded
-  Vector shift = bias;
+  FoldedNorm<Sum, Device> folded = fold();
 
-  [[nodiscard]] NormState folded() const {
-    const Tensor<Sum, 1, Device> factors(weight.device(), weight.shape());
-    const Tensor<Sum, 1, Device> terms(weight.device(), weight.shape());
-    for_each(weight.device(), options.channels,
-             FoldBatchNorm<Sum>{options.eps, weight.data(), bias.data(), mean.data(),
-                                variance.data(), factors.data(), terms.data()});
-    return {options, weight, bias, mean, variance, batches_tracked, factors, terms};
+  [[nodiscard]] FoldedNorm<Sum, Device> fold() const {
+    return fold_norm("BatchNorm1d", parameters.weight.device(), parameters, running);
   }
 
-  /// Makes this norm a step of `epilogue`, for rows of `channels`.
-  template <class T>
-  void attach(int channels, Operands<Device>& operands, Epilogue<T>& epilogue) const {
-    if (channels != options.channels) {
-      fail(operands.operation(), "the batch norm has ", options.channels,
-           " channels but gets rows of ", channels, "; give it .channels = ", channels);
-    }
-    operands.add("the batch norm is", scale.device());
-    epilogue.scale = scale.data();
-    epilogue.shift = shift.data();
+  void require_rows(std::string_view operation, std::int64_t channels) const {
+    if (channels == options.channels) return;
+    fail(operation, "the batch norm has ", options.channels, " channels but gets rows of ",
+         channels, "; give it .channels = ", channels);
   }
 };
+
+template <class Sum, class Device>
+NormState<Sum, Device> initial_norm(const Device& device, const BatchNormOptions& options) {
+  const auto ones = detail::ones<Sum>(device, checked_norm("BatchNorm1d", options));
+  const auto zeros = Tensor<Sum, 1, Device>::zeros(device, ones.shape());
+  check_momentum("BatchNorm1d", options.momentum);
+  return {options, {ones, zeros, options.eps}, {zeros, ones}, {device, {1}, {0}}};
+}
 
 }  // namespace detail
 
-/// `(x - running_mean) / sqrt(running_var + eps) * weight + bias` on each channel, as PyTorch's
-/// `BatchNorm1d` in evaluation mode. On a `Tape` it is in training mode. It starts with PyTorch's
-/// initial values.
+/// `batch_norm` by its running statistics, as PyTorch's `BatchNorm1d` in evaluation mode. On a
+/// `Tape` it is in training mode. It starts with PyTorch's initial values.
 template <class T, DevicePolicy Device>
 class BatchNorm1d : public detail::Stateful {
   static_assert(detail::require_feature_type<T>);
@@ -92,54 +65,47 @@ class BatchNorm1d : public detail::Stateful {
   using Vector = Tensor<const Sum, 1, Device>;
 
   BatchNorm1d(const Device& device, const BatchNormOptions& options)
-      : state_(initial(device, options)) {}
+      : state_(detail::initial_norm<Sum>(device, options)) {}
 
   /// A layer of another device does not compile.
   template <class Other>
   BatchNorm1d(const BatchNorm1d<T, Other>& other)
       : BatchNorm1d(detail::if_same_device<Device, Other, BatchNorm1d>(other)) {}
 
-  [[nodiscard]] const Device& device() const { return state_.weight.device(); }
+  [[nodiscard]] const Device& device() const { return weight().device(); }
   [[nodiscard]] const BatchNormOptions& options() const { return state_.options; }
-  [[nodiscard]] const Vector& weight() const { return state_.weight; }
-  [[nodiscard]] const Vector& bias() const { return state_.bias; }
-  [[nodiscard]] const Vector& running_mean() const { return state_.mean; }
-  [[nodiscard]] const Vector& running_var() const { return state_.variance; }
+  [[nodiscard]] const Vector& weight() const { return state_.parameters.weight; }
+  [[nodiscard]] const Vector& bias() const { return state_.parameters.bias; }
+  [[nodiscard]] const Vector& running_mean() const { return state_.running.mean; }
+  [[nodiscard]] const Vector& running_var() const { return state_.running.variance; }
 
   // Each copies its argument.
-  void set_weight(const Vector& weight) { replace("weight", &State::weight, weight); }
-  void set_bias(const Vector& bias) { replace("bias", &State::bias, bias); }
-  void set_running_mean(const Vector& mean) { replace("running_mean", &State::mean, mean); }
-  void set_running_var(const Vector& variance) {
-    replace("running_var", &State::variance, variance);
-  }
+  void set_weight(const Vector& weight) { replace("weight", weight); }
+  void set_bias(const Vector& bias) { replace("bias", bias); }
+  void set_running_mean(const Vector& mean) { replace("running_mean", mean); }
+  void set_running_var(const Vector& variance) { replace("running_var", variance); }
 
   template <DevicePolicy Target>
   [[nodiscard]] BatchNorm1d<T, Target> to(const Target& target) const {
-    BatchNorm1d<T, Target> copy(target, options());
-    detail::Access::state(copy) = detail::NormState<Sum, Target>{options(),
-                                                                 weight().to(target),
-                                                                 bias().to(target),
-                                                                 running_mean().to(target),
-                                                                 running_var().to(target),
-                                                                 state_.batches_tracked.to(target)}
-                                      .folded();
-    return copy;
+    return detail::with_tensors_of(BatchNorm1d<T, Target>(target, options()), *this);
   }
 
   template <FeatureRows X>
-  [[nodiscard]] detail::Like<X> operator()(const X& x) const {
+  [[nodiscard]] detail::ResultFor<X> operator()(const X& x) const {
     if constexpr (detail::require_input<T, Device, X>) {
-      detail::RowOperands operands("BatchNorm1d", x);
-      detail::Epilogue<T> epilogue;
-      state_.attach(operands.input.pitch, operands, epilogue);
-      return detail::like(x, detail::apply_epilogue(operands, epilogue));
+      state_.require_rows("BatchNorm1d", detail::matrix_of(x).extent(1));
+      FusedSteps<detail::ResultFor<X>> steps;
+      steps.norm = state_.folded;
+      return detail::apply_steps("BatchNorm1d", x, steps, detail::allocate_like(x));
     }
   }
 
+  /// On a tape it is the first of the steps that nn/fused.hpp records.
   template <class X, class S>
   [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
-    return record(*this, x);
+    if constexpr (detail::require_input<T, Device, X>) {
+      return record_fused("BatchNorm1d", x, Fused<Tracked<detail::ResultFor<X>, S>>{*this});
+    }
   }
 
  private:
@@ -147,49 +113,104 @@ class BatchNorm1d : public detail::Stateful {
   friend detail::Stateful;
 
   template <class Visit>
-  void for_each_parameter(const Visit& visit) {
-    visit("weight", state_.weight);
-    visit("bias", state_.bias);
+  void for_each_tensor(const Visit& visit) {
+    visit({"weight"}, state_.parameters.weight);
+    visit({"bias"}, state_.parameters.bias);
+    visit({"running_mean", detail::Role::statistic}, state_.running.mean);
+    visit({"running_var", detail::Role::statistic}, state_.running.variance);
+    visit({"num_batches_tracked", detail::Role::counter}, state_.batches_tracked);
   }
 
-  void refresh() { state_ = state_.folded(); }
+  void refresh() { state_.folded = state_.fold(); }
 
-  void replace(std::string_view name, Vector State::* member, const Vector& value) {
-    State changed = state_;
-    changed.*member = detail::replacement("BatchNorm1d", name, state_.*member, value);
-    state_ = changed.folded();
-  }
-
-  static State initial(const Device& device, const BatchNormOptions& options) {
-    const Vector ones = detail::ones<Sum>(device, detail::checked_norm("BatchNorm1d", options));
-    const Vector zeros = Vector::zeros(device, ones.shape());
-    if (!(options.momentum >= 0) || options.momentum > 1) {
-      detail::fail("BatchNorm1d", "momentum must be 0 to 1, got ", options.momentum);
-    }
-    return State{options, ones, zeros, zeros, ones, {device, {1}, {0}}}.folded();
-  }
-
-  void load(detail::StateReader& reader, const std::string& prefix) {
-    const auto take = [&](const char* name) { return reader.take_like(prefix + name, weight()); };
-    State loaded{options(),           take("weight"),      take("bias"), take("running_mean"),
-                 take("running_var"), {device(), {1}, {0}}};
-    // Old and stripped checkpoints lack the counter, and PyTorch accepts them.
-    if (const std::string key = prefix + "num_batches_tracked"; reader.has(key)) {
-      loaded.batches_tracked = {device(), {1}, reader.take<std::int64_t>(key, {})};
-    }
-    state_ = loaded.folded();
-  }
-
-  void save(StateDict& dict, WeightLayout /*layout*/, const std::string& prefix) const {
-    dict.tensors.emplace(prefix + "weight", weight());
-    dict.tensors.emplace(prefix + "bias", bias());
-    dict.tensors.emplace(prefix + "running_mean", running_mean());
-    dict.tensors.emplace(prefix + "running_var", running_var());
-    dict.tensors.emplace(prefix + "num_batches_tracked",
-                         StoredTensor({}, state_.batches_tracked.to_vector()));
+  void replace(std::string_view name, const Vector& value) {
+    borrow_parameter(*this, name, detail::replacement("BatchNorm1d", name, weight(), value));
   }
 
   State state_;
 };
+
+namespace detail {
+
+template <class T, class Device, class X>
+LayerGradients<T, 1, Device> layer_backward(
+    const BatchNorm1d<T, Device>& layer, const X& x,
+    const BatchStatistics<Accumulator<T>, Device>& statistics, NormMode mode,
+    const OutputGradient<X>& gradient, BackwardOptions wanted) {
+  if constexpr (require_input<T, Device, X>) {
+    require_channels("BatchNorm1d", x, layer.options().channels, "channels");
+    return new_gradients<1>(x, layer.weight().shape(), wanted, [&](const auto& buffers) {
+      batch_norm_backward_as("BatchNorm1d", x, Access::state(layer).parameters, statistics, mode,
+                             gradient, buffers);
+    });
+  }
+}
+
+template <class T, class Device>
+using LayerStatistics = std::type_identity_t<BatchStatistics<Accumulator<T>, Device>>;
+
+}  // namespace detail
+
+/// A copy of `layer` that normalises by `statistics`. With those of `x`, its result on `x` is that
+/// of training mode.
+template <class T, class Device>
+[[nodiscard]] BatchNorm1d<T, Device> with_statistics(
+    BatchNorm1d<T, Device> layer, const detail::LayerStatistics<T, Device>& statistics) {
+  auto& state = detail::Access::state(layer);
+  state.require_rows("BatchNorm1d", statistics.mean.size());
+  state.running = statistics;
+  state.folded = state.fold();
+  return layer;
+}
+
+/// Moves the running statistics towards those of `x` by the layer's momentum, with the unbiased
+/// variance as in PyTorch. A batch of under two rows leaves them alone.
+template <class T, class Device, FeatureRows X>
+void update_running_statistics(BatchNorm1d<T, Device>& layer, const X& x,
+                               const detail::LayerStatistics<T, Device>& statistics) {
+  if constexpr (detail::require_input<T, Device, X>) {
+    using Sum = Accumulator<T>;
+    const auto state = detail::Access::state(layer);
+    state.require_rows("BatchNorm1d", statistics.mean.size());
+    const Device device = layer.device();
+    const int channels = state.options.channels;
+    detail::Operands<Device> operands("BatchNorm1d", device);
+    operands.add("the batch is", x.device());
+    operands.add("the counter is", state.batches_tracked.device());
+    const auto batch = detail::read_statistics(operands, statistics, channels);
+    const auto before = detail::read_statistics(operands, state.running, channels);
+
+    const Tensor<Sum, 1, Device> mean(device, {channels});
+    const Tensor<Sum, 1, Device> variance(device, {channels});
+    const Tensor<std::int64_t, 1, Device> batches(device, {1});
+    detail::run_each(device, channels,
+                     detail::BlendStatistics<Sum>{detail::rows_of("BatchNorm1d", x),
+                                                  state.options.momentum,
+                                                  {batch.mean, batch.variance},
+                                                  {before.mean, before.variance},
+                                                  {mean.data(), variance.data()},
+                                                  state.batches_tracked.data(),
+                                                  batches.data()});
+    detail::Access::state(layer) = {state.options, state.parameters, {mean, variance}, batches};
+  }
+}
+
+/// In training mode, where `statistics` are those of `x`.
+template <class T, class Device, FeatureRows X>
+[[nodiscard]] LayerGradients<T, 1, Device> backward(
+    const BatchNorm1d<T, Device>& layer, const X& x,
+    const detail::LayerStatistics<T, Device>& statistics, const detail::OutputGradient<X>& gradient,
+    BackwardOptions wanted = {}) {
+  return detail::layer_backward(layer, x, statistics, NormMode::training, gradient, wanted);
+}
+
+/// In evaluation mode.
+template <class T, class Device, FeatureRows X>
+[[nodiscard]] LayerGradients<T, 1, Device> backward(const BatchNorm1d<T, Device>& layer, const X& x,
+                                                    const detail::OutputGradient<X>& gradient,
+                                                    BackwardOptions wanted = {}) {
+  return detail::layer_backward(layer, x, detail::Access::state(layer).running,
+                                NormMode::evaluation, gradient, wanted);
+}
 
 }  // namespace spvox

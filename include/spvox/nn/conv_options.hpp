@@ -10,7 +10,7 @@
 #include <optional>
 #include <string_view>
 
-#include "spvox/nn/geometry.hpp"
+#include "spvox/sparse/geometry.hpp"
 
 namespace spvox {
 
@@ -77,8 +77,7 @@ namespace detail {
 template <int Dim>
 Geometry<ConvKind::submanifold, Dim> geometry_of(const SubMConvOptions<Dim>& options) {
   constexpr std::string_view names[] = {"SubMConv1d", "SubMConv2d", "SubMConv3d", "SubMConv4d"};
-  const std::string_view name = names[Dim - 1];
-  return {name, Window<Dim>::submanifold(name, options.kernel_size, options.dilation)};
+  return submanifold_geometry<Dim>(names[Dim - 1], options);
 }
 
 template <int Dim>
@@ -92,12 +91,7 @@ template <int Dim>
 Geometry<ConvKind::transposed, Dim> geometry_of(const SparseConvTransposeOptions<Dim>& options) {
   constexpr std::string_view names[] = {"SparseConvTranspose1d", "SparseConvTranspose2d",
                                         "SparseConvTranspose3d", "SparseConvTranspose4d"};
-  const std::string_view name = names[Dim - 1];
-  check_capacity_option(name, options.capacity);
-  return {name,
-          Window<Dim>::transposed(name, options.kernel_size, options.stride, options.padding,
-                                  options.dilation, options.output_padding),
-          options.capacity};
+  return transposed_geometry<Dim>(names[Dim - 1], options);
 }
 
 template <int Dim>

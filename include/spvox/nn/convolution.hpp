@@ -1,12 +1,10 @@
 // The convolution layers.
 #pragma once
 
-#include <string>
 #include <type_traits>
 
 #include "spvox/nn/conv_options.hpp"
-#include "spvox/nn/projection.hpp"
-#include "spvox/ops/indice_pairs.hpp"
+#include "spvox/nn/weighted_layer.hpp"
 
 namespace spvox {
 
@@ -16,7 +14,7 @@ namespace spvox {
 /// active outputs only. A layer of one tap, with stride 1 and no padding, builds no pairs and keeps
 /// its input's coordinates.
 template <template <int> class OptionsFor, class T, int Dim, DevicePolicy Device>
-class Convolution : public detail::Projection<T, Dim + 2, Device> {
+class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
   using Sparse = SparseTensor<T, Dim, Device>;
   using Cells = Coordinates<Dim, Device>;
   using Geometry = decltype(detail::geometry_of(OptionsFor<Dim>{}));
@@ -37,7 +35,8 @@ class Convolution : public detail::Projection<T, Dim + 2, Device> {
 
   template <DevicePolicy Target>
   [[nodiscard]] Convolution<OptionsFor, T, Dim, Target> to(const Target& target) const {
-    return this->copied_into(Convolution<OptionsFor, T, Dim, Target>(target, options_));
+    return detail::with_tensors_of(Convolution<OptionsFor, T, Dim, Target>(target, options_),
+                                   *this);
   }
 
   /// The pairs that this layer uses on `input`, built now unless `input` has them cached. Building
@@ -53,14 +52,14 @@ class Convolution : public detail::Projection<T, Dim + 2, Device> {
   [[nodiscard]] IndicePairs<Dim, Device> pairs(const Cells& input, const Cells& target) const
     requires inverse
   {
-    return detail::inverse_pairs(geometry_.name, input, target, geometry_.window);
+    return detail::find_inverse_pairs(geometry_.name, input, target, geometry_.window);
   }
 
   /// Runs on the device of `x`. Waits only as `pairs` does.
   [[nodiscard]] Sparse operator()(const Sparse& x, const Fused<Sparse>& fused = {}) const
     requires(!inverse)
   {
-    return run(x, fused);
+    return this->forward(x, [&] { return pairs(x.coordinates()); }, fused);
   }
 
   /// Another feature type does not compile.
@@ -76,28 +75,26 @@ class Convolution : public detail::Projection<T, Dim + 2, Device> {
                                   const Fused<Sparse>& fused = {}) const
     requires inverse
   {
-    return run(x, fused, target);
+    return this->forward(x, [&] { return pairs(x.coordinates(), target); }, fused);
   }
 
   template <class X, class S>
   [[nodiscard]] auto operator()(const Tracked<X, S>& x,
-                                const Fused<Tracked<detail::Like<X>, S>>& fused = {}) const
+                                const Fused<Tracked<detail::ResultFor<X>, S>>& fused = {}) const
     requires(!inverse)
   {
-    return record(*this, x, fused);
+    return detail::record_with_steps(*this, x, fused);
   }
 
   template <class X, class S>
   [[nodiscard]] auto operator()(const Tracked<X, S>& x, const Cells& target,
-                                const Fused<Tracked<detail::Like<X>, S>>& fused = {}) const
+                                const Fused<Tracked<detail::ResultFor<X>, S>>& fused = {}) const
     requires inverse
   {
-    return record(*this, x, fused, target);
+    return detail::record_with_steps(*this, x, fused, target);
   }
 
  private:
-  friend detail::Stateful;
-
   Convolution(const Device& device, const Options& options, const Geometry& geometry)
       : Convolution(
             device, options, geometry,
@@ -106,8 +103,9 @@ class Convolution : public detail::Projection<T, Dim + 2, Device> {
 
   Convolution(const Device& device, const Options& options, const Geometry& geometry,
               const detail::FilterShape& filter)
-      : detail::Projection<T, Dim + 2, Device>(geometry.name, device, filter, weight_shape(options),
-                                               options.bias, detail::Random(options.seed)),
+      : detail::WeightedLayer<T, Dim + 2, Device>(
+            geometry.name, device, filter, weight_shape(options),
+            role_of(geometry.window, options.groups), options.bias, detail::Random(options.seed)),
         options_(options),
         geometry_(geometry) {}
 
@@ -118,29 +116,9 @@ class Convolution : public detail::Projection<T, Dim + 2, Device> {
     return shape;
   }
 
-  template <class... Target>
-  [[nodiscard]] Sparse run(const Sparse& x, const Fused<Sparse>& fused,
-                           const Target&... target) const {
-    detail::RowOperands operands(geometry_.name, x);
-    const detail::Epilogue<T> epilogue = this->prepare(operands, fused);
-    const IndicePairs<Dim, Device> built = pairs(x.coordinates(), target...);
-    const Tensor<T, 2, Device> features(x.device(), {built.output().capacity(), epilogue.channels});
-    return this->project(operands, detail::Access::state(built).get(), epilogue, fused,
-                         Sparse(features, built.output()));
-  }
-
-  [[nodiscard]] detail::StoredWeight stored_as(WeightLayout layout) const {
-    const detail::Window<Dim>& window = geometry_.window;
-    const bool plain_matrix = window.taps() == 1 && window.stride == 1 && options_.groups == 1;
-    return {layout, this->weight().shape(), plain_matrix};
-  }
-
-  void load(detail::StateReader& reader, const std::string& prefix) {
-    this->load_as(stored_as(reader.layout), reader, prefix);
-  }
-
-  void save(StateDict& dict, WeightLayout layout, const std::string& prefix) const {
-    this->save_as(stored_as(layout), dict, prefix);
+  static detail::Role role_of(const detail::Window<Dim>& window, int groups) {
+    const bool matrix = window.taps() == 1 && window.stride == 1 && groups == 1;
+    return matrix ? detail::Role::matrix_kernel : detail::Role::kernel;
   }
 
   Options options_;
@@ -190,5 +168,27 @@ template <class T, class Device>
 using SparseInverseConv3d = SparseInverseConv<T, 3, Device>;
 template <class T, class Device>
 using SparseInverseConv4d = SparseInverseConv<T, 4, Device>;
+
+/// For `layer(x)` with no fused steps. It finds the pairs as the layer does.
+template <template <int> class Options, class T, int Dim, class Device>
+[[nodiscard]] LayerGradients<T, Dim + 2, Device> backward(
+    const Convolution<Options, T, Dim, Device>& layer,
+    const std::type_identity_t<SparseTensor<T, Dim, Device>>& x,
+    const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient,
+    BackwardOptions wanted = {}) {
+  return detail::WeightedBackward::run(
+      layer, x, [&] { return layer.pairs(x.coordinates()); }, gradient, wanted);
+}
+
+template <class T, int Dim, class Device>
+[[nodiscard]] LayerGradients<T, Dim + 2, Device> backward(
+    const SparseInverseConv<T, Dim, Device>& layer,
+    const std::type_identity_t<SparseTensor<T, Dim, Device>>& x,
+    const std::type_identity_t<Coordinates<Dim, Device>>& target,
+    const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient,
+    BackwardOptions wanted = {}) {
+  return detail::WeightedBackward::run(
+      layer, x, [&] { return layer.pairs(x.coordinates(), target); }, gradient, wanted);
+}
 
 }  // namespace spvox

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
 #include "spvox/nn/parameter.hpp"
-#include "spvox/nn/state.hpp"
 #include "spvox/ops/gather_rows.hpp"
 
 namespace spvox {
@@ -46,9 +44,7 @@ class Embedding : public detail::Stateful {
 
   template <DevicePolicy Target>
   [[nodiscard]] Embedding<T, Target> to(const Target& target) const {
-    Embedding<T, Target> copy(target, options_);
-    copy.set_weight(weight_.to(target));
-    return copy;
+    return detail::with_tensors_of(Embedding<T, Target>(target, options_), *this);
   }
 
   /// `gather_rows(weight(), indices)` in `T`. Waits once, to check the indices.
@@ -61,16 +57,23 @@ class Embedding : public detail::Stateful {
   }
 
   template <class X, class S>
-  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
-    return record(*this, x);
+  [[nodiscard]] auto operator()(const Tracked<X, S>& indices) const {
+    const auto& recording = detail::trace_of(indices).recording;
+    auto y = detail::derive(
+        recording, (*this)(indices.value()), true,
+        [layer = *this, rows = indices.value()](auto& playing, const auto& gradient) {
+          playing.add(layer.weight(), backward(layer, rows, gradient));
+        });
+    recording->require_member(*this);
+    return y;
   }
 
  private:
   friend detail::Stateful;
 
   template <class Visit>
-  void for_each_parameter(const Visit& visit) {
-    visit("weight", weight_);
+  void for_each_tensor(const Visit& visit) {
+    visit({"weight"}, weight_);
   }
 
   static Weight initial(const Device& device, const Options& options) {
@@ -80,16 +83,19 @@ class Embedding : public detail::Stateful {
     return {device, {rows, channels}, detail::Random(options.seed).normal<Sum>(rows * channels)};
   }
 
-  void load(detail::StateReader& reader, const std::string& prefix) {
-    weight_ = reader.take_like(prefix + "weight", weight_);
-  }
-
-  void save(StateDict& dict, WeightLayout /*layout*/, const std::string& prefix) const {
-    dict.tensors.emplace(prefix + "weight", weight_);
-  }
-
   Options options_;
   Weight weight_;
 };
+
+/// That of the weight. Waits once, to check the indices.
+template <class T, class Device, class Index, int Rank, class Other>
+[[nodiscard]] Tensor<Accumulator<T>, 2, Device> backward(
+    const Embedding<T, Device>& layer, const Tensor<Index, Rank, Other>& indices,
+    const std::type_identity_t<Tensor<const T, Rank + 1, Device>>& gradient) {
+  if constexpr (detail::require_same_device<Device, Other>) {
+    return detail::gather_rows_backward_as<Accumulator<T>>("Embedding", layer.weight(), indices,
+                                                           gradient);
+  }
+}
 
 }  // namespace spvox

@@ -1,11 +1,9 @@
-// The steps that can follow a convolution without a pass over memory of their own.
+// The layers that can follow a convolution without a pass over memory of their own.
 #pragma once
 
 #include <optional>
 
-#include "spvox/nn/activation.hpp"
 #include "spvox/nn/batch_norm.hpp"
-#include "spvox/ops/combine.hpp"
 
 namespace spvox {
 
@@ -25,22 +23,90 @@ namespace detail {
 /// The layers whose call takes a `Fused`.
 struct Fusing : Stateful {};
 
-/// Checks and gathers the operands of `fused`, all but the residual's rows.
-template <class Device, class Output>
-Epilogue<typename Output::value_type> fused_epilogue(Operands<Device>& operands, int channels,
-                                                     const Fused<Output>& fused) {
-  using T = typename Output::value_type;
-  Epilogue<T> epilogue{
-      .channels = channels,
-      .activation = fused.activation.kind,
-      .negative_slope = static_cast<Accumulator<T>>(fused.activation.negative_slope)};
-  if (fused.norm) Access::state(*fused.norm).attach(channels, operands, epilogue);
-  if (fused.residual) {
-    const Matrix<const T> residual = operands.read("the residual is", matrix_of(*fused.residual));
-    require_same_channels(operands.operation(), channels, "the residual", residual.pitch);
-    epilogue.residual = residual.data;
+/// For rows of `channels`.
+template <class Output>
+FusedSteps<Output> steps_of(std::string_view operation, std::int64_t channels,
+                            const Fused<Output>& fused) {
+  FusedSteps<Output> steps{{}, {}, fused.residual, fused.activation};
+  if (fused.norm) {
+    Access::state(*fused.norm).require_rows(operation, channels);
+    steps.norm = Access::state(*fused.norm).folded;
   }
-  return epilogue;
+  return steps;
+}
+
+/// The backward pass of `record_fused`. Of the two activations, the output tells the slope.
+template <class X, class Sum>
+struct FusedBackward {
+  using T = typename X::value_type;
+  using Device = typename X::device_type;
+
+  X input;
+  std::shared_ptr<Slot<T, Device>> input_slot;
+  std::shared_ptr<Slot<T, Device>> residual_slot;
+  FusedActivation activation;
+  std::optional<BatchNorm1d<T, Device>> norm;
+  std::optional<BatchStatistics<Sum, Device>> statistics{};
+  std::optional<ResultFor<X>> activated{};
+
+  void operator()(Recording<Sum, Device>& playing, Tensor<T, 2, Device> gradient) const {
+    if (activated) {
+      gradient = activation.kind == Activation::relu
+                     ? backward(ReLU{}, *activated, gradient)
+                     : backward(LeakyReLU{activation.negative_slope}, *activated, gradient);
+    }
+    if (residual_slot) residual_slot->add(gradient);
+    if (norm) {
+      const BackwardOptions wanted{.input = input_slot != nullptr};
+      deliver(playing, *norm, input_slot,
+              statistics ? backward(*norm, input, *statistics, gradient, wanted)
+                         : backward(*norm, input, gradient, wanted));
+    } else if (input_slot) {
+      input_slot->add(gradient);
+    }
+  }
+};
+
+/// A norm, a residual and an activation in one pass. In training they cannot be the convolution's
+/// own epilogue, since the norm needs all of its sums first.
+template <class X, class Sum>
+Tracked<ResultFor<X>, Sum> record_fused(std::string_view operation, const Tracked<X, Sum>& x,
+                                        const Fused<Tracked<ResultFor<X>, Sum>>& fused) {
+  const auto& [recording, slot] = trace_of(x);
+  recording->require_open();
+  FusedBackward<X, Sum> step{x.value(), slot, nullptr, fused.activation, fused.norm};
+  Fused<ResultFor<X>> plain{.norm = fused.norm, .activation = fused.activation};
+  if (fused.residual) {
+    require_same_tape(operation, x, *fused.residual);
+    step.residual_slot = trace_of(*fused.residual).slot;
+    plain.residual = fused.residual->value();
+  }
+  auto* const member = fused.norm ? &recording->member(*fused.norm) : nullptr;
+  if (member && recording->options.batch_statistics) {
+    step.statistics = batch_statistics(x.value());
+    plain.norm = with_statistics(*member, *step.statistics);
+  }
+  const auto y =
+      apply_steps(operation, x.value(), steps_of(operation, matrix_of(x.value()).extent(1), plain),
+                  allocate_like(x.value()));
+  if (fused.activation.kind != Activation::none) step.activated = y;
+  if (member && step.statistics) update_running_statistics(*member, x.value(), *step.statistics);
+  return derive(recording, y, member || slot || step.residual_slot, step);
+}
+
+/// A convolution or a `Linear`.
+template <class Layer, class X, class Sum, class... Target>
+Tracked<ResultFor<X>, Sum> record_with_steps(const Layer& layer, const Tracked<X, Sum>& x,
+                                             Fused<Tracked<ResultFor<X>, Sum>> fused,
+                                             const Target&... target) {
+  auto y = record_weighted(layer, x, target...);
+  trace_of(x).recording->require_member(layer);
+  // Below zero, a slope hides the sign of the input.
+  const double slope = fused.activation.negative_slope;
+  if (slope < 0) fused.activation = {};
+  if (fused.norm || fused.residual || fused.activation.kind != Activation::none)
+    y = record_fused("Fused", y, fused);
+  return slope < 0 ? LeakyReLU{slope}(y) : y;
 }
 
 }  // namespace detail

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "spvox/core/state_dict.hpp"
 #include "spvox/ops/feature_rows.hpp"
+#include "spvox/state/state_dict.hpp"
 
 namespace spvox {
 

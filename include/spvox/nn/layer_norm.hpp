@@ -1,14 +1,10 @@
-// Layer normalisation.
+// The layer norm layer.
 #pragma once
 
-#include <cstdint>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "spvox/nn/parameter.hpp"
-#include "spvox/nn/state.hpp"
-#include "spvox/ops/normalize_rows.hpp"
+#include "spvox/ops/layer_norm.hpp"
 
 namespace spvox {
 
@@ -19,8 +15,7 @@ struct LayerNormOptions {
   bool affine = true;
 };
 
-/// `(x - mean) / sqrt(variance + eps) * weight + bias`, with the mean and the biased variance of
-/// each row, as PyTorch's `LayerNorm`.
+/// Holds the parameters of `layer_norm`, as PyTorch's `LayerNorm`.
 template <class T, DevicePolicy Device>
 class LayerNorm : public detail::Stateful {
   static_assert(detail::require_feature_type<T>);
@@ -52,45 +47,34 @@ class LayerNorm : public detail::Stateful {
 
   template <DevicePolicy Target>
   [[nodiscard]] LayerNorm<T, Target> to(const Target& target) const {
-    LayerNorm<T, Target> copy(target, options_);
-    if (options_.affine) {
-      copy.set_weight(weight_.to(target));
-      copy.set_bias(bias_.to(target));
-    }
-    return copy;
+    return detail::with_tensors_of(LayerNorm<T, Target>(target, options_), *this);
   }
 
   template <FeatureRows X>
-  [[nodiscard]] detail::Like<X> operator()(const X& x) const {
+  [[nodiscard]] detail::ResultFor<X> operator()(const X& x) const {
     if constexpr (detail::require_input<T, Device, X>) {
-      const int channels = options_.channels;
-      detail::RowOperands operands("LayerNorm", x);
-      operands.require_channels(channels, "channels");
-      operands.add("the weights are", device());
-      const Tensor<T, 2, Device> result(x.device(), {operands.rows.capacity, channels});
-      for_each_row<T>(x.device(), operands.rows, channels,
-                      detail::NormalizeRow<T>{operands.input,
-                                              {result.data(), channels},
-                                              weight_.data(),
-                                              bias_.data(),
-                                              static_cast<Sum>(options_.eps)});
-      return detail::like(x, result);
+      detail::require_channels("LayerNorm", x, options_.channels, "channels");
+      const auto output = detail::allocate_like(x);
+      detail::layer_norm_as("LayerNorm", x, {weight_, bias_, options_.eps}, output);
+      return detail::replace_features(x, output);
     }
   }
 
   template <class X, class S>
   [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
-    return record(*this, x);
+    auto y = detail::record_weighted(*this, x);
+    if (options_.affine) detail::trace_of(x).recording->require_member(*this);
+    return y;
   }
 
  private:
   friend detail::Stateful;
 
   template <class Visit>
-  void for_each_parameter(const Visit& visit) {
+  void for_each_tensor(const Visit& visit) {
     if (!options_.affine) return;
-    visit("weight", weight_);
-    visit("bias", bias_);
+    visit({"weight"}, weight_);
+    visit({"bias"}, bias_);
   }
 
   void replace(std::string_view name, Vector& member, const Vector& value) const {
@@ -100,21 +84,22 @@ class LayerNorm : public detail::Stateful {
     member = detail::replacement("LayerNorm", name, member, value);
   }
 
-  void load(detail::StateReader& reader, const std::string& prefix) {
-    if (!options_.affine) return;
-    weight_ = reader.take_like(prefix + "weight", weight_);
-    bias_ = reader.take_like(prefix + "bias", bias_);
-  }
-
-  void save(StateDict& dict, WeightLayout /*layout*/, const std::string& prefix) const {
-    if (!options_.affine) return;
-    dict.tensors.emplace(prefix + "weight", weight_);
-    dict.tensors.emplace(prefix + "bias", bias_);
-  }
-
   Options options_;
   Vector weight_;
   Vector bias_;
 };
+
+template <class T, class Device, FeatureRows X>
+[[nodiscard]] LayerGradients<T, 1, Device> backward(const LayerNorm<T, Device>& layer, const X& x,
+                                                    const detail::OutputGradient<X>& gradient,
+                                                    BackwardOptions wanted = {}) {
+  if constexpr (detail::require_input<T, Device, X>) {
+    detail::require_channels("LayerNorm", x, layer.options().channels, "channels");
+    return detail::new_gradients<1>(x, layer.weight().shape(), wanted, [&](const auto& buffers) {
+      detail::layer_norm_backward_as(
+          "LayerNorm", x, {layer.weight(), layer.bias(), layer.options().eps}, gradient, buffers);
+    });
+  }
+}
 
 }  // namespace spvox

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
-#include "spvox/nn/projection.hpp"
+#include "spvox/nn/weighted_layer.hpp"
+#include "spvox/ops/linear.hpp"
 
 namespace spvox {
 
@@ -17,17 +17,17 @@ struct LinearOptions {
 };
 
 /// Multiplies each row by `weight()`, which is `[out_channels, in_channels]` in every checkpoint
-/// layout. It runs the convolution's kernel, with no pairs.
+/// layout.
 template <class T, DevicePolicy Device>
-class Linear : public detail::Projection<T, 2, Device> {
+class Linear : public detail::WeightedLayer<T, 2, Device> {
  public:
   using Options = LinearOptions;
 
   Linear(const Device& device, const Options& options)
-      : detail::Projection<T, 2, Device>(
+      : detail::WeightedLayer<T, 2, Device>(
             "Linear", device,
             detail::checked_filter("Linear", 1, options.in_channels, options.out_channels, 1),
-            {options.out_channels, options.in_channels}, options.bias,
+            {options.out_channels, options.in_channels}, detail::Role::parameter, options.bias,
             detail::Random(options.seed)),
         options_(options) {}
 
@@ -40,38 +40,34 @@ class Linear : public detail::Projection<T, 2, Device> {
 
   template <DevicePolicy Target>
   [[nodiscard]] Linear<T, Target> to(const Target& target) const {
-    return this->copied_into(Linear<T, Target>(target, options_));
+    return detail::with_tensors_of(Linear<T, Target>(target, options_), *this);
   }
 
   template <FeatureRows X>
-  [[nodiscard]] detail::Like<X> operator()(const X& x,
-                                           const Fused<detail::Like<X>>& fused = {}) const {
+  [[nodiscard]] detail::ResultFor<X> operator()(
+      const X& x, const Fused<detail::ResultFor<X>>& fused = {}) const {
     if constexpr (detail::require_input<T, Device, X>) {
-      detail::RowOperands operands("Linear", x);
-      const detail::Epilogue<T> epilogue = this->prepare(operands, fused);
-      const Tensor<T, 2, Device> features(x.device(), {operands.rows.capacity, epilogue.channels});
-      return this->project(operands, nullptr, epilogue, fused, detail::like(x, features));
+      return this->forward(x, detail::no_pairs, fused);
     }
   }
 
   template <class X, class S>
   [[nodiscard]] auto operator()(const Tracked<X, S>& x,
-                                const Fused<Tracked<detail::Like<X>, S>>& fused = {}) const {
-    return record(*this, x, fused);
+                                const Fused<Tracked<detail::ResultFor<X>, S>>& fused = {}) const {
+    return detail::record_with_steps(*this, x, fused);
   }
 
  private:
-  friend detail::Stateful;
-
-  void load(detail::StateReader& reader, const std::string& prefix) {
-    this->load_as(detail::StoredWeight(this->weight().shape()), reader, prefix);
-  }
-
-  void save(StateDict& dict, WeightLayout /*layout*/, const std::string& prefix) const {
-    this->save_as(detail::StoredWeight(this->weight().shape()), dict, prefix);
-  }
-
   Options options_;
 };
+
+template <class T, class Device, FeatureRows X>
+[[nodiscard]] LayerGradients<T, 2, Device> backward(const Linear<T, Device>& layer, const X& x,
+                                                    const detail::OutputGradient<X>& gradient,
+                                                    BackwardOptions wanted = {}) {
+  if constexpr (detail::require_input<T, Device, X>) {
+    return detail::WeightedBackward::run(layer, x, detail::no_pairs, gradient, wanted);
+  }
+}
 
 }  // namespace spvox

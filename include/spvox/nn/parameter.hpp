@@ -1,4 +1,4 @@
-// Making, replacing and checking the parameters of a layer.
+// Making, replacing, checking and training the parameters of a layer.
 #pragma once
 
 #include <cmath>
@@ -7,8 +7,9 @@
 #include <type_traits>
 #include <vector>
 
-#include "spvox/core/tensor.hpp"
-#include "spvox/ops/feature_rows.hpp"
+#include "spvox/ops/activation.hpp"
+#include "spvox/ops/norm_parameters.hpp"
+#include "spvox/state/model_state.hpp"
 
 namespace spvox::detail {
 
@@ -76,22 +77,45 @@ Tensor<const Sum, 1, Device> ones(const Device& device, int count) {
 /// The channels of a norm's options.
 template <class Options>
 int checked_norm(std::string_view operation, const Options& options) {
-  if (!(options.eps >= 0)) fail(operation, "eps must be at least 0, got ", options.eps);
+  check_eps(operation, options.eps);
   return checked_channels(operation, "channels", options.channels);
 }
 
-template <class T, class Device, class X,
-          bool = require_same_device<Device, typename X::device_type>>
-struct LayerInput : std::false_type {};
+/// `option` is the one that gives a layer its `channels`.
+template <class X>
+void require_channels(std::string_view operation, const X& x, int channels,
+                      std::string_view option) {
+  const std::int64_t given = matrix_of(x).extent(1);
+  if (given == channels) return;
+  fail(operation, "the input has ", given, " channels but the layer takes ", channels,
+       "; give it .", option, " = ", given);
+}
 
-template <class T, class Device, class X>
-struct LayerInput<T, Device, X, true> : std::is_same<T, typename X::value_type> {
-  static_assert(std::is_same_v<T, typename X::value_type>,
-                "spvox: the input's feature type is not the layer's; convert it with .cast<T>()");
-};
+template <>
+inline constexpr bool has_only_options<LeakyReLU> = true;
 
-/// True, or a compile error.
-template <class T, class Device, class X>
-inline constexpr bool require_input = LayerInput<T, Device, X>::value;
+/// Hands on what a layer's backward function returned.
+template <class Playing, class Layer, class SlotPointer, class T, int Rank, class Device>
+void deliver(Playing& playing, const Layer& layer, const SlotPointer& input,
+             const LayerGradients<T, Rank, Device>& gradients) {
+  using Bias = Tensor<const Accumulator<T>, 1, Device>;
+  if (gradients.input) input->add(*gradients.input);
+  playing.add(layer.weight(), gradients.weight);
+  if (const std::optional<Bias>& bias = layer.bias(); bias && gradients.bias)
+    playing.add(*bias, *gradients.bias);
+}
+
+/// The tracked form of a layer with a weight and a bias.
+template <class Layer, class X, class Sum, class... Target>
+auto record_weighted(const Layer& layer, const Tracked<X, Sum>& x, const Target&... target) {
+  const auto& [recording, slot] = trace_of(x);
+  return derive(
+      recording, layer(x.value(), target...), true,
+      [layer, input = x.value(), slot = slot, target...](auto& playing, const auto& gradient) {
+        // Argument-dependent look-up finds the `backward` beside the layer.
+        deliver(playing, layer, slot,
+                backward(layer, input, target..., gradient, {.input = slot != nullptr}));
+      });
+}
 
 }  // namespace spvox::detail

@@ -4,11 +4,9 @@
 #include <optional>
 #include <string_view>
 
-#include "spvox/core/conv_problem.hpp"
-#include "spvox/core/reducers.hpp"
-#include "spvox/nn/geometry.hpp"
-#include "spvox/nn/state.hpp"
-#include "spvox/ops/reduce_segments.hpp"
+#include "spvox/ops/global_pooling.hpp"
+#include "spvox/sparse/geometry.hpp"
+#include "spvox/state/model_state.hpp"
 
 namespace spvox {
 
@@ -60,15 +58,19 @@ Geometry<ConvKind::regular, Dim> geometry_of(const SparseAvgPoolOptions<Dim>& op
   return pooling_geometry<Dim>(names[Dim - 1], options);
 }
 
-template <class Sum, int Dim>
-Maximizing<Sum> reducer_of(const SparseMaxPoolOptions<Dim>& options) {
-  return options.clamp_at_zero ? Maximizing<Sum>{0} : Maximizing<Sum>{};
+template <int Dim>
+Reduction reduction_of(const SparseMaxPoolOptions<Dim>& options) {
+  return options.clamp_at_zero ? Reduction::clamped_max : Reduction::max;
 }
 
-template <class Sum, int Dim>
-Summing<Sum> reducer_of(const SparseAvgPoolOptions<Dim>& /*options*/) {
-  return {.mean = true};
+template <int Dim>
+Reduction reduction_of(const SparseAvgPoolOptions<Dim>& /*options*/) {
+  return Reduction::mean;
 }
+
+/// A sparse tensor, which may be tracked.
+template <class X>
+concept OnCoordinates = PlainOrTracked<X> && requires(const X& x) { x.coordinates(); };
 
 }  // namespace detail
 
@@ -92,32 +94,28 @@ class Pooling {
   }
 
   /// Waits only as `pairs` does.
-  template <class T, class Device>
-  [[nodiscard]] SparseTensor<T, Dim, Device> operator()(
-      const SparseTensor<T, Dim, Device>& x) const {
-    const detail::RowOperands operands(geometry_.name, x);
-    const IndicePairs<Dim, Device> built = pairs(x.coordinates());
-    const detail::Rows rows = detail::rows_of(built.output());
-    const Tensor<T, 2, Device> features(x.device(), {rows.capacity, x.channels()});
-    const detail::ConvProblem<T, Device> problem{
-        detail::Access::state(built).get(),
-        operands.input,
-        operands.rows,
-        rows,
-        {.channels = x.channels(), .output = features.data()}};
-    reduce_windows(x.device(), problem, detail::reducer_of<Accumulator<T>>(options_));
-    return {features, built.output()};
-  }
-
-  template <class X, class S>
-  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
-    return record(*this, x);
+  template <detail::OnCoordinates X>
+  [[nodiscard]] X operator()(const X& x) const {
+    return spvox::pool(x, pairs(x.coordinates()), detail::reduction_of(options_));
   }
 
  private:
   Options options_;
   detail::Geometry<detail::ConvKind::regular, Dim> geometry_;
 };
+
+/// Max pooling sends a window's gradient to its first maximum in the order of the taps.
+template <template <int> class Options, int Dim, class T, class Device>
+[[nodiscard]] Tensor<T, 2, Device> backward(
+    const Pooling<Options, Dim>& layer, const SparseTensor<T, Dim, Device>& x,
+    const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient) {
+  const std::string_view name = detail::geometry_of(layer.options()).name;
+  check_reachable(name, "the input is", x.device(), "the gradient is", gradient.device());
+  auto result = detail::allocate_like(x);
+  detail::pool_backward_as(name, x, layer.pairs(x.coordinates()),
+                           detail::reduction_of(layer.options()), gradient, result);
+  return result;
+}
 
 template <int Dim>
 using SparseMaxPool = Pooling<SparseMaxPoolOptions, Dim>;
@@ -135,30 +133,33 @@ using SparseAvgPool4d = SparseAvgPool<4>;
 
 /// `[batch_size, channels]`: the largest of each sample's rows, or zeros if it has none.
 struct SparseGlobalMaxPool {
-  template <class T, int Dim, class Device>
-  [[nodiscard]] Tensor<T, 2, Device> operator()(const SparseTensor<T, Dim, Device>& x) const {
-    return detail::reduce_samples("SparseGlobalMaxPool", x, detail::Maximizing<Accumulator<T>>{});
-  }
-
-  template <class X, class S>
-  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
-    return record(*this, x);
+  template <detail::OnCoordinates X>
+  [[nodiscard]] auto operator()(const X& x) const {
+    return spvox::global_pool(x, Reduction::max);
   }
 };
+
+template <class T, int Dim, class Device>
+[[nodiscard]] Tensor<T, 2, Device> backward(
+    SparseGlobalMaxPool /*layer*/, const SparseTensor<T, Dim, Device>& x,
+    const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient) {
+  return global_pool_backward(x, Reduction::max, gradient);
+}
 
 /// `[batch_size, channels]`: the mean of each sample's rows, or zeros if it has none.
 struct SparseGlobalAvgPool {
-  template <class T, int Dim, class Device>
-  [[nodiscard]] Tensor<T, 2, Device> operator()(const SparseTensor<T, Dim, Device>& x) const {
-    return detail::reduce_samples("SparseGlobalAvgPool", x,
-                                  detail::Summing<Accumulator<T>>{.mean = true});
-  }
-
-  template <class X, class S>
-  [[nodiscard]] auto operator()(const Tracked<X, S>& x) const {
-    return record(*this, x);
+  template <detail::OnCoordinates X>
+  [[nodiscard]] auto operator()(const X& x) const {
+    return spvox::global_pool(x, Reduction::mean);
   }
 };
+
+template <class T, int Dim, class Device>
+[[nodiscard]] Tensor<T, 2, Device> backward(
+    SparseGlobalAvgPool /*layer*/, const SparseTensor<T, Dim, Device>& x,
+    const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient) {
+  return global_pool_backward(x, Reduction::mean, gradient);
+}
 
 namespace detail {
 

@@ -10,7 +10,7 @@
 namespace spvox {
 namespace detail {
 
-/// A source for `distinct_keys`, whose row `i` gives the `i`th key of each of two sets.
+/// Candidates for `distinct_keys`, whose row `i` gives the `i`th key of each of two sets.
 template <class Key>
 struct KeysOfBoth {
   struct Outputs {
@@ -39,8 +39,8 @@ struct KeysOfBoth {
 };
 
 template <int Dim, class Device>
-Sites<Dim, Device> united_sites(std::string_view operation, const Sites<Dim, Device>& a,
-                                const Sites<Dim, Device>& b, std::optional<int> capacity) {
+CellSet<Dim, Device> united_cells(std::string_view operation, const CellSet<Dim, Device>& a,
+                                  const CellSet<Dim, Device>& b, std::optional<int> capacity) {
   if (a.grid.shape != b.grid.shape || a.grid.batch_size != b.grid.batch_size) {
     fail(operation, "one term is a batch of ", a.grid.batch_size, " grids of ", a.grid.shape,
          " but the other of ", b.grid.batch_size, " grids of ", b.grid.shape,
@@ -51,8 +51,14 @@ Sites<Dim, Device> united_sites(std::string_view operation, const Sites<Dim, Dev
                                {a.template keys_as<Key>(), b.template keys_as<Key>()}};
     const Rows rows{greater(a.rows.capacity, b.rows.capacity)};
     const auto found = distinct_keys<Key>(operation, a.device(), both, rows, a.grid, capacity);
-    return sites_from_keys(a.device(), a.grid, found);
+    return cells_from_keys(a.device(), a.grid, found);
   });
+}
+
+template <class T, class Device>
+Tensor<T, 2, Device> add_gathered(const Device& device, Rows rows, const Gathered<T>& a,
+                                  const Gathered<T>& b) {
+  return tabulate<T>(device, rows, a.table.pitch, zip<Accumulator<T>>(Plus{}, a, b));
 }
 
 }  // namespace detail
@@ -70,19 +76,43 @@ template <class T, int Dim, class Device, class Other>
     operands.add("the second term is", b.device());
     const auto second = operands.read("the second term is", b.features());
 
-    const auto& a_sites = detail::sites_of(a.coordinates());
-    const auto& b_sites = detail::sites_of(b.coordinates());
+    const auto& a_cells = detail::cell_set_of(a.coordinates());
+    const auto& b_cells = detail::cell_set_of(b.coordinates());
     const auto all = detail::coordinates_of(
-        "add_union", detail::united_sites("add_union", a_sites, b_sites, capacity));
-    const auto cells = detail::following(detail::following(all, b.coordinates()), a.coordinates());
+        "add_union", detail::united_cells("add_union", a_cells, b_cells, capacity));
+    const auto cells =
+        detail::with_checks_of(detail::with_checks_of(all, b.coordinates()), a.coordinates());
     const detail::Rows rows = detail::rows_of(cells);
-    const auto in_a = detail::search_sites(a.device(), a_sites, cells.indices().data(), rows);
-    const auto in_b = detail::search_sites(a.device(), b_sites, cells.indices().data(), rows);
-    const auto sum = detail::zip<Accumulator<T>>(
-        detail::Plus{}, detail::Gathered<T>{operands.input, operands.rows, in_a.data()},
-        detail::Gathered<T>{second, b_sites.rows.view(), in_b.data()});
-    return {detail::tabulate<T>(a.device(), rows, a.channels(), sum), cells};
+    const auto in_a = detail::search_cells(a.device(), a_cells, cells.indices().data(), rows);
+    const auto in_b = detail::search_cells(a.device(), b_cells, cells.indices().data(), rows);
+    return {detail::add_gathered<T>(a.device(), rows, {operands.input, operands.rows, in_a.data()},
+                                    {second, b_cells.rows.view(), in_b.data()}),
+            cells};
   }
+}
+
+/// That of the term on `input`, for a sum on `output`.
+template <int Dim, class Device, class U, class Other>
+[[nodiscard]] Tensor<std::remove_const_t<U>, 2, Device> add_union_backward(
+    const Coordinates<Dim, Device>& input,
+    const std::type_identity_t<Coordinates<Dim, Device>>& output,
+    const Tensor<U, 2, Other>& gradient) {
+  return detail::carry_back("add_union", input, output, gradient);
+}
+
+template <class A, class B, class Sum>
+[[nodiscard]] auto add_union(const Tracked<A, Sum>& a, const Tracked<B, Sum>& b,
+                             std::optional<int> capacity = {}) {
+  detail::require_same_tape("add_union", a, b);
+  const auto y = spvox::add_union(a.value(), b.value(), capacity);
+  const std::array terms{std::pair(detail::trace_of(a).slot, a.coordinates()),
+                         std::pair(detail::trace_of(b).slot, b.coordinates())};
+  return detail::derive(detail::trace_of(a).recording, y, terms[0].first || terms[1].first,
+                        [terms, output = y.coordinates()](auto& /*playing*/, const auto& gradient) {
+                          for (const auto& [slot, cells] : terms) {
+                            if (slot) slot->add(add_union_backward(cells, output, gradient));
+                          }
+                        });
 }
 
 }  // namespace spvox

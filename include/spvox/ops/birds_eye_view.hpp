@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "spvox/core/sparse_tensor.hpp"
+#include "spvox/sparse/sparse_tensor.hpp"
 
 namespace spvox {
 namespace detail {

@@ -1,12 +1,15 @@
 // Adds and concatenates tensors that share their rows.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <numeric>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
-#include "spvox/ops/feature_rows.hpp"
+#include "spvox/ops/tracked.hpp"
 
 namespace spvox {
 namespace detail {
@@ -16,8 +19,8 @@ template <class A, class B,
 struct SameKind : std::false_type {};
 
 template <class A, class B>
-struct SameKind<A, B, true> : std::is_same<Like<A>, Like<B>> {
-  static_assert(std::is_same_v<Like<A>, Like<B>>,
+struct SameKind<A, B, true> : std::is_same<ResultFor<A>, ResultFor<B>> {
+  static_assert(std::is_same_v<ResultFor<A>, ResultFor<B>>,
                 "spvox: the operands must have one feature type and one dimension, and be all "
                 "sparse or all dense");
 };
@@ -39,7 +42,7 @@ SparseTensor<T, Dim, Device> joined_rows(std::string_view operation,
          "derive both from one input by layers of the same geometry, or use add_union or "
          "features_at");
   }
-  return {output.features(), following(other.coordinates(), output.coordinates())};
+  return {output.features(), with_checks_of(other.coordinates(), output.coordinates())};
 }
 
 template <class T, class U, class Device>
@@ -61,22 +64,34 @@ inline void require_same_channels(std::string_view operation, int channels,
 
 /// `a + b`. Sparse tensors must share their coordinates; `add_union` takes any two.
 template <FeatureRows A, FeatureRows B>
-[[nodiscard]] detail::Like<A> add(const A& a, const B& b) {
+[[nodiscard]] detail::ResultFor<A> add(const A& a, const B& b) {
   if constexpr (detail::require_same_kind<A, B>) {
-    using T = typename A::value_type;
     detail::RowOperands operands("add", a);
     const int channels = operands.input.pitch;
     const auto second = operands.read("the second term is", detail::matrix_of(b));
     const A rows = detail::joined_rows("add", a, "the second term", b);
     detail::require_same_channels("add", channels, "the second term", second.pitch);
-    const auto sum = detail::zip<Accumulator<T>>(detail::Plus{}, operands.input, second);
-    return detail::like(rows, detail::tabulate<T>(a.device(), operands.rows, channels, sum));
+    return detail::replace_features(
+        rows, detail::add_rows(a.device(), operands.rows, operands.input, second));
   }
+}
+
+/// Both terms have the gradient of the sum, so there is no backward function.
+template <class A, class B, class Sum>
+[[nodiscard]] auto add(const Tracked<A, Sum>& a, const Tracked<B, Sum>& b) {
+  detail::require_same_tape("add", a, b);
+  const std::array slots{detail::trace_of(a).slot, detail::trace_of(b).slot};
+  return detail::derive(detail::trace_of(a).recording, spvox::add(a.value(), b.value()),
+                        slots[0] || slots[1], [slots](auto& /*playing*/, const auto& gradient) {
+                          for (const auto& slot : slots) {
+                            if (slot) slot->add(gradient);
+                          }
+                        });
 }
 
 /// The channels of all parts, in their order. Sparse tensors must share their coordinates.
 template <FeatureRows First, FeatureRows... Rest>
-[[nodiscard]] detail::Like<First> concatenate(const First& first, const Rest&... rest) {
+[[nodiscard]] detail::ResultFor<First> concatenate(const First& first, const Rest&... rest) {
   if constexpr (detail::require_same_kind<First, Rest...>) {
     using T = typename First::value_type;
     detail::RowOperands operands("concatenate", first);
@@ -94,15 +109,55 @@ template <FeatureRows First, FeatureRows... Rest>
 
     const Tensor<T, 2, typename First::device_type> result(first.device(),
                                                            {operands.rows.capacity, channels});
-    if (result.size() == 0) return detail::like(rows, result);
+    if (result.size() == 0) return detail::replace_features(rows, result);
     detail::Matrix<T> columns{result.data(), channels};
     for (const auto& part : parts) {
-      for_each_run<T>(first.device(), operands.rows, detail::Channels{part.pitch, granule},
-                      detail::Transfer{part, columns});
+      detail::copy_rows(first.device(), operands.rows, {part.pitch, granule}, part, columns);
       columns.data += part.pitch;
     }
-    return detail::like(rows, result);
+    return detail::replace_features(rows, result);
   }
+}
+
+/// That of the part which has `channels` from `first_channel` on.
+template <class U, class Device>
+[[nodiscard]] Tensor<std::remove_const_t<U>, 2, Device> concatenate_backward(
+    int first_channel, int channels, const Tensor<U, 2, Device>& gradient) {
+  using T = std::remove_const_t<U>;
+  const detail::RowOperands operands("concatenate", gradient);
+  const int width = operands.input.pitch;
+  if (first_channel < 0 || channels < 0 || channels > width - first_channel) {
+    detail::fail("concatenate", channels, " channels from ", first_channel,
+                 " on are not within the gradient's ", width);
+  }
+  if (gradient.size() == 0) return {gradient.device(), {gradient.extent(0), channels}};
+  const int granule = std::gcd(std::gcd(first_channel, channels), width);
+  Tensor<T, 2, Device> part(gradient.device(), {operands.rows.capacity, channels});
+  detail::copy_rows<T>(gradient.device(), operands.rows, {channels, granule},
+                       {operands.input.data + first_channel, width}, {part.data(), channels});
+  return part;
+}
+
+template <class First, class... Rest, class Sum>
+[[nodiscard]] auto concatenate(const Tracked<First, Sum>& first,
+                               const Tracked<Rest, Sum>&... rest) {
+  (detail::require_same_tape("concatenate", first, rest), ...);
+  const auto part = [](const auto& x) {
+    return std::pair(detail::trace_of(x).slot,
+                     static_cast<int>(detail::matrix_of(x.value()).extent(1)));
+  };
+  const std::array parts{part(first), part(rest)...};
+  const bool needed =
+      std::ranges::any_of(parts, [](const auto& one) { return one.first != nullptr; });
+  return detail::derive(detail::trace_of(first).recording,
+                        spvox::concatenate(first.value(), rest.value()...), needed,
+                        [parts](auto& /*playing*/, const auto& gradient) {
+                          int start = 0;
+                          for (const auto& [slot, channels] : parts) {
+                            if (slot) slot->add(concatenate_backward(start, channels, gradient));
+                            start += channels;
+                          }
+                        });
 }
 
 }  // namespace spvox

@@ -4,9 +4,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "spvox/core/operands.hpp"
-#include "spvox/core/reducers.hpp"
-#include "spvox/core/rows.hpp"
+#include "spvox/kernel/reducers.hpp"
+#include "spvox/ops/tracked.hpp"
 
 namespace spvox {
 
@@ -72,6 +71,55 @@ struct ScanLine {
   }
 };
 
+template <class T, class Device>
+void scan_corners(const Device& device, CornerScan scan, const Shape<4>& shape,
+                  Matrix<const T> input, T* result) {
+  const Matrix<T> output{result, input.pitch};
+  const int lines = checked_rows("corner_pool", shape[0] * shape[1] * shape[2], "lines");
+  if (scan.vertical) {
+    const auto height = static_cast<int>(shape[2]);
+    for_each_run<T>(device, Rows{lines / height}, input.pitch,
+                    ScanColumns<T>{input, output, height, scan.backwards});
+  } else {
+    for_each_row<T>(device, Rows{lines}, input.pitch, ScanLine<T>{input, output, scan.backwards});
+  }
+}
+
+/// Walks one line of the scan. The cells that one maximum covers follow each other, so their
+/// gradients need only a running sum.
+template <class T>
+struct ScanBackward {
+  using Sum = Accumulator<T>;
+
+  CornerScan scan;
+  std::int64_t height;
+  std::int64_t width;
+  const T* map;
+  const T* gradient;
+  T* result;  // zero
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t line) const {
+    const std::int64_t length = scan.vertical ? height : width;
+    const std::int64_t stride = scan.vertical ? width : 1;
+    const std::int64_t first =
+        scan.vertical ? line / width * height * width + line % width : line * width;
+    std::int64_t at = first + (scan.backwards ? (length - 1) * stride : 0);
+    std::int64_t winner = at;
+    Sum best = convert<Sum>(map[at]);
+    Sum sum = 0;
+    for (std::int64_t step = 0; step < length; ++step, at += scan.backwards ? -stride : stride) {
+      if (const Sum value = convert<Sum>(map[at]); !is_nan(best) && !(value <= best)) {
+        result[winner] = convert<T>(sum);
+        winner = at;
+        best = value;
+        sum = 0;
+      }
+      sum += convert<Sum>(gradient[at]);
+    }
+    result[winner] = convert<T>(sum);
+  }
+};
+
 }  // namespace detail
 
 /// The running maximum of `map`, `[batch, channels, height, width]`, towards one side, with each
@@ -87,18 +135,33 @@ template <class U, class Device>
   Tensor<T, 4, Device> result(device, map.shape());
   if (result.size() == 0) return result;
 
-  const detail::Matrix<T> output{result.data(), input.pitch};
-  const int lines = detail::checked_rows("corner_pool", map.size() / input.pitch, "lines");
-  const auto [vertical, backwards] = detail::CornerScan(side);
-  if (vertical) {
-    const auto height = static_cast<int>(map.extent(2));
-    for_each_run<T>(device, detail::Rows{lines / height}, input.pitch,
-                    detail::ScanColumns<T>{input, output, height, backwards});
-  } else {
-    for_each_row<T>(device, detail::Rows{lines}, input.pitch,
-                    detail::ScanLine<T>{input, output, backwards});
-  }
+  detail::scan_corners(device, detail::CornerScan(side), map.shape(), input, result.data());
   return result;
+}
+
+/// Each cell's gradient goes to the earliest of its maxima in the order of the scan.
+template <class U, class Device>
+[[nodiscard]] Tensor<std::remove_const_t<U>, 4, Device> corner_pool_backward(
+    const Tensor<U, 4, Device>& map, CornerSide side,
+    const std::type_identity_t<Tensor<const U, 4, Device>>& gradient) {
+  using T = std::remove_const_t<U>;
+  detail::Operands<Device> operands("corner_pool", map.device());
+  const auto values = detail::read_gradient(operands, gradient, map.shape());
+  auto result = Tensor<T, 4, Device>::zeros(map.device(), map.shape());
+  if (result.size() == 0) return result;
+  const detail::CornerScan scan(side);
+  detail::run_each(map.device(), map.size() / map.extent(scan.vertical ? 2 : 3),
+                   detail::ScanBackward<T>{scan, map.extent(2), map.extent(3), map.data(),
+                                           values.data, result.data()});
+  return result;
+}
+
+template <class X, class Sum>
+[[nodiscard]] auto corner_pool(const Tracked<X, Sum>& map, CornerSide side) {
+  return detail::derive_from(map, spvox::corner_pool(map.value(), side),
+                             [input = map.value(), side](const auto& gradient) {
+                               return corner_pool_backward(input, side, gradient);
+                             });
 }
 
 }  // namespace spvox

@@ -5,14 +5,12 @@
 #include <string_view>
 #include <type_traits>
 
-#include "spvox/core/operands.hpp"
-#include "spvox/core/sources.hpp"
-#include "spvox/core/sparse_tensor.hpp"
+#include "spvox/kernel/operands.hpp"
+#include "spvox/kernel/tabulate.hpp"
+#include "spvox/sparse/sparse_tensor.hpp"
 
 namespace spvox {
 
-/// A tensor whose gradient is being recorded; see `Tape`. A layer that is given one calls `record`,
-/// which only spvox/training.hpp defines, so inference compiles none of it.
 template <class X, class Sum>
 class Tracked;
 
@@ -49,7 +47,7 @@ struct ReadOnly<Tracked<X, Sum>> {
 };
 
 template <class X>
-using Like = typename RowsResult<X>::type;
+using ResultFor = typename RowsResult<X>::type;
 
 template <class T, int Dim, class Device>
 const Tensor<T, 2, Device>& matrix_of(const SparseTensor<T, Dim, Device>& x) {
@@ -73,13 +71,14 @@ Rows rows_of(std::string_view operation, const Tensor<T, 2, Device>& x) {
 
 /// `features` in the place of those of `x`.
 template <class T, int Dim, class Device>
-SparseTensor<T, Dim, Device> like(const SparseTensor<T, Dim, Device>& x,
-                                  const Tensor<T, 2, Device>& features) {
+SparseTensor<T, Dim, Device> replace_features(const SparseTensor<T, Dim, Device>& x,
+                                              const Tensor<T, 2, Device>& features) {
   return {features, x.coordinates()};
 }
 
 template <class U, class T, class Device>
-Tensor<T, 2, Device> like(const Tensor<U, 2, Device>& /*x*/, const Tensor<T, 2, Device>& features) {
+Tensor<T, 2, Device> replace_features(const Tensor<U, 2, Device>& /*x*/,
+                                      const Tensor<T, 2, Device>& features) {
   return features;
 }
 
@@ -90,30 +89,41 @@ struct RowOperands : Operands<Device> {
   Rows rows;
 
   template <class X>
-  RowOperands(std::string_view name, const X& x)
+  RowOperands(std::string_view name, const X& x, InPlace in_place = InPlace::no)
       : Operands<Device>(name, x.device()),
-        input(this->read("its features are", matrix_of(x))),
+        input(this->read("its features are", matrix_of(x), in_place)),
         rows(rows_of(name, x)) {}
 
-  void require_channels(int channels, std::string_view option) const {
-    if (input.pitch == channels) return;
-    fail(this->operation(), "the input has ", input.pitch, " channels but the layer takes ",
-         channels, "; give it .", option, " = ", input.pitch);
-  }
+  /// That of the input's features.
+  [[nodiscard]] Shape<2> shape() const { return {rows.capacity, input.pitch}; }
 };
 
 template <class X>
-RowOperands(std::string_view, const X&)
+RowOperands(std::string_view, const X&, InPlace = InPlace::no)
     -> RowOperands<typename X::value_type, typename X::device_type>;
 
-/// A new tensor that holds what `source` gives, in runs that suit `Runs`.
-template <class T, class Runs = T, class Device, class Source>
-Tensor<T, 2, Device> tabulate(const Device& device, Rows rows, Channels channels,
-                              const Source& source) {
-  Tensor<T, 2, Device> result(device, {rows.capacity, channels.count});
-  for_each_run<Runs>(device, rows, channels,
-                     Transfer{source, Matrix<T>{result.data(), channels.count}});
-  return result;
+template <class T, class Device, class X,
+          bool = require_same_device<Device, typename X::device_type>>
+struct LayerInput : std::false_type {};
+
+template <class T, class Device, class X>
+struct LayerInput<T, Device, X, true> : std::is_same<T, typename X::value_type> {
+  static_assert(std::is_same_v<T, typename X::value_type>,
+                "spvox: the input's feature type is not the layer's; convert it with .cast<T>()");
+};
+
+/// True, or a compile error.
+template <class T, class Device, class X>
+inline constexpr bool require_input = LayerInput<T, Device, X>::value;
+
+/// A tensor that is written, and so has the feature type and the device of `X`. As a parameter it
+/// is not deduced, so a tensor of another device gets our sentence.
+template <class X>
+using OutputRows = Tensor<typename X::value_type, 2, typename X::device_type>;
+
+template <class X>
+OutputRows<X> allocate_like(const X& x) {
+  return {x.device(), matrix_of(x).shape()};
 }
 
 }  // namespace detail
@@ -121,6 +131,6 @@ Tensor<T, 2, Device> tabulate(const Device& device, Rows rows, Channels channels
 /// A `SparseTensor`, or a `Tensor` of shape `[rows, channels]`. An operation on either returns the
 /// same kind, and does not wait unless it says so.
 template <class X>
-concept FeatureRows = requires { typename detail::Like<X>; };
+concept FeatureRows = requires { typename detail::ResultFor<X>; };
 
 }  // namespace spvox

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <string_view>
+#include <type_traits>
 
-#include "spvox/ops/feature_rows.hpp"
+#include "spvox/kernel/segments.hpp"
+#include "spvox/ops/tracked.hpp"
 
 namespace spvox {
 namespace detail {
@@ -34,13 +36,13 @@ struct FindRow {
 
 /// Runs on `device`, for which the caller has gathered both operands.
 template <int Dim, class Device>
-Tensor<std::int32_t, 1, Device> search_sites(const Device& device, const Sites<Dim, Device>& sites,
+Tensor<std::int32_t, 1, Device> search_cells(const Device& device, const CellSet<Dim, Device>& set,
                                              const std::int32_t* cells, Rows queries) {
   Tensor<std::int32_t, 1, Device> found(device, {queries.capacity});
-  sites.grid.with_key_type([&]<class Key>(Key) {
+  set.grid.with_key_type([&]<class Key>(Key) {
     for_each(device, queries.capacity,
-             FindRow<Key, Dim>{sites.grid, sites.rows.view(), sites.template keys_as<Key>(),
-                               sites.order.get(), queries, cells, found.data()});
+             FindRow<Key, Dim>{set.grid, set.rows.view(), set.template keys_as<Key>(),
+                               set.order.get(), queries, cells, found.data()});
   });
   return found;
 }
@@ -52,7 +54,25 @@ Tensor<std::int32_t, 1, Device> find_cells(Operands<Device>& operands,
   static_assert(require_index_type<Index>);
   const int count = checked_index_rows<Dim>(operands.operation(), cells.shape());
   operands.add("the cells are", cells.device());
-  return search_sites(operands.device(), sites_of(coordinates), cells.data(), {count});
+  return search_cells(operands.device(), cell_set_of(coordinates), cells.data(), {count});
+}
+
+/// The rows of `gradient`, which is on `output`, at the cells of `input`.
+template <int Dim, class Device, class U, class Other>
+Tensor<std::remove_const_t<U>, 2, Device> carry_back(std::string_view operation,
+                                                     const Coordinates<Dim, Device>& input,
+                                                     const Coordinates<Dim, Device>& output,
+                                                     const Tensor<U, 2, Other>& gradient) {
+  if constexpr (require_same_device<Device, Other>) {
+    using T = std::remove_const_t<U>;
+    const Device& device = input.device();
+    Operands<Device> operands(operation, device);
+    operands.add("the output is", output.device());
+    const auto values = read_gradient(operands, gradient, {output.capacity(), gradient.extent(1)});
+    const auto found =
+        search_cells(device, cell_set_of(output), input.indices().data(), rows_of(input));
+    return take_rows<T>(device, rows_of(input), Gathered<T>{values, rows_of(output), found.data()});
+  }
 }
 
 }  // namespace detail
@@ -75,9 +95,34 @@ template <class T, int Dim, class Device, class Index, class Other>
   if constexpr (detail::require_same_device<Device, Other>) {
     detail::RowOperands operands("features_at", x);
     const auto found = detail::find_cells(operands, x.coordinates(), cells);
-    return detail::tabulate<T>(x.device(), {static_cast<int>(found.size())}, x.channels(),
-                               detail::Gathered<T>{operands.input, operands.rows, found.data()});
+    return detail::take_rows<T>(x.device(), {static_cast<int>(found.size())},
+                                detail::Gathered<T>{operands.input, operands.rows, found.data()});
   }
+}
+
+/// That of the tensor on `coordinates`.
+template <int Dim, class Device, class Index, class Other, class U, class Third>
+[[nodiscard]] Tensor<std::remove_const_t<U>, 2, Device> features_at_backward(
+    const Coordinates<Dim, Device>& coordinates, const Tensor<Index, 2, Other>& cells,
+    const Tensor<U, 2, Third>& gradient) {
+  if constexpr (detail::require_same_device<Device, Other> &&
+                detail::require_same_device<Device, Third>) {
+    detail::Operands<Device> operands("features_at", coordinates.device());
+    const auto values =
+        detail::read_gradient(operands, gradient, {cells.extent(0), gradient.extent(1)});
+    const auto found = detail::find_cells(operands, coordinates, cells);
+    return detail::scatter_sum<std::remove_const_t<U>>(coordinates.device(), values, found.data(),
+                                                       static_cast<int>(found.size()),
+                                                       detail::rows_of(coordinates).capacity);
+  }
+}
+
+template <class X, class Sum, class Cells>
+[[nodiscard]] auto features_at(const Tracked<X, Sum>& x, const Cells& cells) {
+  return detail::derive_from(x, spvox::features_at(x.value(), cells),
+                             [input = x.coordinates(), cells](const auto& gradient) {
+                               return features_at_backward(input, cells, gradient);
+                             });
 }
 
 }  // namespace spvox

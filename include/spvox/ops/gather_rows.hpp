@@ -7,8 +7,9 @@
 #include <string_view>
 #include <type_traits>
 
-#include "spvox/core/first_fault.hpp"
-#include "spvox/ops/feature_rows.hpp"
+#include "spvox/kernel/first_fault.hpp"
+#include "spvox/kernel/segments.hpp"
+#include "spvox/ops/tracked.hpp"
 
 namespace spvox {
 namespace detail {
@@ -55,13 +56,28 @@ Tensor<T, Rank + 1, Device> gather_rows_as(std::string_view operation, const Tab
   const Device& device = indices.device();
   Operands<Device> operands(operation, device);
   operands.add("the table is", table.device());
-  const Gathered<typename Table::value_type, Index> source{
+  const Gathered<typename Table::value_type, Index> rows{
       operands.read("the table is", matrix_of(table)), rows_of(operation, table), indices.data()};
   const int count = checked_rows(operation, indices.size(), "indices");
-  check_row_indices(operation, device, source.indices, count, source.table_rows);
+  check_row_indices(operation, device, rows.indices, count, rows.table_rows);
 
-  return tabulate<T>(device, {count}, source.table.pitch, source)
-      .template reshape<Rank + 1>(with_channels(indices.shape(), source.table.pitch));
+  return take_rows<T>(device, {count}, rows)
+      .template reshape<Rank + 1>(with_channels(indices.shape(), rows.table.pitch));
+}
+
+template <class Result, class Table, class Index, int Rank, class T, class Device>
+Tensor<Result, 2, Device> gather_rows_backward_as(
+    std::string_view operation, const Table& table, const Tensor<Index, Rank, Device>& indices,
+    const Tensor<const T, Rank + 1, Device>& gradient) {
+  const Device& device = indices.device();
+  Operands<Device> operands(operation, device);
+  operands.add("the table is", table.device());
+  const auto values =
+      read_gradient(operands, gradient, with_channels(indices.shape(), matrix_of(table).extent(1)));
+  const Rows rows = rows_of(operation, table);
+  const int count = checked_rows(operation, indices.size(), "indices");
+  check_row_indices<std::remove_const_t<Index>>(operation, device, indices.data(), count, rows);
+  return scatter_sum<Result>(device, values, indices.data(), count, rows.capacity);
 }
 
 }  // namespace detail
@@ -75,6 +91,26 @@ template <FeatureRows Table, class Index, int Rank, class Device>
   if constexpr (detail::require_same_device<typename Table::device_type, Device>) {
     return detail::gather_rows_as<typename Table::value_type>("gather_rows", table, indices);
   }
+}
+
+/// That of the table. Waits once, to check the indices.
+template <FeatureRows Table, class Index, int Rank, class Device>
+[[nodiscard]] detail::OutputRows<Table> gather_rows_backward(
+    const Table& table, const Tensor<Index, Rank, Device>& indices,
+    const std::type_identity_t<Tensor<const typename Table::value_type, Rank + 1, Device>>&
+        gradient) {
+  if constexpr (detail::require_same_device<typename Table::device_type, Device>) {
+    return detail::gather_rows_backward_as<typename Table::value_type>("gather_rows", table,
+                                                                       indices, gradient);
+  }
+}
+
+template <class X, class Sum, class Indices>
+[[nodiscard]] auto gather_rows(const Tracked<X, Sum>& table, const Indices& indices) {
+  return detail::derive_from(table, spvox::gather_rows(table.value(), indices),
+                             [rows = table.value(), indices](const auto& gradient) {
+                               return gather_rows_backward(rows, indices, gradient);
+                             });
 }
 
 }  // namespace spvox

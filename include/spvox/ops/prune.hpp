@@ -5,8 +5,8 @@
 #include <optional>
 #include <utility>
 
-#include "spvox/core/select.hpp"
-#include "spvox/ops/feature_rows.hpp"
+#include "spvox/kernel/select.hpp"
+#include "spvox/ops/find_rows.hpp"
 
 namespace spvox {
 namespace detail {
@@ -20,6 +20,12 @@ struct Unmasked {
     return row < rows.count() && convert<Accumulator<Mask>>(mask[row]) > Accumulator<Mask>{0};
   }
 };
+
+template <class Mask, class Device>
+Selection select_unmasked(const Device& device, Rows rows, const Mask* mask,
+                          std::optional<int> capacity) {
+  return select_where("prune", device, rows.capacity, Unmasked<Mask>{rows, mask}, capacity);
+}
 
 /// Whether the row at a position in key order is kept.
 struct KeptInKeyOrder {
@@ -42,26 +48,26 @@ struct Renumber {
   }
 };
 
-/// The `kept` rows of `sites`. A subset of sorted keys is sorted, so nothing is sorted again.
+/// The `kept` rows of `cells`. A subset of sorted keys is sorted, so nothing is sorted again.
 template <int Dim, class Device>
-Sites<Dim, Device> kept_sites(const Sites<Dim, Device>& sites, const Selection& kept) {
-  const Device& device = sites.device();
-  const Rows before = sites.rows.view();
+CellSet<Dim, Device> kept_cells(const CellSet<Dim, Device>& cells, const Selection& kept) {
+  const Device& device = cells.device();
+  const Rows before = cells.rows.view();
   const Rows after = kept.rows.view();
   Selection by_key = kept;
   Buffer<std::int32_t> order;
-  if (sites.order) {
-    const KeptInKeyOrder is_kept{before, sites.order.get(), kept.places()};
+  if (cells.order) {
+    const KeptInKeyOrder is_kept{before, cells.order.get(), kept.places()};
     by_key = select_where("prune", device, before.capacity, is_kept, after.capacity);
-    order = pick(device, by_key, sites.order.get());
+    order = pick(device, by_key, cells.order.get());
     for_each(device, after.capacity, Renumber{after, kept.places(), order.get()});
   }
-  const auto keys = sites.grid.with_key_type([&]<class Key>(Key) -> Buffer<void> {
-    return pick(device, by_key, sites.template keys_as<Key>());
+  const auto keys = cells.grid.with_key_type([&]<class Key>(Key) -> Buffer<void> {
+    return pick(device, by_key, cells.template keys_as<Key>());
   });
   const Gathered<std::int32_t> indices{
-      {sites.indices.data(), 1 + Dim}, before, kept.positions.get()};
-  return {sites.grid, kept.rows, tabulate<std::int32_t>(device, after, 1 + Dim, indices), keys,
+      {cells.indices.data(), 1 + Dim}, before, kept.positions.get()};
+  return {cells.grid, kept.rows, tabulate<std::int32_t>(device, after, 1 + Dim, indices), keys,
           order};
 }
 
@@ -82,14 +88,32 @@ template <class T, int Dim, class Device, class Mask, class Other>
       detail::fail("prune", "the mask needs a value for each of the ", rows.capacity,
                    " rows of features, got ", mask.size());
     }
-    const detail::Unmasked<std::remove_const_t<Mask>> unmasked{rows, mask.data()};
-    const auto kept = detail::select_where("prune", x.device(), rows.capacity, unmasked, capacity);
+    const auto kept = detail::select_unmasked(x.device(), rows, mask.data(), capacity);
     const auto cells = detail::coordinates_of(
-        "prune", detail::kept_sites(detail::sites_of(x.coordinates()), kept));
+        "prune", detail::kept_cells(detail::cell_set_of(x.coordinates()), kept));
     const detail::Gathered<T> features{operands.input, rows, kept.positions.get()};
-    return {detail::tabulate<T>(x.device(), kept.rows.view(), x.channels(), features),
-            detail::following(cells, x.coordinates())};
+    return {detail::take_rows<T>(x.device(), kept.rows.view(), features),
+            detail::with_checks_of(cells, x.coordinates())};
   }
+}
+
+/// Dropped rows get zeros.
+template <int Dim, class Device, class U, class Other>
+[[nodiscard]] Tensor<std::remove_const_t<U>, 2, Device> prune_backward(
+    const Coordinates<Dim, Device>& input,
+    const std::type_identity_t<Coordinates<Dim, Device>>& output,
+    const Tensor<U, 2, Other>& gradient) {
+  return detail::carry_back("prune", input, output, gradient);
+}
+
+template <class X, class Sum, class Mask>
+[[nodiscard]] auto prune(const Tracked<X, Sum>& x, const Mask& mask,
+                         std::optional<int> capacity = {}) {
+  const auto y = spvox::prune(x.value(), mask, capacity);
+  return detail::derive_from(
+      x, y, [input = x.coordinates(), output = y.coordinates()](const auto& gradient) {
+        return prune_backward(input, output, gradient);
+      });
 }
 
 }  // namespace spvox

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "spvox/backward/losses.hpp"
+#include "spvox/kernel/segments.hpp"
 #include "spvox/train/parameters.hpp"
 
 namespace spvox {
@@ -26,6 +26,15 @@ struct ClipFactor {
     *squared_norm = static_cast<Sum>(factor > 1 ? 1 : factor);
   }
 };
+
+template <class Sum, class Device>
+Tensor<Sum, 2, Device> clip_rows(const Device& device, Rows rows, Matrix<const Sum> values,
+                                 double max_norm) {
+  const auto factor = dot_rows(device, rows, values, values);
+  for_each(device, 1, ClipFactor<Sum>{max_norm, factor.data()});
+  return tabulate<Sum>(device, rows, values.pitch,
+                       zip<Sum>(Times{}, values, PerRow<Sum>{factor.data(), 0}));
+}
 
 }  // namespace detail
 
@@ -61,21 +70,17 @@ class Gradients {
 
   /// The L2 norm of all of them, which is infinite or NaN if any is. Waits.
   [[nodiscard]] double norm() const {
-    return std::sqrt(double{squared_norm().to_vector().front()});
+    return std::sqrt(
+        double{detail::dot_rows(device(), rows(), values(), values()).to_vector().front()});
   }
 
-  void scale(double factor) {
-    assign(detail::zip<Sum>(detail::Times{}, values(),
-                            detail::Constant<Sum>{static_cast<Sum>(factor)}));
-  }
+  void scale(double factor) { assign(detail::scale_rows(device(), rows(), values(), factor)); }
 
   /// Scales them down to a `norm()` of at most `max_norm`. Does not wait.
   void clip(double max_norm) {
     if (!(max_norm > 0))
       detail::fail("Gradients::clip", "max_norm must be positive, got ", max_norm);
-    const auto factor = squared_norm();
-    for_each(device(), 1, detail::ClipFactor<Sum>{max_norm, factor.data()});
-    assign(detail::zip<Sum>(detail::Times{}, values(), detail::PerRow<Sum>{factor.data(), 0}));
+    assign(detail::clip_rows(device(), rows(), values(), max_norm));
   }
 
   /// Adds those of another batch through the same model.
@@ -84,7 +89,7 @@ class Gradients {
     const Device own = device();
     detail::Operands<Device> operands("Gradients", own);
     operands.add("the others are", other.device());
-    assign(detail::zip<Sum>(detail::Plus{}, values(), other.values()));
+    assign(detail::add_rows(own, rows(), values(), other.values()));
     state_.reached.insert(other.state_.reached.begin(), other.state_.reached.end());
     return *this;
   }
@@ -106,15 +111,8 @@ class Gradients {
   [[nodiscard]] detail::Rows rows() const { return {static_cast<int>(state_.flat.size() / width)}; }
   [[nodiscard]] detail::Matrix<const Sum> values() const { return {state_.flat.data(), width}; }
 
-  [[nodiscard]] Tensor<Sum, 1, Device> squared_norm() const {
-    return detail::sum_all<Sum>(device(), rows(), width,
-                                detail::zip<Sum>(detail::Times{}, values(), values()));
-  }
-
-  template <class Source>
-  void assign(const Source& source) {
-    state_.flat = detail::tabulate<Sum>(device(), rows(), width, source)
-                      .template reshape<1>(state_.flat.shape());
+  void assign(const Tensor<Sum, 2, Device>& values) {
+    state_.flat = values.template reshape<1>(state_.flat.shape());
   }
 
   State state_;

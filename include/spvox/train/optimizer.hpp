@@ -95,10 +95,11 @@ class Optimizer {
           operands.add("the gradients are", gradients.device());
           operands.add("the model is", values.device());
           const std::int64_t offset = index.entries().at(key).offset;
-          for_each(on, values.size(),
-                   detail::ApplyRule<Rule, Sum>{Rule(options_, ++updates.at(key)), old.data(),
-                                                given.flat.data() + offset, moments.data() + offset,
-                                                index.size(), values.data()});
+          detail::run_each(
+              on, values.size(),
+              detail::ApplyRule<Rule, Sum>{Rule(options_, ++updates.at(key)), old.data(),
+                                           given.flat.data() + offset, moments.data() + offset,
+                                           index.size(), values.data()});
           return true;
         });
     state_.moments = moments;

@@ -10,7 +10,6 @@
 #include <type_traits>
 
 #include "spvox/nn/parameter.hpp"
-#include "spvox/nn/state.hpp"
 
 namespace spvox {
 namespace detail {
@@ -37,8 +36,12 @@ struct TrainedIn<Sum, Device, Parameter, true> : std::is_same<Sum, typename Para
 /// Calls `visit(key, tensor)` for each parameter of one layer.
 template <class Sum, class Device, class Layer, class Visit>
 void for_each_parameter(Layer& layer, const std::string& prefix, const Visit& visit) {
-  Stateful::for_each_parameter(layer, [&]<class Parameter>(const char* name, Parameter& parameter) {
-    if constexpr (TrainedIn<Sum, Device, Parameter>::value) visit(prefix + name, parameter);
+  Stateful::for_each_tensor(layer, [&]<class Held>(Member member, Held& held) {
+    if constexpr (!std::is_integral_v<typename Held::value_type>) {
+      if constexpr (TrainedIn<Sum, Device, Held>::value) {
+        if (member.trained()) visit(prefix + member.name, held);
+      }
+    }
   });
 }
 

@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "spvox/backward/gradient.hpp"
 #include "spvox/nn/batch_norm.hpp"
 #include "spvox/train/parameters.hpp"
 
@@ -26,31 +25,6 @@ struct TapeOptions {
 };
 
 namespace detail {
-
-/// The gradient of one tracked tensor so far, flat so that reshapes can share it.
-template <class T, class Device>
-class Slot {
- public:
-  template <int Rank>
-  void add(const Tensor<T, Rank, Device>& term) {
-    Tensor<T, 1, Device> flat = term.template reshape<1>({term.size()});
-    if (sum_ && flat.size() > 0) {
-      const auto width = static_cast<int>(term.shape().back());
-      Operands<Device> operands("Tape::backward", term.device());
-      operands.add("another gradient is", sum_->device());
-      const auto both = zip<Accumulator<T>>(Plus{}, Matrix<const T>{sum_->data(), width},
-                                            Matrix<const T>{term.data(), width});
-      const Rows rows{checked_rows("Tape::backward", term.size() / width, "rows")};
-      flat = tabulate<T>(term.device(), rows, width, both).template reshape<1>(flat.shape());
-    }
-    sum_ = flat;
-  }
-
-  [[nodiscard]] const std::optional<Tensor<T, 1, Device>>& sum() const { return sum_; }
-
- private:
-  std::optional<Tensor<T, 1, Device>> sum_;
-};
 
 template <class Sum>
 struct AddInto {
@@ -130,7 +104,7 @@ class Recording {
     const std::string& key = found->second.key;
     Operands<Device> operands("Tape::backward", device);
     operands.add("a gradient is", term.device());
-    for_each(device, term.size(),
+    run_each(device, term.size(),
              AddInto<Sum>{term.data(), gradients_ + index->entries().at(key).offset});
     reached.insert(key);
   }

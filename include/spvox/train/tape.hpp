@@ -3,9 +3,9 @@
 
 #include <memory>
 
+#include "spvox/ops/loss.hpp"
 #include "spvox/train/gradients.hpp"
-#include "spvox/train/loss.hpp"
-#include "spvox/train/tracked.hpp"
+#include "spvox/train/recording.hpp"
 
 namespace spvox {
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <string>
 
-#include "spvox/core/operands.hpp"
+#include "spvox/kernel/operands.hpp"
 #include "spvox/train/optimizer.hpp"
 
 namespace spvox {
@@ -50,9 +50,9 @@ void update_teacher(Model& teacher, const Student& student,
       teacher, [&](const std::string& key, const auto& old, const auto& values) {
         detail::Operands<Device> operands(name, values.device());
         operands.add("the student is", learnt.at(key).device());
-        for_each(values.device(), values.size(),
-                 detail::Blend<Sum>{static_cast<Sum>(kept), static_cast<Sum>(1 - kept), old.data(),
-                                    learnt.at(key).data(), values.data()});
+        detail::run_each(values.device(), values.size(),
+                         detail::Blend<Sum>{static_cast<Sum>(kept), static_cast<Sum>(1 - kept),
+                                            old.data(), learnt.at(key).data(), values.data()});
         return true;
       });
 }

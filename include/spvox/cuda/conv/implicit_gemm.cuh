@@ -1,0 +1,127 @@
+// Sparse convolution as a masked implicit GEMM.
+//
+// A block owns a tile of outputs. Its inner dimension is the input channels of only those taps that
+// one of its outputs has, laid end to end, so a step covers several taps of a narrow layer or part
+// of one tap of a wide one. Steps flow through a ring of stages in shared memory: while warps
+// multiply one, the gathers for the next ones are in flight. The grid's axes are rows, output
+// channels and groups.
+#pragma once
+
+#include <cstdint>
+
+#include "spvox/cuda/conv/gather.cuh"
+#include "spvox/cuda/conv/multiply.cuh"
+#include "spvox/cuda/conv/ptx.cuh"
+#include "spvox/cuda/conv/tile.cuh"
+#include "spvox/kernel/conv_problem.hpp"
+
+namespace spvox::detail {
+
+template <class Output>
+struct GemmArguments {
+  GatherPlan plan;
+  Rows rows;
+  Epilogue<Output> epilogue;
+  bool whole_runs;  // whether each group's outputs are whole chunks
+};
+
+/// Adds the products of `taps`, whose neighbours are staged.
+template <class Types, class Tile>
+__device__ void accumulate(WarpSums<Types, Tile>& sums, const GatherPlan& plan,
+                           typename Tile::Shared& shared, int first_tap, std::uint32_t taps) {
+  const int steps = ceil_div<int>(__popc(taps) * plan.tap_bytes, line_bytes);
+  const LaneOperands operands = Multiplier<Types, Tile>::operands(shared.stages[0]);
+  Gatherer<Tile, WarpSums<Types, Tile>> gatherer(plan, shared, first_tap, taps);
+
+  SPVOX_UNROLL
+  for (int stage = 0; stage < Tile::stages - 1; ++stage) gatherer.fetch(stage);
+#pragma unroll 1
+  for (int step = 0, stage = 0, spent = Tile::stages - 1; step < steps; ++step) {
+    wait_for_copies<Tile::stages - 2>();
+    __syncthreads();  // `stage` has arrived, and no warp still reads `spent`
+    multiply_stage(sums, operands.shifted(stage * sizeof(typename Tile::Stage)),
+                   [&] { gatherer.fetch(spent); });
+    spent = stage;
+    stage = stage + 1 == Tile::stages ? 0 : stage + 1;
+  }
+  wait_for_copies<0>();  // the zeros past the last step
+}
+
+template <class Output, class Sum, int N>
+__device__ void store_run(const GemmArguments<Output>& in, Pack<Sum, N> run, int row, int channel) {
+  const int end = in.plan.group_start() + lesser(channel + N, in.plan.group_channels);
+  channel += in.plan.group_start();
+  if (in.whole_runs) {
+    if (channel < end) in.epilogue.store(run, row, channel);
+    return;
+  }
+  // Shifting the values down keeps them in registers, where indexing them would not.
+#pragma unroll 1
+  for (; channel < end; ++channel) {
+    in.epilogue.store(Pack<Sum, 1>{run[0]}, row, channel);
+    SPVOX_UNROLL
+    for (int j = 1; j < N; ++j) run[j - 1] = run[j];
+  }
+}
+
+template <class Types, class Tile>
+__device__ void store_sums(const WarpSums<Types, Tile>& sums,
+                           const GemmArguments<typename Types::Output>& in,
+                           const std::int32_t* rows) {
+  using Sums = WarpSums<Types, Tile>;
+  const int place = Multiplier<Types, Tile>::place();
+  SPVOX_UNROLL
+  for (int i = 0; i < Sums::rows; ++i) {
+    const int row = rows[Sums::first_row() + Sums::row(place, i)];
+    if (row < 0) continue;
+    SPVOX_UNROLL
+    for (int first = 0; first < Sums::cols; first += Sums::run) {
+      Pack<typename Types::Sum, Sums::run> run;
+      SPVOX_UNROLL
+      for (int j = 0; j < Sums::run; ++j) run[j] = sums.at(i, first + j);
+      const int column = Sums::first_column() + Sums::column(place, first);
+      store_run(in, run, row, Tile::first_channel() + Sums::channel_of_column(column));
+    }
+  }
+}
+
+template <class Types, class Tile>
+static __global__ void __launch_bounds__(Tile::threads, Tile::blocks)
+    implicit_gemm_kernel(const GemmArguments<typename Types::Output> in) {
+  static_assert(sizeof(typename Types::Input) == sizeof(typename Types::Weight),
+                "spvox: a step holds as many inputs as weights, so they need one size");
+  extern __shared__ __align__(line_bytes) Chunk tile_memory[];
+  auto& shared = *reinterpret_cast<typename Tile::Shared*>(tile_memory);
+
+  const int first_slot = static_cast<int>(blockIdx.x) * Tile::rows;
+  const int slots = in.rows.count() - first_slot;
+  if (slots <= 0) return;
+
+  // Slots past the last output repeat it, and are not stored.
+  constexpr int share = Tile::rows / Tile::warps;
+  const int slot = warp_id() * share + lane_id() % share;
+  const int row = in.plan.pairs.scheduled(first_slot + lesser(slot, slots - 1));
+  if (lane_id() < share) shared.output_rows[slot] = slot < slots ? row : -1;
+
+  WarpSums<Types, Tile> sums;
+  for (int first_tap = 0; first_tap < in.plan.pairs.taps; first_tap += taps_per_word) {
+    if (first_tap > 0) __syncthreads();
+    accumulate(sums, in.plan, shared, first_tap,
+               stage_neighbors<Tile>(in.plan, shared, row, first_tap));
+  }
+  store_sums(sums, in, shared.output_rows);
+}
+
+template <class Types, class Tile>
+void launch_implicit_gemm(const Cuda& gpu, const GemmArguments<typename Types::Output>& arguments,
+                          int groups) {
+  launch(gpu, implicit_gemm_kernel<Types, Tile>,
+         {.blocks = ceil_div(arguments.rows.capacity, Tile::rows),
+          .threads = Tile::threads,
+          .blocks_y = ceil_div(arguments.plan.group_channels, Tile::cols),
+          .blocks_z = groups,
+          .shared_bytes = Tile::shared_bytes(arguments.plan.pairs.taps)},
+         arguments);
+}
+
+}  // namespace spvox::detail

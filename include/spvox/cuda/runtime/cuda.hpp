@@ -1,0 +1,65 @@
+// The CUDA policy.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "spvox/core/device.hpp"
+#include "spvox/cuda/runtime/context.hpp"
+
+namespace spvox {
+
+/// A handle on one GPU, one stream and a memory pool. Copies share them, and tensors keep them
+/// alive. Work goes to this GPU whichever is current, and the current one stays so.
+class Cuda : public detail::Policy {
+ public:
+  /// Creates a non-blocking stream. An `allocator` takes the place of the memory pool.
+  explicit Cuda(int ordinal, std::shared_ptr<Allocator<Cuda>> allocator = nullptr)
+      : Cuda(std::make_shared<detail::GpuState>(ordinal, std::move(allocator)), std::nullopt) {}
+
+  /// Borrows `stream`, which must outlive every tensor and layer on this handle. Throws
+  /// `DeviceMismatch` if it belongs to another GPU.
+  Cuda(int ordinal, cudaStream_t stream, std::shared_ptr<Allocator<Cuda>> allocator = nullptr)
+      : Cuda(std::make_shared<detail::GpuState>(ordinal, std::move(allocator)), stream) {}
+
+  // Moves copy, so that no handle is ever empty.
+  SPVOX_SHARED Cuda(const Cuda&) = default;
+  SPVOX_SHARED Cuda& operator=(const Cuda&) = default;
+  SPVOX_SHARED ~Cuda() = default;
+
+  [[nodiscard]] int ordinal() const { return state_->gpu->ordinal; }
+  [[nodiscard]] cudaStream_t stream() const { return state_->stream; }
+
+  /// A handle that borrows `stream` and shares this one's memory pool or allocator. It creates
+  /// nothing on the GPU, so it suits every call, and a stream that is being captured.
+  [[nodiscard]] Cuda on_stream(cudaStream_t stream) const {
+    return stream == this->stream() ? *this : Cuda(state_->gpu, stream);
+  }
+
+  /// Waits for the stream.
+  void synchronize() const {
+    const detail::DeviceGuard guard(ordinal());
+    guard.check(cudaStreamSynchronize(stream()), "waiting for the stream");
+  }
+
+  /// Whether both are copies of one handle.
+  friend bool operator==(const Cuda& a, const Cuda& b) { return a.state_ == b.state_; }
+
+ private:
+  friend detail::Access;
+
+  Cuda(std::shared_ptr<detail::GpuState> gpu, std::optional<cudaStream_t> stream)
+      : state_(std::make_shared<detail::StreamState>(std::move(gpu), stream)) {}
+
+  std::shared_ptr<detail::StreamState> state_;
+};
+
+namespace detail {
+
+inline GpuState& gpu_state(const Cuda& gpu) { return *Access::state(gpu)->gpu; }
+
+}  // namespace detail
+}  // namespace spvox

@@ -1,0 +1,25 @@
+// All that spvox.hpp declares. It leaves out the code of the file readers, which `spvox::compiled`
+// holds. It is no header for users.
+#pragma once
+
+#include "spvox/cpu/backend.hpp"
+#include "spvox/io/points.hpp"
+#include "spvox/models/sp_middle_fhd.hpp"
+#include "spvox/models/sp_unet.hpp"
+#include "spvox/models/voxel_res_backbone8x.hpp"
+#include "spvox/nn/convolution.hpp"
+#include "spvox/nn/embedding.hpp"
+#include "spvox/nn/layer_dump.hpp"
+#include "spvox/nn/layer_norm.hpp"
+#include "spvox/nn/linear.hpp"
+#include "spvox/nn/pooling.hpp"
+#include "spvox/nn/sequential.hpp"
+#include "spvox/ops/add_union.hpp"
+#include "spvox/ops/birds_eye_view.hpp"
+#include "spvox/ops/corner_pool.hpp"
+#include "spvox/ops/dense.hpp"
+#include "spvox/ops/gather_rows.hpp"
+#include "spvox/ops/merge_duplicates.hpp"
+#include "spvox/ops/prune.hpp"
+#include "spvox/points/voxelize.hpp"
+#include "spvox/version.hpp"

@@ -1,0 +1,107 @@
+// What the convolutions and `Linear` share: a weight, a bias, and the steps fused after them.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "spvox/nn/fused.hpp"
+#include "spvox/ops/convolution.hpp"
+
+namespace spvox::detail {
+
+/// `count` values, uniform in `±1 / sqrt(n)` for a filter whose outputs have `n` weights each.
+template <class Sum, class Device>
+Tensor<const Sum, 1, Device> uniform_parameter(const Device& device, std::int64_t count,
+                                               const FilterShape& filter, Random& random) {
+  const double bound = 1 / std::sqrt(static_cast<double>(filter.taps) * filter.group_inputs);
+  return {device, {count}, random.uniform<Sum>(count, bound)};
+}
+
+struct WeightedBackward;
+
+/// Parameters are kept in `Accumulator<T>`, and start as `uniform_parameter` draws them.
+template <class T, int Rank, class Device>
+class WeightedLayer : public Fusing {
+  static_assert(require_feature_type<T>);
+  using Sum = Accumulator<T>;
+
+ public:
+  using Weight = Tensor<const Sum, Rank, Device>;
+  /// `[out_channels]`.
+  using Bias = Tensor<const Sum, 1, Device>;
+
+  [[nodiscard]] const Device& device() const { return weight_.device(); }
+  [[nodiscard]] const Weight& weight() const { return weight_; }
+  [[nodiscard]] const std::optional<Bias>& bias() const { return bias_; }
+
+  /// Copies `weight`.
+  void set_weight(const Weight& weight) { adopt(replacement(name_, "weight", weight_, weight)); }
+
+  /// Copies `bias`.
+  void set_bias(const Bias& bias) {
+    if (!bias_) fail(name_, "the layer has no bias; build it with .bias = true");
+    bias_ = replacement(name_, "bias", *bias_, bias);
+  }
+
+ protected:
+  WeightedLayer(std::string_view name, const Device& device, const FilterShape& filter,
+                const Shape<Rank>& shape, Role role, bool bias, Random random)
+      : name_(name),
+        role_(role),
+        weight_(uniform_parameter<Sum>(device, element_count(name, shape), filter, random)
+                    .template reshape<Rank>(shape)),
+        packed_(pack_weight<T>(weight_, filter.groups)) {
+    if (bias) bias_ = uniform_parameter<Sum>(device, shape[0], filter, random);
+  }
+
+  template <class X, class FindPairs>
+  [[nodiscard]] ResultFor<X> forward(const X& x, const FindPairs& find_pairs,
+                                     const Fused<ResultFor<X>>& fused) const {
+    require_channels(name_, x, packed_.in_channels(), "in_channels");
+    auto steps = steps_of(name_, packed_.out_channels(), fused);
+    steps.bias = bias_;
+    return convolve_as(name_, x, find_pairs, packed_, steps);
+  }
+
+ private:
+  friend Stateful;
+  friend WeightedBackward;
+
+  template <class Visit>
+  void for_each_tensor(const Visit& visit) {
+    visit({"weight", role_}, weight_);
+    if (bias_) visit({"bias"}, *bias_);
+  }
+
+  void refresh() { adopt(weight_); }
+
+  void adopt(const Weight& weight) {
+    packed_ = pack_weight<T>(weight, packed_.groups());
+    weight_ = weight;
+  }
+
+  std::string_view name_;
+  Role role_;
+  Weight weight_;
+  std::optional<Bias> bias_;
+  PackedWeight<T, Device> packed_;
+};
+
+/// The gradients of `layer.forward`, with no fused steps.
+struct WeightedBackward {
+  template <class T, int Rank, class Device, class X, class FindPairs>
+  static LayerGradients<T, Rank, Device> run(const WeightedLayer<T, Rank, Device>& layer,
+                                             const X& x, const FindPairs& find_pairs,
+                                             const OutputGradient<X>& gradient,
+                                             BackwardOptions wanted) {
+    require_channels(layer.name_, x, layer.packed_.in_channels(), "in_channels");
+    wanted.bias = wanted.bias && layer.bias_;
+    return new_gradients<Rank>(x, layer.weight_.shape(), wanted, [&](const auto& buffers) {
+      convolve_backward_as(layer.name_, x, find_pairs, layer.packed_, gradient, buffers);
+    });
+  }
+};
+
+}  // namespace spvox::detail

@@ -1,0 +1,74 @@
+// What the operators over indice pairs share: their input lies on the pairs' input, and their
+// result on the pairs' output.
+#pragma once
+
+#include "spvox/ops/feature_rows.hpp"
+#include "spvox/sparse/indice_pairs.hpp"
+
+namespace spvox::detail {
+
+/// In the place of indice pairs, for an operator whose rows each read only themselves.
+struct NoPairs {};
+
+/// Pairs as kernels see them, whatever their dimension.
+template <class Device>
+struct PairedRows {
+  const PairTable<Device>* table;
+  int taps;
+  Rows inputs;
+  Rows outputs;
+};
+
+/// Checks that `x` lies on the input of `pairs`, and adds them to its operands.
+template <class T, class Device, class X, int Dim>
+PairedRows<Device> read_pairs(RowOperands<T, Device>& operands, const X& x,
+                              const IndicePairs<Dim, Device>& pairs) {
+  operands.add("the pairs are", pairs.input().device());
+  operands.add("their output is", pairs.output().device());
+  if constexpr (requires { x.coordinates(); }) {
+    if (!x.coordinates().same_as(pairs.input())) {
+      fail(operands.operation(), "the input is not on the coordinates that the pairs were built ",
+           "from; build them from its coordinates()");
+    }
+  } else if (x.extent(0) != pairs.input().capacity()) {
+    fail(operands.operation(), "the input has ", x.extent(0),
+         " rows but the pairs were built from ", pairs.input().capacity(),
+         "; give it a row for each");
+  }
+  const auto& state = Access::state(pairs);
+  return {state.table.get(), state.window.taps(), rows_of(pairs.input()), rows_of(pairs.output())};
+}
+
+template <class T, class Device, class X>
+PairedRows<Device> read_pairs(RowOperands<T, Device>& operands, const X& /*x*/, NoPairs /*pairs*/) {
+  return {nullptr, 1, operands.rows, operands.rows};
+}
+
+/// The table that leads back, ready on the operation's stream and kept until it ends.
+template <class Device, int Dim>
+const PairTable<Device>* read_reversed(Operands<Device>& operands,
+                                       const IndicePairs<Dim, Device>& pairs) {
+  const SharedTable<Device> table = reversed_table(Access::state(pairs));
+  operands.keep(table);
+  order_after(operands.device(), pairs.input().device());
+  order_after(operands.device(), pairs.output().device());
+  return table.get();
+}
+
+/// `features` as the result of an operator on `x`: a sparse tensor if `x` is one.
+template <class X, int Dim, class Device>
+ResultFor<X> on_output(const X& x, const IndicePairs<Dim, Device>& pairs,
+                       const OutputRows<X>& features) {
+  if constexpr (requires { x.coordinates(); }) {
+    return {features, with_checks_of(pairs.output(), x.coordinates())};
+  } else {
+    return features;
+  }
+}
+
+template <class X>
+ResultFor<X> on_output(const X& x, NoPairs /*pairs*/, const OutputRows<X>& features) {
+  return replace_features(x, features);
+}
+
+}  // namespace spvox::detail

@@ -1,0 +1,209 @@
+// Pooling over indice pairs, and its gradient. The input is as that of `convolve`.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "spvox/kernel/reducers.hpp"
+#include "spvox/ops/paired_rows.hpp"
+#include "spvox/ops/tracked.hpp"
+
+namespace spvox {
+
+/// What pooling keeps of the active rows that it sees. A maximum is NaN if one of them is.
+enum class Reduction : std::uint8_t {
+  max,
+  /// `max(0, largest)`, as spconv's `ConvAlgo.Native` gives it.
+  clamped_max,
+  mean,
+};
+
+namespace detail {
+
+template <class Sum>
+Maximizing<Sum> maximizing(Reduction reduction) {
+  return reduction == Reduction::clamped_max ? Maximizing<Sum>{0} : Maximizing<Sum>{};
+}
+
+template <class T, class Device>
+void pool_rows(const Device& device, const PairedRows<Device>& rows, Matrix<const T> input,
+               Reduction reduction, T* output) {
+  const ConvProblem<TypesOf<T>, Device> problem{
+      rows.table, input, rows.inputs, rows.outputs, {.channels = input.pitch, .output = output}};
+  if (reduction == Reduction::mean) {
+    reduce_windows(device, problem, Summing<Accumulator<T>>{.mean = true});
+  } else {
+    reduce_windows(device, problem, maximizing<Accumulator<T>>(reduction));
+  }
+}
+
+/// A reader: the first tap of each window that holds its maximum, or -1 if that is the clamp's
+/// zero.
+template <class T>
+struct WinningTaps {
+  using Sum = Accumulator<T>;
+
+  Matrix<const std::int32_t> neighbors;
+  Matrix<const T> input;
+  Sum floor;
+
+  template <int N>
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<std::int32_t, N> load(std::int64_t row,
+                                                                          int channel) const {
+    auto best = repeated<Sum, N>(floor);
+    auto winners = repeated<std::int32_t, N>(-1);
+    for (int tap = neighbors.pitch - 1; tap >= 0; --tap) {
+      const int input_row = neighbors.data[row * neighbors.pitch + tap];
+      if (input_row < 0) continue;
+      const auto values = load_as<Sum, N>(input, input_row, channel);
+      for (int i = 0; i < N; ++i) {
+        best[i] = maximum(best[i], values[i]);
+        winners[i] = choose(attains(values[i], best[i]), tap, winners[i]);
+      }
+    }
+    return winners;
+  }
+};
+
+/// A reader: for each input, the gradients of the windows that it won.
+template <class T>
+struct WonGradients {
+  using Sum = Accumulator<T>;
+
+  Matrix<const std::int32_t> windows;  // [input rows, taps]
+  Matrix<const std::int32_t> winners;
+  Matrix<const T> gradient;
+
+  template <int N>
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<Sum, N> load(std::int64_t row,
+                                                                 int channel) const {
+    Pack<Sum, N> sums{};
+    for (int tap = 0; tap < windows.pitch; ++tap) {
+      const int output = windows.data[row * windows.pitch + tap];
+      if (output < 0) continue;
+      const auto won = winners.template load<N>(output, channel);
+      const auto values = load_as<Sum, N>(gradient, output, channel);
+      for (int i = 0; i < N; ++i) sums[i] += choose(won[i] == tap, values[i], Sum{0});
+    }
+    return sums;
+  }
+};
+
+/// A reader: one over the active inputs of each window.
+template <class Sum>
+struct WindowShares {
+  Matrix<const std::int32_t> neighbors;
+
+  template <int N>
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<Sum, N> load(std::int64_t row,
+                                                                 int /*channel*/) const {
+    int count = 0;
+    for (int tap = 0; tap < neighbors.pitch; ++tap)
+      count += neighbors.data[row * neighbors.pitch + tap] >= 0;
+    return repeated<Sum, N>(1 / static_cast<Sum>(count));
+  }
+};
+
+/// Each input row gathers from the outputs that read it.
+template <class T, class Device>
+void pool_gradient(const Device& device, const PairedRows<Device>& rows,
+                   const PairTable<Device>* reversed, Matrix<const T> input,
+                   Matrix<const T> gradient, Reduction reduction, Matrix<T> target) {
+  using Sum = Accumulator<T>;
+  const int channels = input.pitch;
+  const auto table = list_neighbors(device, rows.table, rows.outputs, rows.taps);
+  const Matrix<const std::int32_t> neighbors{table.data(), rows.taps};
+  if (reduction == Reduction::mean) {
+    const auto shares = tabulate<T>(device, rows.outputs, channels,
+                                    zip<Sum>(Times{}, gradient, WindowShares<Sum>{neighbors}));
+    const ConvProblem<TypesOf<T>, Device> problem{reversed,
+                                                  {shares.data(), channels},
+                                                  rows.outputs,
+                                                  rows.inputs,
+                                                  {.channels = channels, .output = target.data}};
+    return reduce_windows(device, problem, Summing<Sum>{});
+  }
+  const auto winners =
+      tabulate<std::int32_t, T>(device, rows.outputs, channels,
+                                WinningTaps<T>{neighbors, input, maximizing<Sum>(reduction).floor});
+  const auto windows = list_neighbors(device, reversed, rows.inputs, rows.taps);
+  write_rows(device, rows.inputs, channels,
+             WonGradients<T>{{windows.data(), rows.taps}, {winners.data(), channels}, gradient},
+             target);
+}
+
+template <class X, int Dim, class Device>
+void pool_as(std::string_view operation, const X& x, const IndicePairs<Dim, Device>& pairs,
+             Reduction reduction, const OutputRows<X>& output) {
+  if constexpr (require_same_device<Device, typename X::device_type>) {
+    RowOperands operands(operation, x);
+    const int channels = checked_channels(operation, "channels", operands.input.pitch);
+    const PairedRows<Device> rows = read_pairs(operands, x, pairs);
+    const auto target = operands.write("the output is", output, {rows.outputs.capacity, channels});
+    pool_rows(x.device(), rows, operands.input, reduction, target.data);
+  }
+}
+
+template <class X, int Dim, class Device>
+void pool_backward_as(std::string_view operation, const X& x, const IndicePairs<Dim, Device>& pairs,
+                      Reduction reduction, const OutputGradient<X>& gradient,
+                      const OutputRows<X>& input_gradient) {
+  if constexpr (require_same_device<Device, typename X::device_type>) {
+    RowOperands operands(operation, x);
+    const int channels = checked_channels(operation, "channels", operands.input.pitch);
+    const PairedRows<Device> rows = read_pairs(operands, x, pairs);
+    const auto values = read_gradient(operands, gradient, {rows.outputs.capacity, channels});
+    const auto target = operands.write("the input's gradient is", input_gradient, operands.shape());
+    pool_gradient(x.device(), rows, read_reversed(operands, pairs), operands.input, values,
+                  reduction, target);
+  }
+}
+
+}  // namespace detail
+
+/// For each output of `pairs`, the `reduction` of its inputs, or zeros if it has none.
+template <FeatureRows X, int Dim, class Device>
+[[nodiscard]] detail::ResultFor<X> pool(const X& x, const IndicePairs<Dim, Device>& pairs,
+                                        Reduction reduction) {
+  if constexpr (detail::require_same_device<Device, typename X::device_type>) {
+    const detail::OutputRows<X> output(x.device(),
+                                       {pairs.output().capacity(), detail::matrix_of(x).extent(1)});
+    detail::pool_as("pool", x, pairs, reduction, output);
+    return detail::on_output(x, pairs, output);
+  }
+}
+
+/// Writes that result to `output`, `[pairs.output().capacity(), channels]`.
+template <FeatureRows X, int Dim, class Device>
+void pool_into(const X& x, const IndicePairs<Dim, Device>& pairs, Reduction reduction,
+               const detail::OutputRows<X>& output) {
+  detail::pool_as("pool_into", x, pairs, reduction, output);
+}
+
+/// The input's gradient. That of a maximum goes to the first tap that holds it.
+template <FeatureRows X, int Dim, class Device>
+[[nodiscard]] detail::OutputRows<X> pool_backward(const X& x, const IndicePairs<Dim, Device>& pairs,
+                                                  Reduction reduction,
+                                                  const detail::OutputGradient<X>& gradient) {
+  auto result = detail::allocate_like(x);
+  detail::pool_backward_as("pool_backward", x, pairs, reduction, gradient, result);
+  return result;
+}
+
+template <FeatureRows X, int Dim, class Device>
+void pool_backward_into(const X& x, const IndicePairs<Dim, Device>& pairs, Reduction reduction,
+                        const detail::OutputGradient<X>& gradient,
+                        const detail::OutputRows<X>& input_gradient) {
+  detail::pool_backward_as("pool_backward_into", x, pairs, reduction, gradient, input_gradient);
+}
+
+template <class X, class Sum, int Dim, class Device>
+[[nodiscard]] auto pool(const Tracked<X, Sum>& x, const IndicePairs<Dim, Device>& pairs,
+                        Reduction reduction) {
+  return detail::derive_from(x, spvox::pool(x.value(), pairs, reduction),
+                             [input = x.value(), pairs, reduction](const auto& gradient) {
+                               return pool_backward(input, pairs, reduction, gradient);
+                             });
+}
+
+}  // namespace spvox

@@ -1,0 +1,201 @@
+// Point clouds to sparse tensors.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "spvox/kernel/select.hpp"
+#include "spvox/points/point_records.hpp"
+#include "spvox/points/voxel_options.hpp"
+#include "spvox/points/voxel_steps.hpp"
+#include "spvox/points/voxels.hpp"
+
+namespace spvox {
+namespace detail {
+
+/// `points` holds clouds of `sizes` points, one after another, of which the first `used` count.
+template <class Key, int Dim, class Device, class Points>
+Voxels<Dim, Device> voxelize_as(std::string_view operation, const Device& device,
+                                const Points& points, const RowCount& used,
+                                std::span<const int> sizes, const VoxelOptions& options,
+                                const Quantizer& quantizer, const Grid<Dim>& output_grid) {
+  // An axis of one cell adds nothing to a key, so pillars have the keys of their voxels.
+  const Grid<3> grid = voxel_grid<3>(operation, options, quantizer, output_grid.batch_size);
+  const int count = used.capacity;
+  const int channels = points.channels;
+
+  auto keys = allocate<Key>(device, count);
+  auto order = allocate<std::int32_t>(device, count);
+  const auto starts = allocate<std::int32_t>(device, grid.batch_size);
+  for (int sample = 0, first = 0; sample < grid.batch_size; first += sizes[sample++]) {
+    for_each(device, sizes[sample],
+             KeyPoints<Key, Points>{quantizer, grid, sample, first, used.view(), points, keys.get(),
+                                    order.get(), starts.get()});
+  }
+  sort_by_key(device, keys, order, count, grid.key_bits());
+  const SortedPoints<Key> sorted{grid, count, keys.get(), order.get()};
+
+  const auto arrivals = allocate<std::int32_t>(device, options.max_voxels ? count : 0);
+  if (arrivals) {
+    for_each(device, count, MarkArrivals<Key>{sorted, arrivals.get()});
+    inclusive_sum(device, arrivals.get(), count);
+  }
+  const VoxelCap<Key> cap{sorted, options.max_voxels.value_or(0), arrivals.get(), starts.get()};
+
+  const auto dropped = Tensor<DropCounters, 1, Device>::zeros(device, {1});
+  const auto marks = allocate<std::int32_t>(device, count);
+  for_each(device, count, MarkVoxels<Key>{cap, marks.get(), dropped.data()});
+  const RowCount rows = count_marks(operation, device, marks, count, options.capacity);
+
+  const SortedKeys<Key> voxels{allocate<Key>(device, rows.capacity), rows};
+  const Tensor<float, 2, Device> means(device, {rows.capacity, channels});
+  const Tensor<std::int32_t, 1, Device> point_counts(device, {rows.capacity});
+  const Tensor<std::int32_t, 1, Device> point_to_voxel(device, {count});
+  for_each(device, count,
+           FillVoxels<Key, Points>{cap, rows.capacity,
+                                   options.max_points.value_or(std::numeric_limits<int>::max()),
+                                   points, marks.get(), voxels.keys.get(), means.data(),
+                                   point_counts.data(), point_to_voxel.data(), dropped.data()});
+  const auto coordinates = coordinates_of(operation, cells_from_keys(device, output_grid, voxels),
+                                          count_check(operation, "points", used));
+  auto result = Access::make<Voxels<Dim, Device>>(SparseTensor(means, coordinates), point_counts,
+                                                  point_to_voxel, dropped);
+  if (options.padded_points && options.max_points) {
+    const int most = *options.max_points;
+    result.points = Tensor<float, 3, Device>::zeros(device, {rows.capacity, most, channels});
+    for_each(
+        device, count,
+        PadPoints<Key, Points>{sorted, most, points, point_to_voxel.data(), result.points->data()});
+  }
+  return result;
+}
+
+/// The clouds one after another, on the first one's device.
+template <class Device>
+Tensor<const float, 2, Device> joined(const std::vector<Tensor<const float, 2, Device>>& clouds,
+                                      int count) {
+  if (clouds.size() == 1) return clouds[0];
+  const Tensor<float, 2, Device> points(clouds[0].device(), {count, clouds[0].extent(1)});
+  float* next = points.data();
+  for (const auto& cloud : clouds) {
+    if (cloud.size() == 0) continue;
+    copy_bytes(points.device(), next, cloud.device(), cloud.data(), cloud.size() * sizeof(float));
+    next += cloud.size();
+  }
+  return points;
+}
+
+template <int Dim, class Device>
+Voxels<Dim, Device> voxelize_clouds(std::string_view operation,
+                                    const std::vector<Tensor<const float, 2, Device>>& clouds,
+                                    const VoxelOptions& options) {
+  const Quantizer quantizer = checked_quantizer(operation, options);
+  if (clouds.empty()) fail(operation, "the batch has no clouds; give it at least one");
+  std::vector<int> sizes;
+  int count = 0;
+  for (const auto& cloud : clouds) {
+    check_reachable(operation, "the first cloud is", clouds[0].device(), "another is",
+                    cloud.device());
+    if (cloud.extent(1) < 3 || cloud.extent(1) > max_channels) {
+      fail(operation, "points need 3 to ", max_channels,
+           " channels, x, y and z first, got the shape ", cloud.shape());
+    }
+    if (cloud.extent(1) != clouds[0].extent(1)) {
+      fail(operation, "cloud ", sizes.size(), " has ", cloud.extent(1),
+           " channels but cloud 0 has ", clouds[0].extent(1), "; give them the same");
+    }
+    count = checked_rows(operation, count + cloud.extent(0), "points");
+    sizes.push_back(static_cast<int>(cloud.extent(0)));
+  }
+  const auto grid = voxel_grid<Dim>(operation, options, quantizer, static_cast<int>(sizes.size()));
+  const auto all = joined(clouds, count);
+  const FloatPoints points{all.data(), static_cast<int>(all.extent(1))};
+  return grid.with_key_type([&]<class Key>(Key) {
+    return voxelize_as<Key>(operation, all.device(), points, {count}, sizes, options, quantizer,
+                            grid);
+  });
+}
+
+template <int Dim, class T, class Device>
+Voxels<Dim, Device> voxelize_batch(std::string_view operation,
+                                   std::span<const Tensor<T, 2, Device>> clouds,
+                                   const VoxelOptions& options) {
+  static_assert(std::is_same_v<const T, const float>,
+                "spvox: points are float; convert them with .cast<float>()");
+  return voxelize_clouds<Dim, Device>(operation, {clouds.begin(), clouds.end()}, options);
+}
+
+template <int Dim, class Device>
+Voxels<Dim, Device> voxelize_records(std::string_view operation,
+                                     const PointRecords<Device>& records,
+                                     const VoxelOptions& options) {
+  const Quantizer quantizer = checked_quantizer(operation, options);
+  const auto grid = voxel_grid<Dim>(operation, options, quantizer, 1);
+  const auto& state = Access::state(records);
+  return grid.with_key_type([&]<class Key>(Key) {
+    return voxelize_as<Key>(operation, state.device, state.points, state.used(),
+                            std::span(&state.capacity, 1), options, quantizer, grid);
+  });
+}
+
+}  // namespace detail
+
+/// Voxelizes a batch, one sample for each cloud, on the first cloud's device. A cloud is
+/// `[points, channels]` with x, y and z first, and may be empty. Waits once, unless a capacity is
+/// stated.
+template <class T, DevicePolicy Device>
+[[nodiscard]] Voxels<3, Device> voxelize(const std::vector<Tensor<T, 2, Device>>& clouds,
+                                         const VoxelOptions& options) {
+  return detail::voxelize_batch<3>("voxelize", std::span(clouds), options);
+}
+
+template <class T, DevicePolicy Device>
+[[nodiscard]] Voxels<3, Device> voxelize(std::initializer_list<Tensor<T, 2, Device>> clouds,
+                                         const VoxelOptions& options) {
+  return detail::voxelize_batch<3>("voxelize", std::span(clouds), options);
+}
+
+/// Voxelizes one cloud.
+template <class T, DevicePolicy Device>
+[[nodiscard]] Voxels<3, Device> voxelize(const Tensor<T, 2, Device>& points,
+                                         const VoxelOptions& options) {
+  return detail::voxelize_batch<3>("voxelize", std::span(&points, 1), options);
+}
+
+/// Voxelizes one cloud of records. A count beyond their capacity is left to `check()`.
+template <DevicePolicy Device>
+[[nodiscard]] Voxels<3, Device> voxelize(const PointRecords<Device>& points,
+                                         const VoxelOptions& options) {
+  return detail::voxelize_records<3>("voxelize", points, options);
+}
+
+/// As `voxelize`, onto the ground plane. `voxel_size` must span the whole range on z.
+template <class T, DevicePolicy Device>
+[[nodiscard]] Voxels<2, Device> pillarize(const std::vector<Tensor<T, 2, Device>>& clouds,
+                                          const VoxelOptions& options) {
+  return detail::voxelize_batch<2>("pillarize", std::span(clouds), options);
+}
+
+template <class T, DevicePolicy Device>
+[[nodiscard]] Voxels<2, Device> pillarize(std::initializer_list<Tensor<T, 2, Device>> clouds,
+                                          const VoxelOptions& options) {
+  return detail::voxelize_batch<2>("pillarize", std::span(clouds), options);
+}
+
+template <class T, DevicePolicy Device>
+[[nodiscard]] Voxels<2, Device> pillarize(const Tensor<T, 2, Device>& points,
+                                          const VoxelOptions& options) {
+  return detail::voxelize_batch<2>("pillarize", std::span(&points, 1), options);
+}
+
+template <DevicePolicy Device>
+[[nodiscard]] Voxels<2, Device> pillarize(const PointRecords<Device>& points,
+                                          const VoxelOptions& options) {
+  return detail::voxelize_records<2>("pillarize", points, options);
+}
+
+}  // namespace spvox

@@ -1,0 +1,107 @@
+// The active outputs of a regular or transposed convolution, found from its inputs.
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+
+#include "spvox/sparse/extents.hpp"
+#include "spvox/sparse/grid.hpp"
+#include "spvox/sparse/window.hpp"
+
+namespace spvox::detail {
+
+/// Lists the outputs that each input reaches. On one axis they form an arithmetic progression.
+///
+/// In a regular convolution the taps that land on an output come every
+/// `stride / gcd(stride, dilation)`, so a 3/2/1 layer has 8 candidates to try, not 27.
+template <class Key, int Dim>
+class CandidateOutputs {
+ public:
+  /// The outputs of one input, as an odometer that counts down from the last on each axis.
+  struct Outputs {
+    int size;
+    Key key;
+    Extents<Dim> count;
+    Extents<Dim> turned;
+  };
+
+  CandidateOutputs(const Window<Dim>& window, const Grid<Dim>& output, const std::int32_t* inputs)
+      : window_(window), output_(output), inputs_(inputs) {
+    Key pitch = 1;
+    for (int axis = Dim - 1; axis >= 0; pitch *= output.shape[axis--]) {
+      const int stride = window.kind == ConvKind::transposed ? 1 : window.stride[axis];
+      const int divisor = std::gcd(stride, window.dilation[axis]);
+      tap_step_[axis] = lesser(stride / divisor, window.kernel[axis]);
+      output_step_[axis] = window.dilation[axis] / divisor;
+      key_step_[axis] = pitch * output_step_[axis];
+    }
+  }
+
+  /// The most outputs that one input can have.
+  [[nodiscard]] int fanout() const {
+    int product = 1;
+    for (int axis = 0; axis < Dim; ++axis) {
+      product *= ceil_div(window_.kernel[axis], tap_step_[axis]);
+    }
+    return product;
+  }
+
+  [[nodiscard]] SPVOX_HOST_DEVICE Outputs outputs(int row) const {
+    const std::int32_t* index = inputs_ + std::int64_t{row} * (1 + Dim);
+    Outputs outputs{1, static_cast<Key>(index[0]), 0, 0};
+    for (int axis = 0; axis < Dim; ++axis) {
+      auto [tap, output] = last_hit(axis, index[1 + axis]);
+      for (; tap < window_.kernel[axis] && output >= 0; tap += tap_step_[axis]) {
+        if (output < output_.shape[axis] && outputs.count[axis]++ == 0) {
+          outputs.key = output_.append(outputs.key, axis, output);
+        }
+        output -= output_step_[axis];
+      }
+      outputs.size *= outputs.count[axis];
+    }
+    return outputs;
+  }
+
+  /// Gives a key on each of the first `outputs.size` calls.
+  SPVOX_HOST_DEVICE Key next(Outputs& outputs) const {
+    const Key key = outputs.key;
+    bool carry = true;
+    for (int axis = Dim - 1; axis >= 0; --axis) {
+      outputs.turned[axis] += carry;
+      outputs.key -= carry ? key_step_[axis] : 0;
+      carry = outputs.turned[axis] == outputs.count[axis];
+      outputs.key += carry ? key_step_[axis] * outputs.count[axis] : 0;
+      outputs.turned[axis] = carry ? 0 : outputs.turned[axis];
+    }
+    return key;
+  }
+
+ private:
+  struct Hit {
+    int tap;  // counted in the order of falling outputs; past the kernel if there is none
+    int output;
+  };
+
+  /// The last output on `axis` that an input reaches, whether or not the grid holds it.
+  [[nodiscard]] SPVOX_HOST_DEVICE Hit last_hit(int axis, int input) const {
+    const int stride = window_.stride[axis];
+    const int dilation = window_.dilation[axis];
+    if (window_.kind == ConvKind::transposed) {
+      return {0, input * stride + (window_.kernel[axis] - 1) * dilation - window_.padding[axis]};
+    }
+    for (int tap = 0; tap < tap_step_[axis]; ++tap) {
+      const int start = input + window_.padding[axis] - tap * dilation;
+      if (start % stride == 0) return {tap, start / stride};
+    }
+    return {window_.kernel[axis], 0};
+  }
+
+  Window<Dim> window_;
+  Grid<Dim> output_;
+  const std::int32_t* inputs_;  // [rows, 1 + Dim]
+  Extents<Dim> tap_step_;
+  Extents<Dim> output_step_;
+  Key key_step_[Dim]{};
+};
+
+}  // namespace spvox::detail

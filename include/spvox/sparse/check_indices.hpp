@@ -1,0 +1,207 @@
+// Turns a caller's indices into cells, checking their range and that none repeats.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "spvox/core/error.hpp"
+#include "spvox/kernel/first_fault.hpp"
+#include "spvox/kernel/select.hpp"
+#include "spvox/sparse/cell_set.hpp"
+#include "spvox/sparse/pending_checks.hpp"
+
+namespace spvox::detail {
+
+template <class Index>
+struct IndexType : std::true_type {
+  static_assert(std::is_same_v<const Index, const std::int32_t>,
+                "spvox: indices are std::int32_t; convert them with .cast<std::int32_t>()");
+};
+
+/// True, or a compile error.
+template <class Index>
+inline constexpr bool require_index_type = IndexType<Index>::value;
+
+/// The number of rows in indices of this shape.
+template <int Dim>
+int checked_index_rows(std::string_view operation, const Shape<2>& shape) {
+  if (shape[1] != 1 + Dim) {
+    fail(operation, "indices must have ", 1 + Dim, " columns (the batch index and ", Dim,
+         " axes), got the shape ", shape);
+  }
+  return checked_rows(operation, shape[0], "rows");
+}
+
+/// Rows that are unused or outside the grid get the key after the last cell.
+template <class Key, int Dim>
+struct PackIndices {
+  Grid<Dim> grid;
+  Rows given;
+  const std::int32_t* indices;
+  Key* keys;
+  std::int32_t* order;
+  FirstFault::View faults;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t row) const {
+    const std::int32_t* index = indices + row * (1 + Dim);
+    const bool used = row < given.count();
+    const bool inside = used && grid.column_outside(index) < 0;
+    if (used && !inside) faults.note(row);
+    keys[row] = inside ? grid.template pack<Key>(index) : static_cast<Key>(grid.cells());
+    order[row] = static_cast<std::int32_t>(row);
+  }
+};
+
+/// The sort is stable, so of two rows in one cell this notes the later.
+template <class Key>
+struct FindRepeats {
+  Key cells;
+  const Key* keys;
+  const std::int32_t* order;
+  FirstFault::View faults;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    if (i > 0 && keys[i] < cells && keys[i] == keys[i - 1]) faults.note(order[i]);
+  }
+};
+
+/// The words that tell the host of the first bad row.
+struct IndexReport {
+  /// Where each thing lies: the rows before it, whether there is one, an earlier row in its cell,
+  /// and its index.
+  static constexpr int good_rows = 0;
+  static constexpr int has_bad_row = 1;
+  static constexpr int twin = 2;
+  static constexpr int index = 3;
+  static constexpr int size = index + 5;
+
+  template <int Dim>
+  static void raise(std::string_view operation, const Grid<Dim>& grid, const std::int32_t* words) {
+    if (words[has_bad_row] == 0) return;
+    const int row = words[good_rows];
+    const std::span cell(words + index, 1 + Dim);
+    const int column = grid.column_outside(cell.data());
+    if (column < 0) {
+      fail(operation, "rows ", words[twin], " and ", row, " are both at ", cell,
+           "; use merge_duplicates to make them one");
+    }
+    if (column == 0) {
+      fail(operation, "row ", row, " has batch index ", cell[0], ", outside a batch_size of ",
+           grid.batch_size, "; samples count from 0");
+    }
+    fail(operation, "row ", row, " has ", axis_name<Dim>(column - 1), " = ", cell[column],
+         ", outside the grid ", grid.shape, "; drop the row or change the grid");
+  }
+};
+
+template <class Key, int Dim>
+struct WriteIndexReport {
+  PackIndices<Key, Dim> sorted;
+  std::int32_t* words;  // zero
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t /*i*/) const {
+    const std::uint32_t row = *sorted.faults.position;
+    if (row == FirstFault::none) {
+      words[IndexReport::good_rows] = greater(sorted.given.count(), 0);
+      return;
+    }
+    words[IndexReport::good_rows] = static_cast<std::int32_t>(row);
+    words[IndexReport::has_bad_row] = 1;
+    const std::int32_t* cell = sorted.indices + std::int64_t{row} * (1 + Dim);
+    for (int i = 0; i <= Dim; ++i) words[IndexReport::index + i] = cell[i];
+    if (sorted.grid.column_outside(cell) >= 0) return;
+    const Key key = sorted.grid.template pack<Key>(cell);
+    words[IndexReport::twin] = sorted.order[lower_bound(sorted.keys, sorted.given.capacity, key)];
+  }
+};
+
+/// CellSet with repeats serve only to be merged.
+enum class Repeats : std::uint8_t { rejected, allowed };
+
+/// CellSet that are valid only if `report` finds nothing.
+template <int Dim, class Device>
+struct UncheckedCells {
+  CellSet<Dim, Device> cells;
+  Buffer<std::int32_t> report;
+};
+
+/// Copies `source`, so that the caller cannot change what has been checked.
+template <int Dim, class Device>
+UncheckedCells<Dim, Device> sort_indices(const Device& device,
+                                         const Tensor<const std::int32_t, 2, Device>& source,
+                                         const Grid<Dim>& grid, Rows given, Repeats repeats) {
+  const int rows = given.capacity;
+  return grid.with_key_type([&]<class Key>(Key) {
+    const auto indices = source.to(device);
+    auto keys = allocate<Key>(device, rows);
+    auto order = allocate<std::int32_t>(device, rows);
+    const FirstFault faults(device);
+    const auto packing = [&] {
+      return PackIndices<Key, Dim>{grid,       given,       indices.data(),
+                                   keys.get(), order.get(), faults.view()};
+    };
+    for_each(device, rows, packing());
+    sort_by_key(device, keys, order, rows, grid.key_bits());
+    if (repeats == Repeats::rejected) {
+      const auto cells = static_cast<Key>(grid.cells());
+      for_each(device, rows, FindRepeats<Key>{cells, keys.get(), order.get(), faults.view()});
+    }
+    const auto report = allocate_zeros<std::int32_t>(device, IndexReport::size);
+    for_each(device, 1, WriteIndexReport<Key, Dim>{packing(), report.get()});
+    return UncheckedCells<Dim, Device>{{grid, {rows}, indices, keys, order}, report};
+  });
+}
+
+/// Waits once.
+template <int Dim, class Device>
+CellSet<Dim, Device> cells_from_indices(std::string_view operation, const Device& device,
+                                        const Tensor<const std::int32_t, 2, Device>& source,
+                                        const Grid<Dim>& grid,
+                                        Repeats repeats = Repeats::rejected) {
+  const int rows = checked_index_rows<Dim>(operation, source.shape());
+  require_no_capture(operation, device, "build Coordinates with a count");
+  auto unchecked = sort_indices(device, source, grid, {rows}, repeats);
+  std::int32_t words[IndexReport::size];
+  download(device, words, unchecked.report.get(), sizeof words);
+  IndexReport::raise(operation, grid, words);
+  return std::move(unchecked.cells);
+}
+
+/// Whether the row at a position in key order is in use.
+struct InUse {
+  Rows rows;
+  const std::int32_t* order;
+
+  SPVOX_HOST_DEVICE bool operator()(std::int64_t i) const { return order[i] < rows.count(); }
+};
+
+/// Does not wait. Of the first `count` rows it keeps those before the first bad one.
+template <int Dim, class Device>
+std::pair<CellSet<Dim, Device>, PendingChecks> cells_from_counted_indices(
+    std::string_view operation, const Tensor<const std::int32_t, 2, Device>& source,
+    const Grid<Dim>& grid, const Tensor<const std::int32_t, 1, Device>& count) {
+  const Device& device = source.device();
+  const int capacity = checked_index_rows<Dim>(operation, source.shape());
+  check_count(operation, "the indices are", device, count);
+  const RowCount given = counted_rows(device, capacity, count);
+  auto unchecked = sort_indices(device, source, grid, given.view(), Repeats::rejected);
+
+  CellSet<Dim, Device>& cells = unchecked.cells;
+  cells.rows.device_count = {unchecked.report, unchecked.report.get() + IndexReport::good_rows};
+  const Selection kept = select_where(operation, device, capacity,
+                                      InUse{cells.rows.view(), cells.order.get()}, capacity);
+  cells.keys = grid.with_key_type([&]<class Key>(Key) -> Buffer<void> {
+    return pick(device, kept, cells.template keys_as<Key>());
+  });
+  cells.order = pick(device, kept, cells.order.get());
+
+  const PendingChecks bad_row({unchecked.report, IndexReport::size, [=](const std::int32_t* words) {
+                                 IndexReport::raise(operation, grid, words);
+                               }});
+  return {std::move(cells), bad_row.after(count_check(operation, "rows", given))};
+}
+
+}  // namespace spvox::detail

@@ -1,0 +1,157 @@
+// The active cells of a sparse tensor.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "spvox/core/tensor.hpp"
+#include "spvox/sparse/cell_set.hpp"
+#include "spvox/sparse/check_indices.hpp"
+#include "spvox/sparse/extents.hpp"
+#include "spvox/sparse/pending_checks.hpp"
+
+namespace spvox {
+
+/// Distinct cells in a batch of grids, checked once and never changed.
+///
+/// Copies share the cells and the indice pairs that layers build from them. Pairs are cached by
+/// geometry, so layers that can share them do.
+template <int Dim, DevicePolicy Device>
+class Coordinates {
+  using State = std::shared_ptr<const detail::CellSet<Dim, Device>>;
+
+ public:
+  /// Copies `indices`, of shape `[N, 1 + Dim]`: the batch index, then a position on each axis of
+  /// `shape`. Rows keep their order. Waits once, and throws `InvalidArgument` for a row outside the
+  /// grid or two rows in one cell.
+  template <class Index, class Other>
+  Coordinates(const Tensor<Index, 2, Other>& indices, const Extents<Dim>& shape, int batch_size = 1)
+      : Coordinates("Coordinates", indices, shape, batch_size) {}
+
+  /// The same without waiting, for indices of which only the first `count(0)` rows are in use. Of
+  /// those it keeps the ones before the first bad row, and leaves the error to `check()`.
+  template <class Index>
+  Coordinates(const Tensor<Index, 2, Device>& indices, const Extents<Dim>& shape, int batch_size,
+              const std::type_identity_t<Tensor<const std::int32_t, 1, Device>>& count) {
+    static_assert(detail::require_index_type<Index>);
+    auto [cells, checks] = detail::cells_from_counted_indices<Dim, Device>(
+        "Coordinates", indices, detail::Grid<Dim>::checked("Coordinates", batch_size, shape),
+        count);
+    state_ = detail::share(std::move(cells));
+    checks_ = checks;
+  }
+
+  /// Coordinates of another device do not compile.
+  template <class Other>
+  Coordinates(const Coordinates<Dim, Other>& other)
+      : Coordinates(detail::if_same_device<Device, Other, Coordinates>(other)) {}
+
+  [[nodiscard]] const Device& device() const { return state_->device(); }
+  [[nodiscard]] const Extents<Dim>& shape() const { return state_->grid.shape; }
+  [[nodiscard]] int batch_size() const { return state_->grid.batch_size; }
+
+  /// `[capacity(), 1 + Dim]`. Rows from `rows()` on are unspecified.
+  [[nodiscard]] const Tensor<const std::int32_t, 2, Device>& indices() const {
+    return state_->indices;
+  }
+
+  /// The rows in memory: the capacity that their operation stated, or else `rows()`.
+  [[nodiscard]] std::int64_t capacity() const { return state_->rows.capacity; }
+
+  /// The rows in use. Waits only if their operation stated a capacity.
+  [[nodiscard]] std::int64_t rows() const {
+    return detail::fetch_count(device(), state_->rows.view());
+  }
+
+  /// Throws the first error that an operation on the way to these coordinates could not, since it
+  /// did not wait: `CapacityError` for an overflow, and `InvalidArgument` for a bad row or count.
+  /// Waits once if there was such an operation.
+  void check() const { checks_.raise_first(device()); }
+
+  /// The same cells and pairs, with nothing left to `check()`. State that is carried from frame to
+  /// frame needs this, or it would keep the checks of them all.
+  [[nodiscard]] Coordinates without_checks() const { return {state_, detail::PendingChecks()}; }
+
+  /// A copy without the cached pairs, and with no way back for an inverse convolution. The cells
+  /// are not checked again.
+  template <DevicePolicy Target>
+  [[nodiscard]] Coordinates<Dim, Target> to(const Target& target) const {
+    const detail::CellSet<Dim, Device>& from = *state_;
+    const auto keys = from.grid.with_key_type([&]<class Key>(Key) -> detail::Buffer<void> {
+      return detail::copy_to(target, device(), from.template keys_as<Key>(), capacity());
+    });
+    detail::CellSet<Dim, Target> copy{
+        from.grid, from.rows.to(target, device()), from.indices.to(target), keys,
+        detail::copy_to(target, device(), from.order.get(), capacity())};
+    return detail::Access::make<Coordinates<Dim, Target>>(detail::share(std::move(copy)),
+                                                          checks_.to(target, device()));
+  }
+
+  /// Frees the cached pairs. Layers build them again when they need them.
+  void release_pairs() const { state_->cache->clear(); }
+
+  /// Whether both are copies of one object; the cells are not compared.
+  [[nodiscard]] bool same_as(const Coordinates& other) const { return state_ == other.state_; }
+
+ private:
+  friend detail::Access;
+
+  Coordinates(State state, detail::PendingChecks checks)
+      : state_(std::move(state)), checks_(std::move(checks)) {}
+
+  Coordinates(const Coordinates& cells, const Coordinates& earlier)
+      : Coordinates(cells.state_, cells.checks_.after(earlier.checks_)) {}
+
+  template <class Index, class Other>
+  Coordinates(std::string_view operation, const Tensor<Index, 2, Other>& indices,
+              const Extents<Dim>& shape, int batch_size) {
+    static_assert(detail::require_index_type<Index>);
+    state_ = detail::share(detail::cells_from_indices<Dim, Device>(
+        operation, detail::if_same_device<Device, Other, Device>(indices.device()), indices,
+        detail::Grid<Dim>::checked(operation, batch_size, shape)));
+  }
+
+  State state_;
+  /// Not part of the cells: a U-Net returns to the same ones by way of more capacities.
+  detail::PendingChecks checks_;
+};
+
+namespace detail {
+
+template <int Dim, class Device>
+const CellSet<Dim, Device>& cell_set_of(const Coordinates<Dim, Device>& coordinates) {
+  return *Access::state(coordinates);
+}
+
+template <int Dim, class Device>
+Rows rows_of(const Coordinates<Dim, Device>& coordinates) {
+  return cell_set_of(coordinates).rows.view();
+}
+
+/// The cells that `operation` found, in input with the `earlier` checks.
+template <int Dim, class Device>
+Coordinates<Dim, Device> coordinates_of(std::string_view operation,
+                                        const std::shared_ptr<const CellSet<Dim, Device>>& cells,
+                                        const PendingChecks& earlier = {}) {
+  return Access::make<Coordinates<Dim, Device>>(
+      cells, capacity_check(operation, cells->grid, cells->rows).after(earlier));
+}
+
+template <int Dim, class Device>
+Coordinates<Dim, Device> coordinates_of(std::string_view operation, CellSet<Dim, Device>&& cells,
+                                        const PendingChecks& earlier = {}) {
+  return coordinates_of(operation, share(std::move(cells)), earlier);
+}
+
+/// `cells`, for a result that depends on a tensor on `earlier`, and so reports its faults too.
+template <int Dim, class Device>
+Coordinates<Dim, Device> with_checks_of(const Coordinates<Dim, Device>& cells,
+                                        const Coordinates<Dim, Device>& earlier) {
+  return Access::make<Coordinates<Dim, Device>>(cells, earlier);
+}
+
+}  // namespace detail
+}  // namespace spvox

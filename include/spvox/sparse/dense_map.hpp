@@ -1,0 +1,139 @@
+// The two layouts of a dense map, and the writing of rows into one.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "spvox/kernel/matrix.hpp"
+#include "spvox/sparse/cell_set.hpp"
+
+namespace spvox {
+
+enum class DenseLayout : std::uint8_t {
+  /// `[batch, channels, shape...]`, as PyTorch's convolutions take it.
+  channels_first,
+  /// `[batch, shape..., channels]`.
+  channels_last,
+};
+
+namespace detail {
+
+/// The axis of a dense map that is the first of its grid, and the one that holds the channels.
+template <int Dim>
+struct DenseAxes {
+  int grid;
+  int channels;
+
+  explicit DenseAxes(DenseLayout layout)
+      : grid(layout == DenseLayout::channels_first ? 2 : 1),
+        channels(layout == DenseLayout::channels_first ? 1 : Dim + 1) {}
+};
+
+template <int Dim>
+Shape<Dim + 2> dense_shape(const Grid<Dim>& grid, std::int64_t channels, DenseLayout layout) {
+  const DenseAxes<Dim> axes(layout);
+  Shape<Dim + 2> shape{grid.batch_size};
+  shape[axes.channels] = channels;
+  for (int axis = 0; axis < Dim; ++axis) shape[axes.grid + axis] = grid.shape[axis];
+  return shape;
+}
+
+inline void require_map_shape(std::string_view operation, std::span<const std::int64_t> shape,
+                              std::span<const std::int64_t> expected) {
+  if (std::ranges::equal(shape, expected)) return;
+  fail(operation, "the map must have the shape ", expected, ", got ", shape);
+}
+
+/// Where the rows of a `CellSet` lie in a dense map. Its dimension is a value, so that one kernel
+/// serves them all.
+struct MapPlaces {
+  static constexpr int max_dim = 4;
+
+  Rows rows;
+  const std::int32_t* indices;  // [rows, 1 + dim]
+  int dim;
+  int batch_size;
+  std::int64_t volume;  // of one sample's grid
+  int shape[max_dim]{};
+
+  template <int Dim, class Device>
+  explicit MapPlaces(const CellSet<Dim, Device>& cells)
+      : rows(cells.rows.view()),
+        indices(cells.indices.data()),
+        dim(Dim),
+        batch_size(cells.grid.batch_size),
+        volume(detail::volume(cells.grid.shape)) {
+    std::ranges::copy(cells.grid.shape, shape);
+  }
+
+  /// The offset of a row's cell in `[batch, planes, shape...]`.
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE std::int64_t offset(std::int64_t row, int planes = 1,
+                                                                   std::int64_t plane = 0) const {
+    const std::int32_t* index = indices + row * (1 + dim);
+    std::int64_t place = std::int64_t{index[0]} * planes + plane;
+    for (int axis = 0; axis < max_dim; ++axis) {
+      if (axis < dim) place = place * shape[axis] + index[1 + axis];
+    }
+    return place;
+  }
+};
+
+template <class T, class U>
+struct ScatterToPlanes {
+  MapPlaces places;
+  Matrix<const T> features;
+  U* dense;  // [batch, channels, grid...]
+
+  // Rows vary fastest: sorted rows are neighbours in the dense map, and scattered writes cost more
+  // than scattered reads.
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    const std::int64_t channel = i / places.rows.capacity;
+    const std::int64_t row = i % places.rows.capacity;
+    if (row >= places.rows.count()) return;
+    dense[places.offset(row, features.pitch, channel)] =
+        convert<U>(features.data[row * features.pitch + channel]);
+  }
+};
+
+/// A writer that puts each row at its cell.
+template <class T>
+struct ScatterToCells {
+  MapPlaces places;
+  Matrix<T> dense;  // [cells, channels]
+
+  template <class Value, int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void store(const Pack<Value, N>& run, std::int64_t row,
+                                            int channel) const {
+    dense.store(run, places.offset(row), channel);
+  }
+};
+
+/// Overwrites all of `dense`, which has the `dense_shape`.
+template <class T, class U, class Device>
+void write_dense(const Device& device, const MapPlaces& places, Matrix<const T> features,
+                 DenseLayout layout, U* dense) {
+  const int channels = features.pitch;
+  if (channels == 0) return;
+  fill_bytes(device, dense, 0, places.batch_size * places.volume * channels * sizeof(U));
+  if (layout == DenseLayout::channels_first) {
+    for_each(device, std::int64_t{places.rows.capacity} * channels,
+             ScatterToPlanes<T, U>{places, features, dense});
+  } else {
+    const bool aligned = reinterpret_cast<std::uintptr_t>(dense) % run_bytes == 0;
+    for_each_run<T>(device, places.rows, Channels{channels, aligned ? channels : 1},
+                    Transfer{features, ScatterToCells<U>{places, {dense, channels}}});
+  }
+}
+
+template <class T, int Dim, class Device>
+Tensor<T, Dim + 2, Device> scatter_to_dense(const CellSet<Dim, Device>& cells,
+                                            Matrix<const T> features, DenseLayout layout) {
+  Tensor<T, Dim + 2, Device> dense(cells.device(), dense_shape(cells.grid, features.pitch, layout));
+  write_dense(cells.device(), MapPlaces(cells), features, layout, dense.data());
+  return dense;
+}
+
+}  // namespace detail
+}  // namespace spvox

@@ -1,0 +1,72 @@
+// What a state dict says of itself. docs/files.md gives the formats.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "spvox/state/state_dict.hpp"
+
+namespace spvox {
+
+/// How a checkpoint stores convolution weights. Shapes cannot tell, so the caller says.
+enum class WeightLayout : std::uint8_t {
+  /// spconv 1.x: `[kernel..., in, out]`. In both layouts, `in` counts the channels of one group.
+  spconv1,
+  /// spconv 2.2 and later: `[out, kernel..., in]`, except that the values of a one-tap layer with
+  /// stride 1 and one group lie in `[in, out]` order under that shape.
+  spconv2,
+};
+
+[[nodiscard]] constexpr std::string_view name(WeightLayout layout) {
+  switch (layout) {
+    case WeightLayout::spconv1: return "spconv1";
+    case WeightLayout::spconv2: return "spconv2";
+  }
+  return "unknown";
+}
+
+namespace detail {
+
+inline constexpr const char* weights_format = "spvox-weights";
+inline constexpr const char* checkpoint_format = "spvox-checkpoint";
+inline constexpr const char* format_version = "1";
+
+inline std::string metadata_of(const StateDict& dict, const std::string& key) {
+  const auto found = dict.metadata.find(key);
+  return found == dict.metadata.end() ? "" : found->second;
+}
+
+inline std::map<std::string, std::string> format_metadata(const char* format, WeightLayout layout) {
+  return {{"format", format},
+          {"format_version", format_version},
+          {"weight_layout", std::string(name(layout))}};
+}
+
+inline std::optional<WeightLayout> recorded_layout(std::string_view operation,
+                                                   const StateDict& dict) {
+  const std::string format = metadata_of(dict, "format");
+  if (format != weights_format && format != checkpoint_format) return std::nullopt;
+  if (const std::string version = metadata_of(dict, "format_version"); version != format_version) {
+    fail(operation, "the checkpoint has format version '", version, "' but this spvox reads ",
+         format_version, "; use the spvox that saved it, or a later one");
+  }
+  const std::string recorded = metadata_of(dict, "weight_layout");
+  for (const WeightLayout layout : {WeightLayout::spconv1, WeightLayout::spconv2}) {
+    if (recorded == name(layout)) return layout;
+  }
+  fail(operation, "the checkpoint has the weight layout '", recorded,
+       "'; it must be spconv1 or spconv2");
+}
+
+}  // namespace detail
+
+/// The layout that `state_dict`, `make_checkpoint` or the converter recorded; none for the files of
+/// others. Throws `InvalidArgument` for a format version that is later than this spvox.
+[[nodiscard]] inline std::optional<WeightLayout> recorded_layout(const StateDict& dict) {
+  return detail::recorded_layout("recorded_layout", dict);
+}
+
+}  // namespace spvox

@@ -1,0 +1,102 @@
+// A layer lists its tensors once. Loading, saving, copying and training all go by that list.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "spvox/state/state_reader.hpp"
+#include "spvox/state/stored_weight.hpp"
+
+namespace spvox::detail {
+
+enum class Role : std::uint8_t {
+  /// Trained, and stored as it is.
+  parameter,
+  /// Trained, and stored in the checkpoint's layout.
+  kernel,
+  /// A kernel that spconv runs as one matrix product.
+  matrix_kernel,
+  statistic,
+  /// One integer, which old and stripped checkpoints lack. PyTorch accepts them too.
+  counter,
+};
+
+struct Member {
+  const char* name;
+  Role role = Role::parameter;
+
+  [[nodiscard]] bool trained() const { return role != Role::statistic && role != Role::counter; }
+
+  [[nodiscard]] StoredWeight stored(WeightLayout layout,
+                                    std::span<const std::int64_t> shape) const {
+    if (role != Role::kernel && role != Role::matrix_kernel) return StoredWeight(shape);
+    return {layout, shape, role == Role::matrix_kernel};
+  }
+};
+
+/// The base of the layers that own tensors. It alone may call the private functions below.
+struct Stateful {
+  /// Calls `visit(member, tensor)` for each. After replacing one, call `refresh`.
+  template <class Layer, class Visit>
+  static void for_each_tensor(Layer& layer, const Visit& visit) {
+    layer.for_each_tensor(visit);
+  }
+
+  /// Renews what the layer derives from its tensors.
+  template <class Layer>
+  static void refresh(Layer& layer) {
+    if constexpr (requires { layer.refresh(); }) layer.refresh();
+  }
+};
+
+/// Such as `F32[16, 3]`.
+template <class T, int Rank, class Device>
+std::string described(const Tensor<T, Rank, Device>& tensor) {
+  return text(info(data_type_of<std::remove_const_t<T>>()).name, tensor.shape());
+}
+
+template <class Layer>
+void load_layer(Layer& layer, StateReader& reader, const std::string& prefix) {
+  Stateful::for_each_tensor(layer, [&]<class Held>(Member member, Held& held) {
+    using T = typename Held::value_type;
+    const std::string key = prefix + member.name;
+    const StoredWeight stored = member.stored(reader.layout, held.shape());
+    std::vector<T> values(1);
+    if (member.role != Role::counter) {
+      values = stored.from_stored(reader.take<T>(key, stored.shape()));
+    } else if (reader.has(key)) {
+      values = reader.take<T>(key, {});
+    }
+    held = Held(held.device(), held.shape(), values);
+  });
+  Stateful::refresh(layer);
+}
+
+template <class Layer>
+void save_layer(Layer& layer, StateDict& dict, WeightLayout layout, const std::string& prefix) {
+  Stateful::for_each_tensor(layer, [&](Member member, const auto& held) {
+    const StoredWeight stored = member.stored(layout, held.shape());
+    dict.tensors.emplace(
+        prefix + member.name,
+        StoredTensor(member.role == Role::counter ? std::vector<std::int64_t>() : stored.shape(),
+                     stored.to_stored(held.to_vector())));
+  });
+}
+
+/// `copy`, a new layer with the options of `layer` on any device, with copies of its tensors.
+template <class Copy, class Layer>
+Copy with_tensors_of(Copy copy, Layer layer) {
+  Stateful::for_each_tensor(copy, [&]<class Held>(Member member, Held& held) {
+    Stateful::for_each_tensor(layer, [&](Member other, const auto& values) {
+      if constexpr (std::is_convertible_v<decltype(values.to(held.device())), Held>) {
+        if (std::string_view(member.name) == other.name) held = values.to(held.device());
+      }
+    });
+  });
+  Stateful::refresh(copy);
+  return copy;
+}
+
+}  // namespace spvox::detail

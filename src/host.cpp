@@ -1,0 +1,9 @@
+// What the CPU alone has: the file readers, and the inner loops that feature types share.
+#include "spvox/compiled.hpp"
+#include "spvox/io/read_cloud.hpp"
+
+namespace spvox::detail {
+
+SPVOX_HOST_INSTANCES(SPVOX_DEFINE_INSTANCE)
+
+}  // namespace spvox::detail
