@@ -43,6 +43,34 @@ TEST_CASE("the models run, under the keys that the pages give") {
          std::vector<float>{-6, 1}));
 }
 
+TEST_CASE("the new operator trains") {
+  const Cpu cpu{1};
+  spvox::Linear<float, Cpu> unused(cpu, {1, 1});
+  spvox::Tape tape(cpu, unused);
+  const auto x = tape.watch(spvox::Tensor<float, 2, Cpu>(cpu, {2, 1}, {-7, 1}));
+  static_cast<void>(tape.backward(
+      spvox::weighted_sum(clamp(x, 6), spvox::Tensor<float, 2, Cpu>(cpu, {2, 1}, {2, 3}))));
+  CHECK((x.gradient().to_vector() == std::vector<float>{0, 3}));
+}
+
+TEST_CASE("functions without layers") {
+  const Cpu cpu{1};
+  const auto x = test::block_of_ones(3, 4).on(cpu);
+  spvox::SparseConv3d<float, Cpu> conv(cpu, {4, 4, 3, 2, 1});
+  const auto storage = std::make_shared<std::vector<float>>(conv.weight().size(), 1.0F);
+#include "borrowed_weight.inc"
+  CHECK(conv.weight().data() == storage->data());
+
+  const auto weight = conv.weight();
+  const auto bias = conv.bias();
+  const auto dy = conv(x).features();
+  const spvox::Tensor<float, 2, Cpu> dx(cpu, x.features().shape());
+  const spvox::Tensor<float, 5, Cpu> dw(cpu, weight.shape());
+#include "functional.inc"
+  CHECK((y.features().to_vector() == dy.to_vector()));
+  CHECK((dw.to_vector() == backward(conv, x, dy).weight.to_vector()));
+}
+
 TEST_CASE("training, checkpoints and weights") {
   const test::Scratch scratch;
   const auto before = std::filesystem::current_path();
