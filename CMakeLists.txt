@@ -29,7 +29,7 @@ if(SPVOX_DEVELOP)
   option(SPVOX_BUILD_EXAMPLES "Build the examples" ON)
   option(SPVOX_BUILD_TESTS "Build the tests" ON)
   option(SPVOX_BUILD_BENCHMARKS "Offer the benchmarks, as the target spvox_bench" ON)
-  option(SPVOX_TEST_MORE "Also test sm_75, and every way of mixing devices" OFF)
+  option(SPVOX_TEST_MORE "Also build the kernels of sm_75, to test them in a simulator" OFF)
 
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

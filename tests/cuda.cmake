@@ -53,21 +53,29 @@ set(two_devices "the operands are on different devices. move one with .to.device
 add_test(NAME opening_program COMMAND ${check_program} ${on_library} ${programs}/opening.cu)
 add_test(NAME docs.cuda COMMAND ${check_program} ${on_library} -I${snippets} ${CMAKE_CURRENT_SOURCE_DIR}/docs/on_gpu.cu)
 add_refusal_test(mixed_devices.last_line ${two_devices} ${check_program} -DLAST_LINE ${programs}/opening.cu)
-if(NOT MSVC)
-  list(TRANSFORM CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES PREPEND -I OUTPUT_VARIABLE cuda_includes)
-  set(check_plain ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -DSPVOX_COMPILED_CUDA
-    -I${PROJECT_SOURCE_DIR}/include ${cuda_includes} ${programs}/compiled.cpp)
-  add_refusal_test(compiled.mixed_devices ${two_devices} ${check_plain} -DMIXED)
-  add_refusal_test(compiled.absent_kernel "spvox::compiled does not hold" ${check_plain} -DABSENT)
-endif()
-if(NOT SPVOX_TEST_MORE)
+if(MSVC)
   return()
 endif()
-file(STRINGS ${programs}/mixed_devices.cu cases REGEX "if defined")
+
+# nvcc parses the library anew for each case, where the C++ compiler can read it precompiled. So only
+# `ctest -C extended` gives every case to nvcc as well.
+list(TRANSFORM CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES PREPEND -I OUTPUT_VARIABLE cuda_includes)
+set(plain ${CMAKE_CXX_COMPILER} -std=c++20 -DSPVOX_COMPILED_CUDA -I${PROJECT_SOURCE_DIR}/include ${cuda_includes})
+add_refusal_test(compiled.absent_kernel "spvox::compiled does not hold" ${plain} -fsyntax-only -DABSENT
+  ${programs}/absent_kernel.cpp)
+
+file(CONFIGURE OUTPUT parts.hpp CONTENT "#include \"${programs}/parts.hpp\"\n")
+add_test(NAME mixed_devices.precompile COMMAND ${plain} -x c++-header parts.hpp)
+set_tests_properties(mixed_devices.precompile PROPERTIES FIXTURES_SETUP parts)
+set(mixed ${programs}/mixed_devices.cpp)
+file(STRINGS ${mixed} cases REGEX "if defined")
 list(TRANSFORM cases REPLACE ".*\\((.+)\\)" "\\1")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${programs}/mixed_devices.cu)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${mixed})
 foreach(case IN LISTS cases)
   string(TOLOWER ${case} name)
-  add_refusal_test(mixed_devices.${name} ${two_devices} ${check_program} -DSPVOX_COMPILED_CUDA -D${case}
-    ${programs}/mixed_devices.cu)
+  add_refusal_test(mixed_devices.${name} ${two_devices} ${plain} -fsyntax-only -include parts.hpp -D${case} ${mixed})
+  set_tests_properties(mixed_devices.${name} PROPERTIES FIXTURES_REQUIRED parts)
+  set(with_nvcc ${check_program} -DSPVOX_COMPILED_CUDA -D${case} -x cu ${mixed})
+  add_test(NAME mixed_devices_nvcc.${name} CONFIGURATIONS extended
+    COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${with_nvcc}" -DSENTENCE=${two_devices} -P ${programs}/first_error.cmake)
 endforeach()

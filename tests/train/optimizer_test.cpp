@@ -8,7 +8,7 @@ namespace {
 
 using Scalar = spvox::Linear<float, Device>;
 
-/// Those of `slope * weight`.
+/// The gradients of `slope * weight`.
 auto constant_gradients(Scalar& layer, double slope) {
   spvox::Tape tape(layer.device(), layer);
   const auto one = tensor_on<float, 2>(layer.device(), {1, 1}, {1});

@@ -28,6 +28,7 @@ struct Unit {
   template <class Observe, class Sparse, class... Target>
   Sparse run(Observe& observe, const Sparse& x, Fused<Sparse> fused = {.activation = ReLU{}},
              const Target&... target) const {
+    static_assert(require_input<T, Device, Sparse>);
     fused.norm = norm;
     Sparse y = conv(x, target..., fused);
     observe(conv_key, conv, x, std::as_const(y));

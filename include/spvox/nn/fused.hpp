@@ -99,6 +99,8 @@ template <class Layer, class X, class Sum, class... Target>
 Tracked<ResultFor<X>, Sum> record_with_steps(const Layer& layer, const Tracked<X, Sum>& x,
                                              Fused<Tracked<ResultFor<X>, Sum>> fused,
                                              const Target&... target) {
+  static_assert(
+      require_same_device<std::remove_cvref_t<decltype(layer.device())>, typename X::device_type>);
   auto y = record_weighted(layer, x, target...);
   trace_of(x).recording->require_member(layer);
   // Below zero, a slope hides the sign of the input.

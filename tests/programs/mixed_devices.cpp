@@ -1,30 +1,7 @@
 // Each case mixes devices and must not compile. With no case defined, all is well.
-#include <spvox/compiled.hpp>
-
-using spvox::Cpu;
-using spvox::Cuda;
+#include "parts.hpp"
 
 // NOLINTBEGIN(misc-use-internal-linkage): nothing calls this code
-template <class Device>
-struct Parts {
-  spvox::SparseTensor<float, 3, Device> x;
-  spvox::SubMConv3d<float, Device> conv;
-  spvox::BatchNorm1d<float, Device> norm;
-  spvox::SpMiddleFHD<float, Device> model;
-  spvox::Tensor<int, 1, Device> rows;
-  spvox::Voxels<3, Device> voxels;
-  spvox::SparseInverseConv3d<float, Device> inverse;
-  spvox::Linear<float, Device> linear;
-  spvox::LayerNorm<float, Device> layer_norm;
-  spvox::Embedding<float, Device> embedding;
-  spvox::SpUNet<float, Device> unet;
-  spvox::IndicePairs<3, Device> pairs;
-  spvox::PackedWeight<float, Device> weight;
-  spvox::Tape<float, Device> tape;
-  spvox::Gradients<float, Device> gradients;
-  spvox::AdamW<float, Device> optimizer;
-};
-
 void mix([[maybe_unused]] Parts<Cpu>& cpu, [[maybe_unused]] Parts<Cuda>& gpu) {
 #if defined(INPUT_AND_WEIGHTS)
   auto y = cpu.conv(gpu.x);
