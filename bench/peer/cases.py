@@ -134,8 +134,14 @@ def forward(name: str, x: spconv.SparseConvTensor) -> Case:
 
 
 def training(name: str, x: spconv.SparseConvTensor) -> Case:
-    """The gradient compared is the first layer's, which has passed through all the others."""
+    """The gradient compared is the first layer's, which has passed through all the others.
+
+    Rounding decides which way a ReLU falls near zero, and that would swamp the comparison. So all
+    norms but the last get a bias that leaves few values there.
+    """
     model = calibrated(name, x).train()
+    for norm in [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm1d)][:-1]:
+        norm.bias += 3
     key, first = next(model.named_parameters())
 
     def peer() -> Sparse:

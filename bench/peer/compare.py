@@ -23,12 +23,11 @@ from chart import write_chart
 from worker import Setup, Worker
 
 # By whether it is on the CPU, so in fp32, and whether a gradient is compared.
-# A ReLU whose input is nearly zero falls either way, and that shows in a gradient.
 TOLERANCES = {
     (True, False): 1e-4,
-    (True, True): 5e-2,
+    (True, True): 1e-2,
     (False, False): 5e-2,
-    (False, True): 0.5,
+    (False, True): 0.1,
 }
 
 
