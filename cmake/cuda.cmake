@@ -1,11 +1,11 @@
 # Enables CUDA C++20 if there is a compiler for it, and sets SPVOX_HAS_CUDA.
 
 set(SPVOX_HAS_CUDA OFF)
-if(SPVOX_WITH_CUDA)
+if(SPVOX_WITH_CUDA AND NOT SPVOX_REQUIRE_CUDA)
   include(CheckLanguage)
   check_language(CUDA)
 endif()
-if(NOT SPVOX_WITH_CUDA OR NOT CMAKE_CUDA_COMPILER)
+if(NOT SPVOX_WITH_CUDA OR NOT (SPVOX_REQUIRE_CUDA OR CMAKE_CUDA_COMPILER))
   if(NOT CMAKE_CUDA_COMPILER)
     unset(CMAKE_CUDA_COMPILER CACHE)  # so that the next run looks again
   endif()
