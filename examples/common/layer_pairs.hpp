@@ -3,7 +3,7 @@
 
 namespace example {
 
-/// Those by which `conv` made `out` from `in`. An inverse convolution needs both.
+/// The pairs by which `conv` made `out` from `in`. An inverse convolution needs both.
 template <class Conv, class Sparse>
 auto pairs_between(const Conv& conv, const Sparse& in, const Sparse& out) {
   if constexpr (requires { conv.pairs(in.coordinates()); }) {

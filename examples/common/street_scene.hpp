@@ -53,7 +53,7 @@ class StreetScene {
     return {cpu, {std::ssize(points) / 4, 4}, points};
   }
 
-  /// Those of the last scan, as positions in `classes`.
+  /// The labels of the last scan, as positions in `classes`.
   [[nodiscard]] const std::vector<int>& labels() const { return labels_; }
 
  private:

@@ -179,8 +179,8 @@ class Tensor {
     copy_from(std::span(values.begin(), values.size()));
   }
 
-  /// The same from a tensor of this shape on any device, which must not overlap this one. Waits as
-  /// `to` does.
+  /// Overwrites the elements from a tensor of this shape on any device, which must not overlap this
+  /// one. Waits as `to` does.
   template <class U, class Other>
     requires std::is_same_v<const U, const T>
   void copy_from(const Tensor<U, Rank, Other>& source) const {

@@ -77,7 +77,7 @@ void sort_keys(const Cuda& gpu, Buffer<Key>& keys, int count, int bits) {
   if (buffers.selector == 1) keys = spare;
 }
 
-/// The same, stable, with a value for each key.
+/// A stable sort on the low `bits`, with a value for each key.
 template <class Key>
 void sort_by_key(const Cuda& gpu, Buffer<Key>& keys, Buffer<std::int32_t>& values, int count,
                  int bits) {

@@ -53,7 +53,7 @@ struct CloudElement {
     return sum;
   }
 
-  /// The same, for the writers that declare padding and then leave it out.
+  /// Some writers declare padding and then leave it out.
   [[nodiscard]] CloudElement without_padding() const {
     CloudElement element = *this;
     std::erase_if(element.fields, [](const CloudField& field) { return field.is_padding(); });

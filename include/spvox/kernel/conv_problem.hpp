@@ -23,7 +23,7 @@ struct ConvTypes {
   using Output = OutputType;
 };
 
-/// Those of a layer whose features are `T` throughout.
+/// The types of a layer whose features are `T` throughout.
 template <class T>
 using TypesOf = ConvTypes<T, T, Accumulator<T>, T>;
 

@@ -47,8 +47,8 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
     return geometry_.pairs(input);
   }
 
-  /// Those of an inverse convolution. Throws `InvalidArgument` unless one `SparseConv` or pooling
-  /// layer of this kernel size made `input` from `target`.
+  /// The pairs of an inverse convolution. Throws `InvalidArgument` unless one `SparseConv` or
+  /// pooling layer of this kernel size made `input` from `target`.
   [[nodiscard]] IndicePairs<Dim, Device> pairs(const Cells& input, const Cells& target) const
     requires inverse
   {

@@ -13,7 +13,7 @@
 
 namespace spvox {
 
-/// Those of a layer with parameters, which have the parameters' shapes and precision.
+/// The gradients of an operator with parameters. Theirs have the parameters' shapes and precision.
 template <class T, int Rank, DevicePolicy Device>
 struct LayerGradients {
   /// Absent if it was not wanted.

@@ -26,7 +26,7 @@ inline void check_eps(std::string_view operation, double eps) {
   if (!(eps >= 0)) fail(operation, "eps must be at least 0, got ", eps);
 }
 
-/// Those parameters as kernels see them.
+/// `NormParameters` as kernels see them.
 template <class Sum>
 struct NormView {
   const Sum* weight;

@@ -91,7 +91,7 @@ Tracked<Y, Sum> derive(const std::shared_ptr<Recording<Sum, Device>>& recording,
   return Access::make<Tracked<Y, Sum>>(std::move(y), trace);
 }
 
-/// The same for one input and no parameters. `back(gradient)` gives the gradient of `x`.
+/// `derive` for one input and no parameters. `back(gradient)` gives the gradient of `x`.
 template <class Y, class X, class Sum, class Back>
 Tracked<Y, Sum> derive_from(const Tracked<X, Sum>& x, Y y, const Back& back) {
   const auto& [recording, slot] = trace_of(x);

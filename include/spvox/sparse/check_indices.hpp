@@ -118,10 +118,10 @@ struct WriteIndexReport {
   }
 };
 
-/// CellSet with repeats serve only to be merged.
+/// Cells with repeats serve only to be merged.
 enum class Repeats : std::uint8_t { rejected, allowed };
 
-/// CellSet that are valid only if `report` finds nothing.
+/// Cells that are valid only if `report` finds nothing.
 template <int Dim, class Device>
 struct UncheckedCells {
   CellSet<Dim, Device> cells;

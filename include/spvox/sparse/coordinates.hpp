@@ -31,8 +31,8 @@ class Coordinates {
   Coordinates(const Tensor<Index, 2, Other>& indices, const Extents<Dim>& shape, int batch_size = 1)
       : Coordinates("Coordinates", indices, shape, batch_size) {}
 
-  /// The same without waiting, for indices of which only the first `count(0)` rows are in use. Of
-  /// those it keeps the ones before the first bad row, and leaves the error to `check()`.
+  /// Does not wait. Only the first `count(0)` rows of `indices` are in use. It keeps those that
+  /// come before the first bad row, and leaves the error to `check()`.
   template <class Index>
   Coordinates(const Tensor<Index, 2, Device>& indices, const Extents<Dim>& shape, int batch_size,
               const std::type_identity_t<Tensor<const std::int32_t, 1, Device>>& count) {

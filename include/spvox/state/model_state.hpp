@@ -104,7 +104,7 @@ void load_state_dict(Model& model, const StateDict& dict, WeightLayout layout,
   changes.commit();
 }
 
-/// The same in the `recorded_layout`. Throws `InvalidArgument` if the dict has none.
+/// Loads `dict` in its `recorded_layout`. Throws `InvalidArgument` if the dict has none.
 template <class Model>
 void load_state_dict(Model& model, const StateDict& dict, std::string_view prefix = "") {
   const auto layout = detail::recorded_layout("load_state_dict", dict);

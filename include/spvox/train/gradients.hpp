@@ -52,7 +52,7 @@ class Gradients {
 
   [[nodiscard]] const Device& device() const { return state_.flat.device(); }
 
-  /// Those of the model's state dict, less the running statistics.
+  /// The keys of the model's state dict, less the running statistics.
   [[nodiscard]] std::vector<std::string> keys() const {
     std::vector<std::string> keys;
     for (const auto& entry : state_.index->entries()) keys.push_back(entry.first);

@@ -35,7 +35,7 @@ class Tape {
     return enter(x, false);
   }
 
-  /// The same, and the result has a `gradient()` after `backward`.
+  /// As `track`, and the result has a `gradient()` after `backward`.
   template <class X>
   [[nodiscard]] Tracked<X, Sum> watch(const X& x) const {
     return enter(x, true);

@@ -35,7 +35,7 @@ struct PadGroups {
   Rows rows;
   int groups;
   int channels;  // of a group
-  int chunks;    // the same, padded
+  int chunks;    // that hold those channels, padded
   const T* source;
   T* target;
 

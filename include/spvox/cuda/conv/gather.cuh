@@ -12,9 +12,9 @@ namespace spvox::detail {
 struct GatherPlan {
   PairView pairs;
   int channels;          // of the output
-  int group_channels;    // the same in one group
+  int group_channels;    // of one group of the output
   unsigned row_bytes;    // of `input`
-  unsigned group_bytes;  // the same in one group; whole chunks
+  unsigned group_bytes;  // of one group's part of that row; whole chunks
   unsigned tap_bytes;    // in a line of `filter`: as many, or one more chunk of zeros
   int step_taps;         // a step is this many whole taps
   unsigned step_rest;    // and this many bytes

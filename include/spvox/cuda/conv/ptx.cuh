@@ -62,7 +62,7 @@ __device__ inline void load_matrices(std::uint32_t (&fragments)[4], SharedAddres
                : "memory");
 }
 
-/// The same, with each matrix transposed.
+/// Loads four matrices, each transposed.
 __device__ inline void load_transposed(std::uint32_t (&fragments)[4], SharedAddress row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
