@@ -6,8 +6,9 @@ namespace spvox::detail {
 
 template <class T>
 struct Kernels {  // NOLINT(misc-use-internal-linkage): its kernels would be dropped
-  static void forward(const Cuda& gpu, const ConvProblem<TypesOf<T>, Cuda>& problem) {
-    multiply_windows(gpu, problem, FilterShape{}, nullptr);
+  static void forward(const Cuda& gpu, const ConvProblem<TypesOf<T>, Cuda>& problem,
+                      const FilterShape& shape) {
+    multiply_windows(gpu, problem, shape, nullptr);
   }
   static void backward(const Cuda& gpu, const WeightGradientProblem<T, Cuda>& problem) {
     weight_gradient(gpu, problem, nullptr);

@@ -27,6 +27,9 @@ function(add_test_program program)
   target_compile_options(${program} PRIVATE ${unoptimised})
   target_link_libraries(${program} PRIVATE $<TARGET_NAME_IF_EXISTS:spvox_compiled>)
   set_target_properties(${program} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  if(WIN32)  # its object files cannot hold that many names
+    set_target_properties(${program} PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
+  endif()
 endfunction()
 
 # Makes a test of each doctest suite in the SOURCES, and one that fails if a case is in none of them.

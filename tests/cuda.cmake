@@ -64,6 +64,9 @@ set(plain ${CMAKE_CXX_COMPILER} -std=c++20 -DSPVOX_COMPILED_CUDA -I${PROJECT_SOU
 add_refusal_test(compiled.absent_kernel "spvox::compiled does not hold" ${plain} -fsyntax-only -DABSENT
   ${programs}/absent_kernel.cpp)
 
+add_refusal_test(mixed_types "the features are Half but the weights are float" ${plain} -fsyntax-only -DMIXED
+  ${programs}/mixed_types.cpp)
+
 file(CONFIGURE OUTPUT parts.hpp CONTENT "#include \"${programs}/parts.hpp\"\n")
 add_test(NAME mixed_devices.precompile COMMAND ${plain} -x c++-header parts.hpp)
 set_tests_properties(mixed_devices.precompile PROPERTIES FIXTURES_SETUP parts)

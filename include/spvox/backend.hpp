@@ -33,6 +33,8 @@ concept SuppliesMemory = requires(const Device& device, void* target, const void
   { try_order_after(device, device) } noexcept;
   // A number for the graph capture in progress, or 0.
   { current_capture(device) } -> std::same_as<std::uint64_t>;
+  // Null unless that capture is a `Graph`'s.
+  { graph_notes(device) } -> std::same_as<GraphNotes*>;
 };
 
 // The kernels. A backend's own overload is a better match than each of these, so one is chosen only

@@ -106,6 +106,76 @@ TEST_SUITE("cuda") {
     CHECK(graph.result().rows() == 2);
   }
 
+  TEST_CASE("look-ups, merging and the loss run in a graph, which reports their bad input") {
+    const Device gpu = device();
+    const spvox::Tensor<int, 1, Device> rows(gpu, {3}, {2, 0, 2});
+    const spvox::Tensor<int, 1, Device> labels(gpu, {2}, {1, 0});
+    const spvox::Tensor<int, 2, Device> cells(gpu, {3, 2}, {0, 1, 0, 0, 0, 1});
+    const auto frame = [=, table = spvox::Embedding<float, Device>(gpu, {3, 4})] {
+      const auto x = spvox::gather_rows(table(rows), rows);
+      return spvox::cross_entropy(spvox::merge_duplicates<1>(x, cells, 2, 1, spvox::Merge::mean, 2),
+                                  labels);
+    };
+    spvox::Graph graph(gpu, frame);
+    labels.copy_from({7, 0});
+    graph.replay();
+    check_error<spvox::InvalidArgument>([&] { graph.check(); }, {"cross_entropy", "label 7"});
+    rows.copy_from({0, 3, 1});
+    graph.replay();
+    check_error<spvox::InvalidArgument>([&] { graph.check(); },
+                                        {"Embedding", "index 3 at position 1"});
+    rows.copy_from({0, 2, 1});
+    labels.copy_from({3, 2});
+    CHECK(same_bits(graph.replay().to_vector(), frame().to_vector()));
+    CHECK_NOTHROW(graph.check());
+  }
+
+  TEST_CASE("a failed capture leaves no pairs to use, and no memory to free") {
+    const Device gpu{0};
+    const auto conv = unit_layer<spvox::SubMConv3d<float, Device>>(gpu, {1, 1});
+    for (const bool goes_on : {false, true}) {
+      const auto x = block_of_ones(3).on(gpu);
+      REQUIRE(cudaStreamBeginCapture(gpu.stream(), cudaStreamCaptureModeThreadLocal) ==
+              cudaSuccess);
+      const auto y = conv(x);
+      CHECK(cudaStreamSynchronize(gpu.stream()) != cudaSuccess);
+      if (goes_on) CHECK_THROWS_AS(static_cast<void>(conv(x)), spvox::CudaError);
+      cudaGraph_t graph = nullptr;
+      CHECK(cudaStreamEndCapture(gpu.stream(), &graph) != cudaSuccess);
+      static_cast<void>(cudaGetLastError());
+      CHECK(features_of(conv(x))[13] == 27);
+      x.coordinates().release_pairs();
+
+      CHECK_THROWS_AS(spvox::Graph(gpu,
+                                   [&] {
+                                     auto result = conv(x);
+                                     static_cast<void>(cudaStreamSynchronize(gpu.stream()));
+                                     return result;
+                                   }),
+                      spvox::CudaError);
+      CHECK(features_of(conv(x))[13] == 27);
+    }
+    CHECK_NOTHROW(gpu.release_cached_memory());
+    CHECK(cudaGetLastError() == cudaSuccess);
+  }
+
+  TEST_CASE("graphs that come and go leave no memory with their input") {
+    const Device gpu{0};
+    const auto x = block_of_ones(4).on(gpu);
+    const auto conv = unit_layer<spvox::SubMConv3d<float, Device>>(gpu, {1, 1});
+    const auto free_after = [&](int graphs) {
+      for (int i = 0; i < graphs; ++i)
+        CHECK(features_of(spvox::Graph(gpu, [&] { return conv(x); }).result())[0] == 8);
+      gpu.release_cached_memory();
+      std::size_t free = 0;
+      std::size_t total = 0;
+      REQUIRE(cudaMemGetInfo(&free, &total) == cudaSuccess);
+      return free;
+    };
+    const std::size_t first = free_after(1);
+    CHECK(free_after(50) >= first);
+  }
+
   TEST_CASE("a step that no graph can hold is an error, and the stream stays usable") {
     const Device gpu = device();
     Random random(20);
@@ -118,7 +188,12 @@ TEST_SUITE("cuda") {
         {[&] { std::ignore = spvox::voxelize(points, frame_voxels()); }, "spvox::voxelize"},
         {[&] { std::ignore = net(bounded()); }, "spvox::SparseConv3d"},
         {[&] { std::ignore = decltype(x)(x.features(), x.indices(), 10); }, "with a count"},
-        {[&] { std::ignore = spvox::gather_rows(x, rows); }, "spvox::gather_rows"},
+        {[&] {
+           std::ignore =
+               spvox::merge_duplicates(x.features(), x.indices(), x.shape(), 1, spvox::Merge::sum);
+         },
+         "spvox::merge_duplicates"},
+        {[&] { gpu.release_cached_memory(); }, "spvox::release_cached_memory"},
         {[&] { bounded().coordinates().check(); }, "spvox::check"},
         {[&] { std::ignore = bounded().rows(); }, "read results after"},
         {[&] { rows.copy_from({0}); }, "pinned"},

@@ -23,7 +23,10 @@ void read_cloud(const std::filesystem::path& path, std::size_t size) {
   const auto points = spvox::io::read_points(path, {}, spvox::Cpu{1});
   require(points.extent(1) >= 3, "a cloud has x, y and z");
   require(points.size() <= 88 * static_cast<std::int64_t>(size), "memory follows the file");
-  const auto chosen = spvox::io::read_points(path, {{"z", "normal", "x"}}, spvox::Cpu{1});
+  const std::string other = path.extension() == ".las" ? "return_number"
+                            : size % 2 == 0            ? "normal"
+                                                       : "r";
+  const auto chosen = spvox::io::read_points(path, {{"z", other, "x"}}, spvox::Cpu{1});
   require(chosen.extent(0) == points.extent(0), "the choice of fields changes no count");
 }
 

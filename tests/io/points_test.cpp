@@ -1,41 +1,10 @@
 #include <fstream>
 #include <sstream>
 
-#include "support/checks.hpp"
-#include "support/device.hpp"
-#include "support/files.hpp"
+#include "support/cloud_samples.hpp"
 
 namespace test {
 namespace {
-
-using spvox::io::read_points;
-
-/// Every cloud in tests/data/samples holds these, with 2 bytes of padding or a list among them.
-const std::vector<float> sample_points{1.5F, -2, 0.25F, 7, 1.5F, -2, 3, 200, 0, 4, -8, 65535};
-
-std::string sample(const std::string& name) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(fixture_path("samples/" + name), std::ios::binary).rdbuf();
-  return bytes.str();
-}
-
-std::string replaced(std::string text, const std::string& from, const std::string& to) {
-  REQUIRE(text.find(from) != std::string::npos);
-  for (auto at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
-  }
-  return text;
-}
-
-std::vector<float> points_in(const std::string& name, const std::string& bytes,
-                             const spvox::io::ReadPointsOptions& options = {}) {
-  return read_points(Scratch().write(name, bytes), options, spvox::Cpu{1}).to_vector();
-}
-
-void check_refused(const std::string& name, const std::string& bytes, const std::string& cause,
-                   const spvox::io::ReadPointsOptions& options = {}) {
-  check_error<spvox::FileError>([&] { return points_in(name, bytes, options); }, {name, cause});
-}
 
 constexpr std::array samples{"ascii.pcd",  "binary.pcd", "compressed.pcd", "ascii.ply",
                              "little.ply", "big.ply",    "kitti.bin"};
@@ -124,6 +93,67 @@ TEST_SUITE("io") {
     CHECK((points_in("a.pcd", header + "ascii\n-2 9 .5\n") == point));
     for (const std::string data : {"ascii", "binary\n", "binary_compressed\n"}) {
       CHECK(points_in("a.pcd", replaced(header, "POINTS 1", "WIDTH 0\nHEIGHT 0") + data).empty());
+    }
+  }
+
+  TEST_CASE("a PCD field of COUNT 0 takes no room, unless all have it") {
+    const std::vector<float> points{1, 2, 3, 40, 5, 6, 7, 80};
+    for (const std::string fields :
+         {"x y z _ intensity\nCOUNT 1 1 1 0 1", "x y z ring intensity\nCOUNT 1 1 1 0 1",
+          "x y z intensity\nCOUNT 0 0 0 0"}) {
+      const std::string header = "FIELDS " + fields + "\nPOINTS 2\nDATA ";
+      CHECK((points_in("a.pcd", header + "binary\n" + bytes_of(points)) == points));
+      CHECK((points_in("a.pcd", header + "ascii\n1 2 3 40\n5 6 7 80") == points));
+    }
+  }
+
+  TEST_CASE("PCD fields may be truth values, halves, or packed colours") {
+    CHECK((points_in("a.pcd",
+                     "FIELDS x y z\nSIZE 1 2 1\nTYPE B F U\nPOINTS 1\nDATA binary\n\1\1\xC4\3") ==
+           std::vector<float>{1, -4.00390625F, 3}));
+    const auto colour = [](const std::string& type, const std::string& data) {
+      return points_in("a.pcd", "FIELDS rgba\nTYPE " + type + "\nPOINTS 1\nDATA " + data,
+                       {{"r", "g", "b", "a"}});
+    };
+    // As a float this is a signalling NaN, which a conversion would change.
+    CHECK((colour("F", "binary\n\3\2\x81\xFF") == std::vector<float>{129, 2, 3, 255}));
+    CHECK((colour("U", "ascii\n4286644739") == std::vector<float>{129, 2, 3, 255}));
+    CHECK((colour("F", "ascii\n4.2108e+06") == std::vector<float>{128, 128, 224, 74}));
+    CHECK(std::isnan(colour("F", "ascii\nnan")[0]));
+  }
+
+  TEST_CASE("a text longer than the limit on headers may end its lines in CR") {
+    std::string text = "FIELDS x y z\rPOINTS 200000\rDATA ascii\r";
+    for (int i = 0; i < 200000; ++i) text += "1 2 3\r";
+    CHECK(points_in("a.pcd", text).size() == 600000);
+  }
+
+  TEST_CASE("a raw scan of another width is refused, with the option that reads it") {
+    Random random(7);
+    const std::vector<std::vector<double>> layouts{{5, 5, 2, 255, 255, 255},
+                                                   {3, 6, 1, 1, 1, 1},
+                                                   {50, 50, 3, 255, 31},
+                                                   {70, 70, 3, 1, 1, 0},
+                                                   {50, 50, 2}};
+    const auto scan = [&](const std::vector<double>& sizes) {
+      const auto values = random.values(1200 * sizes.size());
+      std::vector<float> floats(values.size());
+      for (std::size_t i = 0; i < values.size(); ++i)
+        floats[i] = static_cast<float>(values[i] * sizes[i % sizes.size()]);
+      return bytes_of(floats);
+    };
+    for (const auto& sizes : layouts) {
+      const std::string bytes = scan(sizes);
+      check_refused("a.bin", bytes, std::to_string(sizes.size()) + " floats a point");
+      std::vector<std::string> names{"x", "y", "z", "r", "g", "b"};
+      names.resize(sizes.size());
+      CHECK(points_in("a.bin", bytes, {.raw_fields = names}).size() == 3 * 1200);
+    }
+    check_refused("a.bin", std::string(20, '\0'), "raw_fields");
+    check_refused("a.pcd.bin", scan({50, 50, 3, 1}), "4 floats a point");
+    for (const auto& sizes :
+         {std::vector<double>{50, 50, 3, 1}, {1, 1, 1, 1}, {0, 0, 0, 0}, {9, 1, 9, 1}}) {
+      CHECK(points_in("a.bin", scan(sizes)).size() == 4 * 1200);
     }
   }
 
@@ -232,6 +262,10 @@ TEST_SUITE("public_clouds" * doctest::skip(data_folder().empty())) {
       }
     }
     CHECK(files == 18);
+    std::ostringstream sweep;
+    sweep << std::ifstream(data_folder() / "scans/nuscenes_lidar_top.pcd.bin", std::ios::binary)
+                 .rdbuf();
+    check_refused("sweep.bin", sweep.str(), "5 floats a point");
     const auto shelf = [](const char* file) {
       return read_points(data_folder() / "ply" / file).to_vector();
     };

@@ -71,15 +71,57 @@ TEST_SUITE("io") {
       rejects(two_tensors.substr(0, size), "cut short");
     rejects(file_of("{", ""), "malformed");
     rejects(file_of("[]", ""), "no JSON object");
-    rejects(file_of(std::string(100000, '['), ""), "nested");
+    rejects(one(R"({"x":)" + std::string(100000, '[')), "nested");
+    // These stop at their first fault, long before the parser could find the text unfinished.
+    rejects(one("[[],[],"), "'t' is a list");
+    rejects(one(R"({"shape":[[],[],)"), "shape of 't' holds a list");
+    std::string ones;
+    for (int i = 0; i < 65; ++i) ones += "1,";
+    rejects(one(R"({"shape":[)" + ones), "over 64 values");
+    rejects(file_of(R"({"__metadata__":{"k":1}})", ""), "holds 1");
     rejects(one("{}"), "malformed");
-    rejects(one(entry("F31", "[1]", "[0,4]")), "F31");
-    rejects(one(entry("F32", "[-1]", "[0,4]")), "[-1]");
+    rejects(one(entry("F32", "[-1]", "[0,4]")), "holds -1");
     rejects(one(entry("F32", "[1000000000000]", "[0,4]")), "do not fit");
     rejects(one(entry("F32", "[4611686018427387905]", "[0,4]")), "do not fit");
     rejects(one(entry("F32", "[1000000000000]", "[0,4000000000000]")), "cut short");
     rejects(one(entry("F32", "[1]", "[4,0]")), "no range");
     rejects(one(entry("F16", "[1]", "[2,4]")), "gap");
+  }
+
+  TEST_CASE("a tensor of a type that spvox lacks fails only when its values are asked for") {
+    const Scratch scratch;
+    const auto dict = through_a_file(read_safetensors(scratch.write(
+        "a",
+        file_of(
+            R"({"c":)" + entry("C64", "[1]", "[0,8]") + R"(,"q":)" + entry("F4", "[2]", "[8,9]") +
+                R"(,"h":{"extra":[{"shape":[null]}],"dtype":"F16","shape":[],"data_offsets":[9,11]}})",
+            "12345678q\x01\x3c"))));
+    CHECK((dict.tensors.at("h").values<double>() == std::vector{1 + 0x1p-10}));
+    CHECK(dict.tensors.at("q").type_name() == "F4");
+    CHECK(dict.tensors.at("c").bytes().size() == 8);
+    check_error<spvox::InvalidArgument>([&] { return dict.tensors.at("c").values<float>(); },
+                                        {"C64"});
+  }
+
+  TEST_CASE("a write spares a read-only file") {
+    const Scratch scratch;
+    const auto path = scratch.write("kept", two_tensors);
+    std::filesystem::permissions(path, std::filesystem::perms::owner_read);
+    check_error<spvox::FileError>([&] { write_safetensors(path, {}); },
+                                  {"kept", "cannot be written"});
+    CHECK(read_safetensors(path).tensors.size() == 2);
+    std::filesystem::permissions(path, std::filesystem::perms::owner_all);
+  }
+
+#ifndef _WIN32
+  TEST_CASE("a write keeps the mode, and takes the longest name") {
+    using std::filesystem::perms;
+    const Scratch scratch;
+    const auto path = scratch.write(std::string(255, 'n'), two_tensors);
+    std::filesystem::permissions(path, perms::owner_read | perms::owner_write);
+    write_safetensors(path, {});
+    CHECK(read_safetensors(path).tensors.empty());
+    CHECK(std::filesystem::status(path).permissions() == (perms::owner_read | perms::owner_write));
   }
 
   TEST_CASE("a write goes through a link") {
@@ -90,6 +132,7 @@ TEST_SUITE("io") {
     CHECK(std::filesystem::is_symlink(scratch.path() / "latest"));
     CHECK(read_safetensors(target).metadata.contains("a"));
   }
+#endif
 
   TEST_CASE("a failed write leaves what was there, and nothing else") {
     const Scratch scratch;

@@ -90,6 +90,25 @@ TEST_SUITE("ops") {
     check_error<spvox::InvalidArgument>(
         [&] { return spvox::gather_rows(roomy, Rows(on, {1}, {8})); }, {"8 rows"});
   }
+
+  TEST_CASE("with a capacity, merging keeps the first cells and leaves its faults to check()") {
+    const Device on = device();
+    const auto merge = [&](int last_cell, int capacity) {
+      return spvox::merge_duplicates<1>(
+          tensor_on<float, 2>(on, {5, 1}, {1, 2, 4, 8, 16}),
+          spvox::Tensor<int, 2, Device>(on, {5, 2}, {0, 3, 0, 1, 0, 3, 0, 1, 0, last_cell}), 6, 1,
+          spvox::Merge::sum, capacity);
+    };
+    const auto sums = [](const auto& y) { return y.features().slice(0, y.rows()).to_vector(); };
+    CHECK((sums(merge(5, 9)) == std::vector<float>{10, 5, 16}));
+    CHECK_NOTHROW(merge(5, 3).coordinates().check());
+    for (const int last_cell : {5, 6})
+      CHECK((sums(merge(last_cell, 2)) == std::vector<float>{10, 5}));
+    check_error<spvox::CapacityError>([&] { merge(5, 2).coordinates().check(); },
+                                      {"merge_duplicates", "at least 3"});
+    check_error<spvox::InvalidArgument>([&] { merge(6, 9).coordinates().check(); },
+                                        {"row 4", "x = 6"});
+  }
 }
 
 }  // namespace test

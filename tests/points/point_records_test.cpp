@@ -134,6 +134,13 @@ TEST_SUITE("core") {
         },
         {"one value, got 2"});
   }
+
+  TEST_CASE("records may hold halves") {
+    const auto halves = tensor_on<spvox::Half, 1>(device(), {4}, {1.5, -2, 9, 0.25});
+    constexpr auto half = spvox::FieldType::f16;
+    const spvox::PointRecords records(halves, {8, {{0, half}, {2, half}, {6, half}}});
+    CHECK((records.to_tensor().to_vector() == std::vector{1.5F, -2.0F, 0.25F}));
+  }
 }
 
 }  // namespace test

@@ -36,7 +36,7 @@ spvox::StateDict through_a_file(const spvox::StateDict& dict) {
 std::vector<std::string> recordings(const std::string& prefix) {
   std::vector<std::string> names;
   for (const auto& entry : std::filesystem::directory_iterator(data_folder() / "spconv")) {
-    if (const std::string name = entry.path().stem(); name.starts_with(prefix))
+    if (const std::string name = entry.path().stem().string(); name.starts_with(prefix))
       names.push_back(name);
   }
   if (names.empty()) throw std::runtime_error("no recording starts with " + prefix);

@@ -147,6 +147,19 @@ TEST_SUITE("training") {
     check_error<InvalidArgument>([&] { return input.gradient(); }, {"Tape::watch"});
     check_error<InvalidArgument>([&] { return gradients.at("stem"); }, {"no parameter 'stem'"});
   }
+
+  TEST_CASE("a batch that is not finite leaves the running statistics as they were") {
+    const Device on = device();
+    spvox::BatchNorm1d<float, Device> norm(on, {.channels = 4, .momentum = 0.5});
+    const float endless = std::numeric_limits<float>::infinity();
+    // The third channel is finite, but its variance is not.
+    const spvox::Tensor<float, 2, Device> x(on, {2, 4},
+                                            {endless, std::nanf(""), 3e38F, 1, 1, 1, -3e38F, 3});
+    const spvox::Tape tape(on, norm);
+    static_cast<void>(norm(tape.track(x)));
+    CHECK((norm.running_mean().to_vector() == std::vector<float>{0, 0, 0, 1}));
+    CHECK((norm.running_var().to_vector() == std::vector<float>{1, 1, 1, 1.5F}));
+  }
 }
 
 }  // namespace test

@@ -156,7 +156,8 @@
   F(widened<float, Half>) \
   F(widened<float, BFloat16>) \
   F(widened<float, Tf32>) \
-  F(read_cloud<Cpu>)
+  F(read_cloud<Cpu>) \
+  F(read_field_names<Cpu>)
 
 #define SPVOX_ALL_INSTANCES(F, Device) \
   SPVOX_CELL_INSTANCES(F, Device) \

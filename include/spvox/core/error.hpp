@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <locale>
+#include <new>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -95,6 +96,7 @@ class Part {
 
 SPVOX_COLD std::string join(std::initializer_list<Part> parts) {
   std::ostringstream out;
+  out.exceptions(std::ios::badbit);  // or it would swallow std::bad_alloc, and cut the text short
   out.imbue(std::locale::classic());
   for (const Part& part : parts) part.print_to(out);
   return out.str();
@@ -120,6 +122,22 @@ template <class Exception>
 template <class Exception = InvalidArgument, class... Parts>
 [[noreturn]] void fail(std::string_view operation, const Parts&... parts) {
   throw_joined<Exception>(operation, {parts...});
+}
+
+/// `work()`, with `OutOfMemory` for `std::bad_alloc`. It goes round whatever takes host memory in
+/// proportion to its input. `what` names that input.
+template <class Work, class... Parts>
+auto within_memory(std::string_view operation, const Work& work, const Parts&... what) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    fail<OutOfMemory>(operation, "the host has no room for ", what..., "; free memory or use less");
+  }
+}
+
+/// For the state of an object, which a move takes away.
+inline void require_unmoved(std::string_view object, bool has_state) {
+  if (!has_state) fail(object, "it was used after a move; copy it instead, which is cheap");
 }
 
 inline void require_at_least(std::string_view operation, std::string_view name, std::int64_t value,

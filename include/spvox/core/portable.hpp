@@ -14,10 +14,15 @@
 #define SPVOX_HOST_DEVICE
 #endif
 
+// clang-cl has GCC's attributes, vectors and builtins, though it does not say so.
+#if defined(__GNUC__) || defined(__clang__)
+#define SPVOX_GNU_EXTENSIONS
+#endif
+
 // An inlined function takes the instruction set of its caller, which the CPU kernels rely on. A
 // cold one stays out of its callers, and is optimised for size. So does a shared one, such as the
 // counting of references, which would otherwise be most of the code that a program compiles.
-#ifdef __GNUC__
+#ifdef SPVOX_GNU_EXTENSIONS
 #define SPVOX_INLINE inline __attribute__((always_inline))
 #define SPVOX_COLD inline __attribute__((cold))
 #define SPVOX_SHARED __attribute__((noinline))
@@ -53,7 +58,7 @@ template <class To, class From>
 SPVOX_HOST_DEVICE SPVOX_INLINE To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
-  memcpy(&to, &from, sizeof to);
+  memcpy(static_cast<void*>(&to), &from, sizeof to);
   return to;
 }
 
@@ -94,9 +99,30 @@ SPVOX_HOST_DEVICE int lower_bound(const T* sorted, int count, T value) {
   return found[0];
 }
 
+// By their bits, because fast-math folds `std::isfinite` to true.
+SPVOX_HOST_DEVICE inline bool is_finite(float value) {
+  return (bit_cast<std::uint32_t>(value) >> 23 & 0xff) != 0xff;
+}
+
+SPVOX_HOST_DEVICE inline bool is_finite(double value) {
+  return (bit_cast<std::uint64_t>(value) >> 52 & 0x7ff) != 0x7ff;
+}
+
+/// libc++ has no `std::atomic_ref` before version 19, and MSVC has no builtins.
+inline bool compare_exchange(std::uint32_t& target, std::uint32_t& seen, std::uint32_t value) {
+#ifdef SPVOX_GNU_EXTENSIONS
+  return __atomic_compare_exchange_n(&target, &seen, value, true, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED);
+#else
+  return std::atomic_ref(target).compare_exchange_weak(seen, value, std::memory_order_relaxed);
+#endif
+}
+
 SPVOX_HOST_DEVICE inline void atomic_increment(std::int32_t& target) {
 #ifdef __CUDA_ARCH__
   atomicAdd(&target, 1);
+#elif defined(SPVOX_GNU_EXTENSIONS)
+  __atomic_fetch_add(&target, 1, __ATOMIC_RELAXED);
 #else
   std::atomic_ref(target).fetch_add(1, std::memory_order_relaxed);
 #endif
@@ -106,9 +132,7 @@ SPVOX_HOST_DEVICE inline void atomic_min(std::uint32_t& target, std::uint32_t va
 #ifdef __CUDA_ARCH__
   atomicMin(&target, value);
 #else
-  const std::atomic_ref shared(target);
-  std::uint32_t seen = shared.load(std::memory_order_relaxed);
-  while (value < seen && !shared.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {
+  for (std::uint32_t seen = ~0U; value < seen && !compare_exchange(target, seen, value);) {
   }
 #endif
 }

@@ -30,6 +30,13 @@ inline std::int64_t element_count(std::string_view operation, std::span<const st
   return std::ranges::count(shape, 0) == 0 ? product : 0;
 }
 
+/// Zeros in host memory, or `OutOfMemory`.
+template <class T>
+std::vector<T> host_values(std::string_view operation, std::int64_t count) {
+  return within_memory(
+      operation, [&] { return std::vector<T>(static_cast<std::size_t>(count)); }, count, " values");
+}
+
 /// Contiguous elements that outlive the expression: a span, or a container that is no temporary.
 template <class Elements>
 concept LastingElements = std::ranges::borrowed_range<Elements> && requires(Elements& elements) {
@@ -195,11 +202,13 @@ class Tensor {
   /// The elements in host memory. Waits.
   [[nodiscard]] std::vector<value_type> to_vector() const {
     constexpr bool flags = std::is_same_v<value_type, bool>;  // their vector is packed
-    std::vector<std::conditional_t<flags, std::uint8_t, value_type>> values(
-        static_cast<std::size_t>(size()));
+    auto values = detail::host_values<std::conditional_t<flags, std::uint8_t, value_type>>(
+        "Tensor::to_vector", size());
     if (!values.empty()) download(device_, values.data(), data(), bytes());
     if constexpr (flags) {
-      return {values.begin(), values.end()};
+      auto packed = detail::host_values<bool>("Tensor::to_vector", size());
+      std::copy(values.begin(), values.end(), packed.begin());
+      return packed;
     } else {
       return values;
     }

@@ -3,12 +3,12 @@
 
 #include <algorithm>
 #include <memory>
-#include <thread>
 #include <utility>
 
 #include "spvox/core/allocator.hpp"
 #include "spvox/core/device.hpp"
 #include "spvox/core/error.hpp"
+#include "spvox/cpu/available_threads.hpp"
 #include "spvox/cpu/host_pool.hpp"
 #include "spvox/cpu/instruction_set.hpp"
 #include "spvox/cpu/thread_pool.hpp"
@@ -19,8 +19,8 @@ namespace spvox {
 /// Results have the same bits for any number of threads.
 class Cpu : public detail::HostPolicy {
  public:
-  /// One thread for each hardware thread.
-  Cpu() : Cpu(std::max(1, static_cast<int>(std::thread::hardware_concurrency()))) {}
+  /// One thread for each hardware thread, within Linux's affinity mask and CPU quota.
+  Cpu() : Cpu(detail::available_threads()) {}
 
   /// `threads` counts the calling thread. An `allocator` takes the place of the memory pool.
   explicit Cpu(int threads, std::shared_ptr<Allocator<Cpu>> allocator = nullptr)
@@ -48,6 +48,9 @@ class Cpu : public detail::HostPolicy {
 
   /// Does nothing, since CPU work is done when its call returns. It serves code for both devices.
   void synchronize() const {}
+
+  /// Gives the pool's idle memory back to the system.
+  void release_cached_memory() const { state_->memory.release(); }
 
   /// Whether both are copies of one handle.
   friend bool operator==(const Cpu& a, const Cpu& b) { return a.state_ == b.state_; }

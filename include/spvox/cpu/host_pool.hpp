@@ -7,6 +7,10 @@
 #include <new>
 #include <utility>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "spvox/core/error.hpp"
 #include "spvox/core/portable.hpp"
 
@@ -41,6 +45,15 @@ class HostPool {
     used_ -= block.key();
     idle_ += block.key();
     free_.insert(std::move(block));
+  }
+
+  void release() {
+    const std::scoped_lock lock(mutex_);
+    trim(0);
+    peak_ = used_;
+#ifdef __GLIBC__
+    malloc_trim(0);  // glibc would keep all but the largest blocks
+#endif
   }
 
   /// How many blocks it has taken from the system.

@@ -5,9 +5,11 @@
 #include <string_view>
 #include <vector>
 
-#if defined(__GNUC__) && defined(__x86_64__)
+#include "spvox/core/portable.hpp"
+
+#if defined(SPVOX_GNU_EXTENSIONS) && defined(__x86_64__)
 #define SPVOX_X86_VECTORS
-#elif defined(__GNUC__) && defined(__aarch64__)
+#elif defined(SPVOX_GNU_EXTENSIONS) && defined(__aarch64__)
 #define SPVOX_ARM_VECTORS
 #endif
 
@@ -30,8 +32,11 @@ enum class InstructionSet : std::uint8_t { scalar, sse2, avx2, avx512, neon };
 [[nodiscard]] inline std::vector<InstructionSet> supported_instruction_sets() {
   std::vector sets{InstructionSet::scalar};
 #ifdef SPVOX_X86_VECTORS
-  __builtin_cpu_init();  // in case this runs before main
   sets.push_back(InstructionSet::sse2);
+#if defined(_WIN32) && !defined(__clang__)
+  return sets;  // GCC spills wider vectors to a stack that it does not align: its bug 54412
+#endif
+  __builtin_cpu_init();  // in case this runs before main
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     sets.push_back(InstructionSet::avx2);
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")) {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "spvox/cpu/cpu.hpp"
+#include "spvox/sparse/pending_checks.hpp"
 
 namespace spvox::detail {
 
@@ -56,5 +57,6 @@ inline void check_reachable(std::string_view, std::string_view, const Cpu&, std:
 inline void order_after(const Cpu&, const Cpu&) {}
 inline void try_order_after(const Cpu&, const Cpu&) noexcept {}
 inline std::uint64_t current_capture(const Cpu&) { return 0; }
+inline GraphNotes* graph_notes(const Cpu&) { return nullptr; }
 
 }  // namespace spvox::detail

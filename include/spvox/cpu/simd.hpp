@@ -19,7 +19,7 @@ struct Registers {
 
 template <class T, int Bytes>
 struct Vector {
-#ifdef __GNUC__
+#ifdef SPVOX_GNU_EXTENSIONS
   // An alias declaration would drop the attribute under nvcc.
   typedef T Type __attribute__((vector_size(Bytes)));  // NOLINT(modernize-use-using)
 #endif
@@ -51,7 +51,7 @@ enum class Cache : std::uint8_t { second = 2, first = 3 };
 /// A hint, so the address need not be valid.
 template <Cache Level>
 SPVOX_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
-#ifdef __GNUC__
+#ifdef SPVOX_GNU_EXTENSIONS
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(Level));
 #endif
 }

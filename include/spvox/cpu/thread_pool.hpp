@@ -5,24 +5,37 @@
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <system_error>
 #include <thread>
 #include <vector>
 
+#ifndef _WIN32
+#include <unistd.h>
+#endif
+
 #include "spvox/core/error.hpp"
 
 namespace spvox::detail {
 
+inline std::int64_t process_id() {
+#ifdef _WIN32
+  return 0;  // it has no fork
+#else
+  return getpid();
+#endif
+}
+
 /// Runs numbered tasks on the calling thread and on helpers, which start when first needed.
-class ThreadPool {
+class Crew {
  public:
-  explicit ThreadPool(int threads) : threads_(threads) {}
+  explicit Crew(int threads) : threads_(threads) {}
 
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
 
-  ~ThreadPool() {
+  ~Crew() {
     {
       const std::scoped_lock lock(mutex_);
       stopping_ = true;
@@ -31,7 +44,8 @@ class ThreadPool {
     for (std::thread& helper : helpers_) helper.join();
   }
 
-  [[nodiscard]] int threads() const { return threads_; }
+  /// Whether this process made it. A forked child has a copy, but none of the helpers.
+  [[nodiscard]] bool is_ours() const { return process_ == process_id(); }
 
   /// Calls `task(0)` to `task(count - 1)` in any order, and rethrows the first exception. While the
   /// helpers serve another caller, this one works alone.
@@ -112,12 +126,47 @@ class ThreadPool {
   }
 
   int threads_;
+  std::int64_t process_ = process_id();
   std::mutex mutex_;
   std::condition_variable posted_;
   std::atomic<std::uint64_t> generation_{0};
   Job* job_ = nullptr;
   bool stopping_ = false;
   std::vector<std::thread> helpers_;
+};
+
+/// A `Crew` for this process. One that was inherited through a fork is abandoned, since its lock
+/// may be held, and its destructor would wait for threads that are not there.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads) : threads_(threads), crew_(new Crew(threads)) {}
+
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  ~ThreadPool() {
+    if (Crew* const crew = crew_; crew->is_ours()) delete crew;
+  }
+
+  [[nodiscard]] int threads() const { return threads_; }
+
+  template <class Task>
+  void run(std::int64_t count, const Task& task) {
+    // The crew is touched only if there is work to share, and asking for the process is a system
+    // call.
+    (count > 1 && threads_ > 1 ? own_crew() : *crew_).run(count, task);
+  }
+
+ private:
+  Crew& own_crew() {
+    Crew* crew = crew_;
+    if (crew->is_ours()) return *crew;
+    auto fresh = std::make_unique<Crew>(threads_);
+    return crew_.compare_exchange_strong(crew, fresh.get()) ? *fresh.release() : *crew;
+  }
+
+  int threads_;
+  std::atomic<Crew*> crew_;
 };
 
 }  // namespace spvox::detail

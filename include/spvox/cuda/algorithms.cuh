@@ -17,6 +17,9 @@ namespace spvox::detail {
 template <class Algorithm>
 void run_cub(const Cuda& gpu, std::string_view action, const Algorithm& algorithm) {
   const DeviceGuard guard(gpu.ordinal());
+  // CUB would take the thread's last error for a failure of its own, and misname it.
+  guard.check(cudaGetLastError(),
+              "an earlier CUDA call of this thread, whose error was left unread,");
   std::size_t bytes = 0;
   guard.check(algorithm(nullptr, bytes), action);
   const Buffer<void> scratch = allocate_bytes(gpu, greater<std::size_t>(bytes, 1));
@@ -65,8 +68,9 @@ void sort_keys(const Cuda& gpu, Buffer<Key>& keys, int count, int bits) {
   if (count == 0) return;
   if constexpr (sizeof(Key) == sizeof(std::uint32_t)) {
     if (count <= OneBlock::threads * OneBlock::keys_per_thread) {
-      return launch(gpu, sort_in_one_block_kernel<Key>, {.blocks = 1, .threads = OneBlock::threads},
-                    keys.get(), count, bits);
+      return launch(gpu, sort_in_one_block_kernel<Key>,
+                    LaunchShape{.blocks = 1, .threads = OneBlock::threads}, keys.get(), count,
+                    bits);
     }
   }
   const auto spare = allocate<Key>(gpu, count);

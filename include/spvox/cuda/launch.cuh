@@ -8,6 +8,10 @@
 #include "spvox/core/portable.hpp"
 #include "spvox/cuda/runtime/cuda.hpp"
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 750
+#error "spvox needs sm_75 or later; set CMAKE_CUDA_ARCHITECTURES, or nvcc's -arch, to your GPU's"
+#endif
+
 #ifdef __CUDA_ARCH__
 #define SPVOX_UNROLL _Pragma("unroll")
 #else
@@ -62,7 +66,8 @@ static __global__ void __launch_bounds__(for_each_threads)
 template <class Body>
 void for_each(const Cuda& gpu, std::int64_t count, const Body& body) {
   launch(gpu, for_each_kernel<Body>,
-         {.blocks = ceil_div<std::int64_t>(count, for_each_threads), .threads = for_each_threads},
+         LaunchShape{.blocks = ceil_div<std::int64_t>(count, for_each_threads),
+                     .threads = for_each_threads},
          count, body);
 }
 

@@ -1,6 +1,7 @@
 // Reads the records that follow a point cloud's header.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -22,27 +23,22 @@ class CloudBody {
       : file_(file),
         header_(header),
         channels_(channels),
-        bytes_(file.read(header.bytes, file.size() - header.bytes)) {
+        bytes_(file.read(header.bytes, file.size() - header.bytes - header.trailer_bytes)) {
     if (header.encoding == CloudEncoding::compressed && header.points().records > 0) decompress();
   }
 
   /// Fills `target[points, channels]`.
   void read(float* target) {
     next_ = target;
-    switch (header_.encoding) {
-      case CloudEncoding::text: return read_text();
-      case CloudEncoding::compressed: return read_columns();
-      default: return read_binary();
-    }
+    if (header_.encoding == CloudEncoding::text) return read_text();
+    return header_.by_field ? read_columns() : read_binary();
   }
 
  private:
-  /// Appends a point, whose channels are `value(field, item)`.
+  /// Appends a point, whose channels are `value(channel)`.
   template <class Value>
   void store(const Value& value) {
-    for (const auto& [field, item, origin] : channels_) {
-      *next_++ = static_cast<float>(value(field, item) - origin);
-    }
+    for (const CloudChannel& channel : channels_) *next_++ = channel.from(value(channel));
   }
 
   [[noreturn]] void reject_end(const CloudElement& element, std::uint64_t record) const {
@@ -63,8 +59,12 @@ class CloudBody {
         if (!lines.next()) reject_end(element, record);
         locate_words(lines, element);
         if (&element != &header_.points()) continue;
-        store([&](std::size_t field, std::uint64_t item) {
-          return lines.number<double>(starts_[field] + item);
+        store([&](const CloudChannel& channel) -> double {
+          const double value = lines.real(starts_[channel.field] + channel.item);
+          // A colour that was printed as a float has lost its bits if that is NaN.
+          const bool as_bits =
+              channel.type != element.fields[channel.field].type && !std::isnan(value);
+          return as_bits ? bit_cast<std::uint32_t>(static_cast<float>(value)) : value;
         });
       }
     }
@@ -79,7 +79,7 @@ class CloudBody {
         const CloudField& field = element.fields[i];
         starts_[i] = word;
         if (field.length_type && word < words) {
-          word += lesser<std::uint64_t>(line.number<std::uint64_t>(word), max_rows);
+          word += lesser<std::uint64_t>(line.count(word), max_rows);
         }
         if (with_padding || !field.is_padding()) word += field.count;
       }
@@ -93,8 +93,7 @@ class CloudBody {
 
   [[nodiscard]] double number_at(std::string_view bytes, std::uint64_t offset,
                                  FieldType type) const {
-    return load_number(reinterpret_cast<const std::byte*>(bytes.data()) + offset, type,
-                       header_.encoding == CloudEncoding::big_endian);
+    return detail::number_at(bytes, offset, type, header_.encoding == CloudEncoding::big_endian);
   }
 
   void read_binary() {
@@ -107,9 +106,9 @@ class CloudBody {
         if (record == 0 || sizes_vary) size = locate_bytes(rest, element);
         if (size > rest.size()) reject_end(element, record);
         if (&element == &header_.points()) {
-          store([&](std::size_t field, std::uint64_t item) {
-            const FieldType type = element.fields[field].type;
-            return number_at(rest, starts_[field] + item * bytes_of(type), type);
+          store([&](const CloudChannel& channel) {
+            const std::uint64_t at = starts_[channel.field] + channel.item * bytes_of(channel.type);
+            return number_at(rest, at, channel.type);
           });
         }
         rest.remove_prefix(size);
@@ -163,7 +162,6 @@ class CloudBody {
     bytes_ = std::move(*columns);
   }
 
-  /// Compressed data holds one field after another.
   void read_columns() {
     const CloudElement& points = header_.points();
     const bool with_padding = bytes_.size() == points.records * points.bytes();
@@ -173,10 +171,10 @@ class CloudBody {
       if (with_padding || !field.is_padding()) start += points.records * field.bytes();
     }
     for (std::uint64_t record = 0; record < points.records; ++record) {
-      store([&](std::size_t i, std::uint64_t item) {
-        const CloudField& field = points.fields[i];
-        const std::uint64_t value = record * field.count + item;
-        return number_at(bytes_, starts_[i] + value * bytes_of(field.type), field.type);
+      store([&](const CloudChannel& channel) {
+        const std::uint64_t value = record * points.fields[channel.field].count + channel.item;
+        return number_at(bytes_, starts_[channel.field] + value * bytes_of(channel.type),
+                         channel.type);
       });
     }
   }

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -13,58 +15,93 @@
 
 namespace spvox::detail {
 
-/// Value `item` of field `field`, less `origin`.
+/// Value `item` of field `field`.
 struct CloudChannel {
   std::size_t field;
   std::uint64_t item;
-  double origin;
+  /// How to load it: a packed float is loaded as its bits.
+  FieldType type;
+  double scale = 1;
+  double origin = 0;
+  const PackedField* packed = nullptr;
+
+  [[nodiscard]] float from(double stored) const {
+    if (!packed) return static_cast<float>(stored * scale - origin);
+    if (!(std::abs(stored) <= 0x1p32)) return std::numeric_limits<float>::quiet_NaN();
+    const auto word = static_cast<std::uint32_t>(static_cast<std::int64_t>(stored));
+    return static_cast<float>(word >> packed->shift & ((1U << packed->bits) - 1));
+  }
 };
 
-inline std::vector<std::string> default_fields(const CloudElement& points) {
+/// Those `given`, in lower case, or else the default ones.
+inline std::vector<std::string> chosen_fields(const CloudHeader& header,
+                                              const std::vector<std::string>& given) {
+  const std::vector<CloudField>& fields = header.points().fields;
+  std::vector<std::string> names(given.size());
+  std::ranges::transform(given, names.begin(), lower_case);
+  if (!names.empty()) return names;
+  if (header.reads_all) {
+    for (const CloudField& field : fields) {
+      if (!field.is_padding()) names.push_back(field.name);
+    }
+    return names;
+  }
   // The second is CloudCompare's name for it.
   for (const char* intensity : {"intensity", "scalar_intensity"}) {
-    if (std::ranges::count(points.fields, intensity, &CloudField::name) > 0) {
+    if (std::ranges::count(fields, intensity, &CloudField::name) > 0)
       return {"x", "y", "z", intensity};
-    }
   }
   return {"x", "y", "z"};
 }
 
-inline std::size_t find_field(const InputFile& file, const CloudElement& points,
-                              const std::string& name) {
+[[noreturn]] inline void reject_absent(const InputFile& file, const CloudElement& points,
+                                       const std::string& name) {
+  constexpr std::size_t most = 64;
+  std::vector<std::string> names;
+  for (const CloudField& field : points.fields) {
+    if (!field.is_padding() && names.size() < most) names.push_back(printable(field.name));
+  }
+  for (const PackedField& part : points.packed) names.push_back(part.name);
+  file.reject("has no field ", excerpt(name), "; choose among ", names);
+}
+
+/// That of the first value of the field `name`.
+inline CloudChannel find_channel(const InputFile& file, const CloudElement& points,
+                                 const std::string& name) {
   const auto& fields = points.fields;
   const auto found = std::ranges::find(fields, name, &CloudField::name);
   if (found == fields.end() || found->is_padding()) {
-    constexpr std::size_t most = 64;
-    std::vector<std::string> names;
-    for (const CloudField& field : fields) {
-      if (!field.is_padding() && names.size() < most) names.push_back(printable(field.name));
-    }
-    file.reject("has no field ", excerpt(name), "; choose among ", names);
+    const auto part = std::ranges::find(points.packed, name, &PackedField::name);
+    if (part == points.packed.end()) reject_absent(file, points, name);
+    const FieldType type = fields[part->field].type;
+    return {.field = part->field,
+            .item = 0,
+            .type = type == FieldType::f32 ? FieldType::u32 : type,
+            .packed = &*part};
   }
   if (std::ranges::count(fields, name, &CloudField::name) > 1) {
     file.reject("has several fields named ", excerpt(name), "; rename all but one");
   }
   if (found->length_type) file.reject("has a list in ", excerpt(name), ", which is no channel");
-  return static_cast<std::size_t>(found - fields.begin());
+  return {static_cast<std::size_t>(found - fields.begin()), 0, found->type, found->scale,
+          0 - found->offset};
 }
 
 inline std::vector<CloudChannel> choose_channels(const InputFile& file, const CloudElement& points,
                                                  const std::vector<std::string>& names,
                                                  const std::array<double, 3>& origin) {
   std::vector<CloudChannel> channels;
-  for (const std::string& given : names.empty() ? default_fields(points) : names) {
-    const std::string name = lower_case(given);
-    const std::size_t field = find_field(file, points, name);
-    const std::uint64_t count = points.fields[field].count;
-    const bool is_position = name == "x" || name == "y" || name == "z";
-    if (is_position && count != 1) file.reject("has ", count, " values of ", name, " in a point");
+  for (const std::string& name : names) {
+    CloudChannel channel = find_channel(file, points, name);
+    const std::uint64_t count = points.fields[channel.field].count;
+    if (name == "x" || name == "y" || name == "z") {
+      if (count != 1) file.reject("has ", count, " values of ", name, " in a point");
+      channel.origin += origin[name[0] - 'x'];
+    }
     if (channels.size() + count > max_channels) {
       file.reject("has over ", max_channels, " values in the chosen fields; choose fewer");
     }
-    for (std::uint64_t item = 0; item < count; ++item) {
-      channels.push_back({field, item, is_position ? origin[name[0] - 'x'] : 0});
-    }
+    for (; channel.item < count; ++channel.item) channels.push_back(channel);
   }
   return channels;
 }

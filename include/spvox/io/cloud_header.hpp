@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "spvox/io/file.hpp"
@@ -23,6 +24,9 @@ struct CloudField {
   std::uint64_t count = 1;
   /// For a list, the type of the length that each record puts ahead of it.
   std::optional<FieldType> length_type{};
+  /// A stored number stands for `number * scale + offset`.
+  double scale = 1;
+  double offset = 0;
 
   [[nodiscard]] bool is_padding() const { return name == "_"; }
 
@@ -30,11 +34,30 @@ struct CloudField {
   [[nodiscard]] std::uint64_t bytes() const { return count * bytes_of(length_type.value_or(type)); }
 };
 
+/// Some bits of a field that read as a field of their own, such as the red in a packed colour.
+struct PackedField {
+  std::string name;
+  std::size_t field;
+  int shift;
+  int bits;
+};
+
+/// The type that PCD and NumPy both write as a letter and a size, such as `f4`.
+inline std::optional<FieldType> field_type_of(std::string_view code) {
+  if (code == "b1") return FieldType::u8;
+  constexpr std::string_view codes[] = {"i1", "u1", "i2", "u2", "i4", "u4",
+                                        "f4", "f8", "i8", "u8", "f2"};
+  const auto* const found = std::ranges::find(codes, code);
+  if (found == std::end(codes)) return std::nullopt;
+  return static_cast<FieldType>(found - codes + 1);
+}
+
 /// A table of records. PLY has others beside the points, such as faces.
 struct CloudElement {
   std::string name;
   std::uint64_t records = 0;
   std::vector<CloudField> fields{};
+  std::vector<PackedField> packed{};
 
   [[nodiscard]] bool has_lists() const {
     return std::ranges::any_of(fields, [](const CloudField& f) { return !!f.length_type; });
@@ -69,15 +92,26 @@ struct CloudHeader {
   std::size_t point_element = 0;
   std::uint64_t bytes = 0;
   std::int64_t lines = 0;
+  /// Of what follows the records and is none of their business.
+  std::uint64_t trailer_bytes = 0;
+  /// Whether the data holds one field after another, and not one record after another.
+  bool by_field = false;
+  /// Whether all fields are read unless the caller chooses some.
+  bool reads_all = false;
 
   [[nodiscard]] const CloudElement& points() const { return elements[point_element]; }
 };
+
+inline double number_at(std::string_view bytes, std::uint64_t offset, FieldType type,
+                        bool big_endian = false) {
+  return load_number(reinterpret_cast<const std::byte*>(bytes.data()) + offset, type, big_endian);
+}
 
 /// Refuses a header that promises more than `file` can hold, so memory follows the file's size.
 inline void check_promise(const InputFile& file, const CloudHeader& header) {
   const bool text = header.encoding == CloudEncoding::text;
   const bool compressed = header.encoding == CloudEncoding::compressed;
-  const std::uint64_t body = file.size() - header.bytes;
+  const std::uint64_t body = file.size() - header.bytes - header.trailer_bytes;
   // In a text each value but the last is followed by a separator.
   std::uint64_t left = compressed ? body * lzf_best_ratio : body + text;
   for (const CloudElement& element : header.elements) {

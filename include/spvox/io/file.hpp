@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <new>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -56,15 +55,9 @@ class InputFile {
     return text;
   }
 
-  /// `work()`, with `OutOfMemory` for `std::bad_alloc`.
   template <class Work>
   auto within_memory(const Work& work) const {
-    try {
-      return work();
-    } catch (const std::bad_alloc&) {
-      fail<OutOfMemory>(operation_, path_.string(), " has ", size_,
-                        " bytes, and memory ran out while reading it; split it");
-    }
+    return detail::within_memory(operation_, work, "the ", size_, " bytes of ", path_.string());
   }
 
   template <class... Parts>

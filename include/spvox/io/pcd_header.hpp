@@ -1,6 +1,7 @@
 // The header of a PCD file, the format of the Point Cloud Library.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -49,17 +50,22 @@ class PcdEntries {
       const std::string kind = entry("TYPE", types_, i, std::string("f"));
       const std::uint64_t size = entry("SIZE", sizes_, i, std::uint64_t{4});
       const std::uint64_t count = entry("COUNT", counts_, i, std::uint64_t{1});
-      const auto type = type_of(kind + std::to_string(size));
+      const auto type = field_type_of(kind + std::to_string(size));
       if (!type) {
         file.reject("gives ", excerpt(names_[i]), " the TYPE ", excerpt(kind), " and SIZE ", size,
-                    "; use I or U with 1, 2, 4 or 8, or F with 4 or 8");
+                    "; use I or U with 1, 2, 4 or 8, F with 2, 4 or 8, or B with 1");
       }
       if (count > max_record_values) {
         file.reject("has a COUNT of ", count, ", over the limit of ", max_record_values);
       }
-      // Old converters from ROS wrote 0 for a single value.
-      fields.push_back({names_[i], *type, greater<std::uint64_t>(count, 1)});
+      fields.push_back({names_[i], *type, count});
     }
+    // A field of COUNT 0 takes no room. But old converters from ROS wrote 0 for every single value.
+    const auto x = std::ranges::find(fields, "x", &CloudField::name);
+    if (x != fields.end() && x->count == 0) {
+      for (CloudField& field : fields) field.count = greater<std::uint64_t>(field.count, 1);
+    }
+    std::erase_if(fields, [](const CloudField& field) { return field.count == 0; });
     return fields;
   }
 
@@ -89,22 +95,14 @@ class PcdEntries {
   static std::vector<std::uint64_t> counts_of(const TextLines& line) {
     std::vector<std::uint64_t> counts;
     for (std::size_t i = 1; i < line.words().size(); ++i) {
-      counts.push_back(line.number<std::uint64_t>(i));
+      counts.push_back(line.count(i));
     }
     return counts;
   }
 
   static std::uint64_t count_of(const TextLines& line) {
     if (line.words().size() != 2) line.reject(line.words()[0], " takes one count");
-    return line.number<std::uint64_t>(1);
-  }
-
-  static std::optional<FieldType> type_of(const std::string& code) {
-    constexpr const char* codes[] = {"i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8"};
-    for (int i = 0; i < std::ssize(codes); ++i) {
-      if (code == codes[i]) return static_cast<FieldType>(i + 1);
-    }
-    return std::nullopt;
+    return line.count(1);
   }
 
   std::vector<std::string> names_;
@@ -115,6 +113,19 @@ class PcdEntries {
   std::uint64_t height_ = 1;
   std::optional<std::uint64_t> points_;
 };
+
+/// A colour is four bytes of any type, with blue lowest.
+inline std::vector<PackedField> colours_in(const std::vector<CloudField>& fields) {
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    const CloudField& field = fields[i];
+    if ((field.name != "rgb" && field.name != "rgba") || field.count != 1 || field.bytes() != 4)
+      continue;
+    std::vector<PackedField> colours{{"r", i, 16, 8}, {"g", i, 8, 8}, {"b", i, 0, 8}};
+    if (field.name == "rgba") colours.push_back({"a", i, 24, 8});
+    return colours;
+  }
+  return {};
+}
 
 /// Starts at the current line and stops on the header's last. None if the text ends first.
 inline std::optional<CloudHeader> parse_pcd_header(const InputFile& file, TextLines& lines) {
@@ -129,6 +140,8 @@ inline std::optional<CloudHeader> parse_pcd_header(const InputFile& file, TextLi
   }
   CloudHeader header{.elements = {{"point", 0, entries.fields(file)}}};
   header.elements[0].records = entries.points(file);
+  header.elements[0].packed = colours_in(header.elements[0].fields);
+  header.by_field = data == "binary_compressed";
   if (data == "ascii") header.encoding = CloudEncoding::text;
   if (data == "binary_compressed") header.encoding = CloudEncoding::compressed;
   return header;

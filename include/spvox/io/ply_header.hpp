@@ -59,7 +59,7 @@ inline std::optional<CloudHeader> parse_ply_header(const InputFile& file, TextLi
       encoding = ply_encoding(lines);
     } else if (keyword == "element") {
       if (lines.words().size() != 3) lines.reject("an element is 'element NAME COUNT'");
-      elements.push_back({printable(lower_case(lines.words()[1])), lines.number<std::uint64_t>(2)});
+      elements.push_back({printable(lower_case(lines.words()[1])), lines.count(2)});
     } else if (keyword == "property") {
       if (elements.empty()) lines.reject("a property must follow an element");
       elements.back().fields.push_back(ply_property(lines));

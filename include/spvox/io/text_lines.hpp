@@ -1,8 +1,12 @@
 // Splits a text into lines and words, however it was saved.
 #pragma once
 
+#include <cerrno>
 #include <charconv>
+#include <clocale>
+#include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -41,20 +45,32 @@ class TextLines {
   /// Where the next line starts.
   [[nodiscard]] std::size_t position() const { return position_; }
 
-  /// A word as a `double`, which may be NaN or infinite, or as a `std::uint64_t`.
-  template <class T>
-  [[nodiscard]] T number(std::size_t i) const {
+  [[nodiscard]] std::uint64_t count(std::size_t i) const {
     const std::string_view word = words_[i];
     const char* end = word.data() + word.size();
-    T value{};
+    std::uint64_t value = 0;
     const auto [stop, error] = std::from_chars(&word.front() + word.starts_with('+'), end, value);
     if (error == std::errc::result_out_of_range) reject(excerpt(word), " is out of range");
-    if (error != std::errc{} || stop != end) {
-      reject(excerpt(word), std::is_integral_v<T> ? " is no count" : " is no number",
+    if (error != std::errc{} || stop != end) reject(excerpt(word), " is no count");
+    return value;
+  }
+
+  /// It may be NaN or infinite. libc++ has `std::from_chars` for integers only.
+  [[nodiscard]] double real(std::size_t i) {
+    const std::string_view word = words_[i];
+    localized_ = word;
+    const std::size_t point = word.find('.');
+    if (point != std::string_view::npos) localized_.replace(point, 1, decimal_point_);
+    char* stop = nullptr;
+    errno = 0;
+    const double value = std::strtod(localized_.c_str(), &stop);
+    if (word.find(',') != std::string_view::npos || stop != localized_.data() + localized_.size()) {
+      reject(excerpt(word), " is no number",
              word.find_first_of(",;") == std::string_view::npos
                  ? ""
                  : "; use decimal points, and spaces between values");
     }
+    if (errno == ERANGE && std::abs(value) > 1) reject(excerpt(word), " is out of range");
     return value;
   }
 
@@ -93,6 +109,8 @@ class TextLines {
   std::size_t position_ = 0;
   std::int64_t line_;
   std::vector<std::string_view> words_;
+  std::string decimal_point_ = std::localeconv()->decimal_point;  // the one that strtod wants
+  std::string localized_;
 };
 
 }  // namespace spvox::detail

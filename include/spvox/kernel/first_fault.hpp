@@ -2,8 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <string_view>
 
 #include "spvox/core/device.hpp"
 #include "spvox/core/portable.hpp"
@@ -29,15 +27,6 @@ class FirstFault {
   }
 
   [[nodiscard]] View view() const { return {position_.get()}; }
-
-  /// Waits.
-  template <class Device>
-  [[nodiscard]] std::optional<std::uint32_t> find(std::string_view operation,
-                                                  const Device& device) const {
-    require_no_capture(operation, device, "call it outside the graph");
-    const std::uint32_t position = fetch(device, position_.get());
-    return position == none ? std::nullopt : std::optional(position);
-  }
 
  private:
   Buffer<std::uint32_t> position_;

@@ -53,7 +53,7 @@ struct ResidualBlock {
   Sparse run(Observe& observe, const Sparse& x) const {
     const Sparse y = first.run(observe, x);
     const Sparse shortcut = projection ? projection->run(observe, x, {}) : x;
-    return second.run(observe, y, {.residual = shortcut, .activation = ReLU{}});
+    return second.run(observe, y, Fused<Sparse>{.residual = shortcut, .activation = ReLU{}});
   }
 
   template <class Visit>
@@ -88,7 +88,8 @@ class PartMaker {
     return {conv_key,
             norm_key,
             conv<OptionsFor>(options, bias),
-            {device_, {.channels = options.out_channels, .eps = 1e-3, .momentum = momentum_}}};
+            {device_, BatchNormOptions{
+                          .channels = options.out_channels, .eps = 1e-3, .momentum = momentum_}}};
   }
 
   /// The members 0 and 1 of the sequence at `key`.
@@ -99,13 +100,14 @@ class PartMaker {
 
   ResidualBlock<T, Device> block(const std::string& key, int width, bool bias) {
     const int in_channels = channels;
+    const SubMConvOptions<3> options{.out_channels = width};
     ResidualBlock<T, Device> made{
-        unit<SubMConvOptions>(key + ".conv1", key + ".bn1", {.out_channels = width}, bias),
-        unit<SubMConvOptions>(key + ".conv2", key + ".bn2", {.out_channels = width}, bias)};
+        unit<SubMConvOptions>(key + ".conv1", key + ".bn1", options, bias),
+        unit<SubMConvOptions>(key + ".conv2", key + ".bn2", options, bias)};
     if (in_channels != width) {
       channels = in_channels;
-      made.projection =
-          unit<SubMConvOptions>(key + ".proj", {.out_channels = width, .kernel_size = 1});
+      made.projection = unit<SubMConvOptions>(
+          key + ".proj", SubMConvOptions<3>{.out_channels = width, .kernel_size = 1});
     }
     return made;
   }

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "spvox/models/parts.hpp"
@@ -28,6 +27,7 @@ struct SpMiddleFHDOptions {
 /// an eighth of the resolution. Its keys are the original's, `middle_conv.N.*`.
 template <class T, DevicePolicy Device>
 class SpMiddleFHD {
+  using Strided = SparseConvOptions<3>;
   using Maker = detail::PartMaker<T, Device>;
 
  public:
@@ -35,16 +35,19 @@ class SpMiddleFHD {
 
   explicit SpMiddleFHD(const Device& device, const Options& options = {}) : options_(options) {
     Maker make(device, options.in_channels, options.seed, options.norm_momentum);
-    auto capacity = options.capacities.begin();
-    const auto add_stage = [&](int channels, int layers, SparseConvOptions<3> strided) {
-      for (int i = 0; i < layers; ++i) add<SubMConvOptions>(make, {.out_channels = channels});
-      strided.capacity = *capacity++;
-      add<SparseConvOptions>(make, strided);
+    int position = 0;
+    const auto add_stage = [&](int channels, int layers, Strided strided) {
+      std::vector<detail::Unit<SubMConvOptions, T, Device>> units;
+      units.reserve(layers);
+      for (int i = 0; i < layers; ++i)
+        units.push_back(unit_at(position, make, SubMConvOptions<3>{.out_channels = channels}));
+      strided.capacity = options.capacities[stages_.size()];
+      stages_.push_back({units, unit_at(position, make, strided)});
     };
-    add_stage(16, 2, {.out_channels = 32, .stride = 2, .padding = 1});
-    add_stage(32, 2, {.out_channels = 64, .stride = 2, .padding = 1});
-    add_stage(64, 3, {.out_channels = 64, .stride = 2, .padding = {0, 1, 1}});
-    add_stage(64, 3, {.out_channels = 64, .kernel_size = {3, 1, 1}, .stride = {2, 1, 1}});
+    add_stage(16, 2, Strided{.out_channels = 32, .stride = 2, .padding = 1});
+    add_stage(32, 2, Strided{.out_channels = 64, .stride = 2, .padding = 1});
+    add_stage(64, 3, Strided{.out_channels = 64, .stride = 2, .padding = {0, 1, 1}});
+    add_stage(64, 3, Strided{.out_channels = 64, .kernel_size = {3, 1, 1}, .stride = {2, 1, 1}});
   }
 
   /// A model of another device does not compile.
@@ -68,9 +71,11 @@ class SpMiddleFHD {
   /// capacity.
   template <class Sparse, class Observe = detail::Unobserved>
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
+    detail::require_unmoved("SpMiddleFHD", !stages_.empty());
     detail::require_grid("SpMiddleFHD", options_.shape, x.shape());
-    for (const auto& any : units_) {
-      x = std::visit([&](const auto& unit) { return unit.run(observe, x); }, any);
+    for (const Stage& stage : stages_) {
+      for (const auto& unit : stage.units) x = unit.run(observe, x);
+      x = stage.down.run(observe, x);
     }
     return x;
   }
@@ -82,21 +87,31 @@ class SpMiddleFHD {
 
   template <class Visit>
   void for_each_member(Visit&& visit) {
-    for (auto& any : units_) std::visit([&](auto& unit) { unit.for_each_member(visit); }, any);
+    detail::require_unmoved("SpMiddleFHD", !stages_.empty());
+    for (Stage& stage : stages_) {
+      for (auto& unit : stage.units) unit.for_each_member(visit);
+      stage.down.for_each_member(visit);
+    }
   }
 
  private:
+  struct Stage {
+    std::vector<detail::Unit<SubMConvOptions, T, Device>> units;
+    detail::Unit<SparseConvOptions, T, Device> down;
+  };
+
+  /// Moves `position` on to the next unit's.
   template <template <int> class OptionsFor>
-  void add(Maker& make, const OptionsFor<3>& conv) {
-    const std::size_t position = 3 * units_.size();  // the original counts its ReLUs too
-    const auto key = [](std::size_t number) { return "middle_conv." + std::to_string(number); };
-    units_.emplace_back(make.template unit<OptionsFor>(key(position), key(position + 1), conv));
+  static detail::Unit<OptionsFor, T, Device> unit_at(int& position, Maker& make,
+                                                     const OptionsFor<3>& conv) {
+    const auto key = [&](int offset) { return "middle_conv." + std::to_string(position + offset); };
+    auto unit = make.template unit<OptionsFor>(key(0), key(1), conv);
+    position += 3;  // the original counts its ReLUs too
+    return unit;
   }
 
   Options options_;
-  std::vector<std::variant<detail::Unit<SubMConvOptions, T, Device>,
-                           detail::Unit<SparseConvOptions, T, Device>>>
-      units_;
+  std::vector<Stage> stages_;
 };
 
 }  // namespace spvox

@@ -65,7 +65,7 @@ class SpUNet {
       for (const auto& block : blocks) x = block.run(observe, x);
     }
     for (const auto& [up, blocks] : decoder_) {
-      x = up.run(observe, x, {.activation = ReLU{}}, skips.back().coordinates());
+      x = up.run(observe, x, Fused<Sparse>{.activation = ReLU{}}, skips.back().coordinates());
       x = concatenate(x, skips.back());
       skips.pop_back();
       for (const auto& block : blocks) x = block.run(observe, x);
@@ -105,7 +105,8 @@ class SpUNet {
   SpUNet(Maker make, const Options& options)
       : options_(checked(options)),
         input_(make.template unit<SubMConvOptions>(
-            "conv_input", {.out_channels = options.base_channels, .kernel_size = 5})) {
+            "conv_input",
+            SubMConvOptions<3>{.out_channels = options.base_channels, .kernel_size = 5})) {
     const std::size_t depth = options.channels.size() / 2;
     const auto blocks_of = [&](const std::string& key, std::size_t stage) {
       Blocks blocks;
@@ -131,13 +132,14 @@ class SpUNet {
       const std::size_t level = 2 * depth - 1 - stage;
       const std::string number = std::to_string(level);
       const auto up = make.template unit<SparseInverseConvOptions>(
-          "up." + number, {.out_channels = options.channels[stage], .kernel_size = 2});
+          "up." + number,
+          SparseInverseConvOptions<3>{.out_channels = options.channels[stage], .kernel_size = 2});
       make.channels += skipped[level];
       decoder_.push_back({up, blocks_of("dec." + number, stage)});
     }
     if (options.classes > 0) {
       final_ = make.template conv<SubMConvOptions>(
-          {.out_channels = options.classes, .kernel_size = 1}, true);
+          SubMConvOptions<3>{.out_channels = options.classes, .kernel_size = 1}, true);
     }
   }
 

@@ -92,20 +92,24 @@ class VoxelResBackBone8x {
 
   VoxelResBackBone8x(Maker make, const Options& options)
       : options_(options),
-        input_(make.template unit<SubMConvOptions>("conv_input", {.out_channels = 16})) {
+        input_(make.template unit<SubMConvOptions>("conv_input",
+                                                   SubMConvOptions<3>{.out_channels = 16})) {
+    using Strided = SparseConvOptions<3>;
     const auto add_stage = [&](const char* first, const char* second, const char* down,
-                               SparseConvOptions<3> strided) {
+                               Strided strided) {
       strided.capacity = options.capacities[stages_.size()];
       stages_.push_back({{make.block(first, make.channels, options.block_bias),
                           make.block(second, make.channels, options.block_bias)},
                          make.template unit<SparseConvOptions>(down, strided)});
     };
-    add_stage("conv1.0", "conv1.1", "conv2.0", {.out_channels = 32, .stride = 2, .padding = 1});
-    add_stage("conv2.1", "conv2.2", "conv3.0", {.out_channels = 64, .stride = 2, .padding = 1});
+    add_stage("conv1.0", "conv1.1", "conv2.0",
+              Strided{.out_channels = 32, .stride = 2, .padding = 1});
+    add_stage("conv2.1", "conv2.2", "conv3.0",
+              Strided{.out_channels = 64, .stride = 2, .padding = 1});
     add_stage("conv3.1", "conv3.2", "conv4.0",
-              {.out_channels = 128, .stride = 2, .padding = {0, 1, 1}});
+              Strided{.out_channels = 128, .stride = 2, .padding = {0, 1, 1}});
     add_stage("conv4.1", "conv4.2", "conv_out",
-              {.out_channels = 128, .kernel_size = {3, 1, 1}, .stride = {2, 1, 1}});
+              Strided{.out_channels = 128, .kernel_size = {3, 1, 1}, .stride = {2, 1, 1}});
   }
 
   Options options_;

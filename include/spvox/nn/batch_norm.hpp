@@ -35,6 +35,7 @@ struct NormState {
   }
 
   void require_rows(std::string_view operation, std::int64_t channels) const {
+    require_unmoved("BatchNorm1d", folded.scale.size() > 0);
     if (channels == options.channels) return;
     fail(operation, "the batch norm has ", options.channels, " channels but gets rows of ",
          channels, "; give it .channels = ", channels);
@@ -164,7 +165,8 @@ template <class T, class Device>
 }
 
 /// Moves the running statistics towards those of `x` by the layer's momentum, with the unbiased
-/// variance as in PyTorch. A batch of under two rows leaves them alone.
+/// variance as in PyTorch. A batch of under two rows leaves them alone, and so does a channel
+/// that is not finite.
 template <class T, class Device, FeatureRows X>
 void update_running_statistics(BatchNorm1d<T, Device>& layer, const X& x,
                                const detail::LayerStatistics<T, Device>& statistics) {

@@ -52,6 +52,7 @@ class Embedding : public detail::Stateful {
   [[nodiscard]] Tensor<T, Rank + 1, Device> operator()(
       const Tensor<Index, Rank, Other>& indices) const {
     if constexpr (detail::require_same_device<Device, Other>) {
+      detail::require_unmoved("Embedding", weight_.size() > 0);
       return detail::gather_rows_as<T>("Embedding", weight_, indices);
     }
   }

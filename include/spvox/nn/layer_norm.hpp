@@ -53,6 +53,7 @@ class LayerNorm : public detail::Stateful {
   template <FeatureRows X>
   [[nodiscard]] detail::ResultFor<X> operator()(const X& x) const {
     if constexpr (detail::require_input<T, Device, X>) {
+      detail::require_unmoved("LayerNorm", weight_.size() > 0);
       detail::require_channels("LayerNorm", x, options_.channels, "channels");
       const auto output = detail::allocate_like(x);
       detail::layer_norm_as("LayerNorm", x, {weight_, bias_, options_.eps}, output);

@@ -21,7 +21,7 @@ class Random {
   /// `count` values, uniform in `[-bound, bound)`.
   template <class T>
   std::vector<T> uniform(std::int64_t count, double bound) {
-    std::vector<T> values(static_cast<std::size_t>(count));
+    auto values = host_values<T>("initialize", count);
     for (T& value : values) value = static_cast<T>(symmetric() * bound);
     return values;
   }
@@ -29,14 +29,13 @@ class Random {
   /// `count` standard normal values, by the polar method.
   template <class T>
   std::vector<T> normal(std::int64_t count) {
-    std::vector<T> values;
-    values.reserve(static_cast<std::size_t>(count));
-    while (std::ssize(values) < count) {
+    auto values = host_values<T>("initialize", count);
+    for (auto next = values.begin(); next != values.end();) {
       const double x = symmetric();
       const double y = symmetric();
       const double square = x * x + y * y;
       if (square >= 1 || square == 0) continue;
-      values.push_back(static_cast<T>(x * std::sqrt(-2 * std::log(square) / square)));
+      *next++ = static_cast<T>(x * std::sqrt(-2 * std::log(square) / square));
     }
     return values;
   }
@@ -113,8 +112,9 @@ auto record_weighted(const Layer& layer, const Tracked<X, Sum>& x, const Target&
       recording, layer(x.value(), target...), true,
       [layer, input = x.value(), slot = slot, target...](auto& playing, const auto& gradient) {
         // Argument-dependent look-up finds the `backward` beside the layer.
-        deliver(playing, layer, slot,
-                backward(layer, input, target..., gradient, {.input = slot != nullptr}));
+        deliver(
+            playing, layer, slot,
+            backward(layer, input, target..., gradient, BackwardOptions{.input = slot != nullptr}));
       });
 }
 

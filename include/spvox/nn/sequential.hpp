@@ -121,11 +121,10 @@ class Sequential {
     if constexpr (sizeof...(Target) > 0 && !detail::takes_target<Layer<Index>>) {
       return run_one<Index>(x);
     } else if constexpr (fusing<Index>) {
-      return layer<Index>()(
-          x, target...,
-          {.norm = layer_or<fuses_norm<Index>, Index + 1>(std::nullopt),
-           .activation = layer_or<fuses_activation<Index>, Index + 1 + fuses_norm<Index>>(
-               detail::FusedActivation{})});
+      constexpr std::size_t last = Index + 1 + fuses_norm<Index>;
+      return layer<Index>()(x, target...,
+                            {layer_or<fuses_norm<Index>, Index + 1>(std::nullopt), std::nullopt,
+                             layer_or<fuses_activation<Index>, last>(detail::FusedActivation{})});
     } else {
       return layer<Index>()(x, target...);
     }

@@ -59,6 +59,7 @@ class WeightedLayer : public Fusing {
   template <class X, class FindPairs>
   [[nodiscard]] ResultFor<X> forward(const X& x, const FindPairs& find_pairs,
                                      const Fused<ResultFor<X>>& fused) const {
+    require_unmoved(name_, weight_.size() > 0);
     require_channels(name_, x, packed_.in_channels(), "in_channels");
     auto steps = steps_of(name_, packed_.out_channels(), fused);
     steps.bias = bias_;

@@ -77,12 +77,17 @@ struct BlendStatistics {
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const double count = rows.count();
     const bool counts = count > 1;  // fewer rows have no unbiased variance
+    Sum blended[2];
     for (int moment = 0; moment < 2; ++moment) {
       const double unbiased =
           batch[moment][i] * (moment == 0 ? 1 : count / greater(count - 1, 1.0));
       const Sum old = before[moment][i];
-      after[moment][i] = counts ? static_cast<Sum>(old + momentum * (unbiased - old)) : old;
+      blended[moment] = static_cast<Sum>(old + momentum * (unbiased - old));
     }
+    // No later batch could make them finite again.
+    const bool moves = counts && is_finite(blended[0]) && is_finite(blended[1]);
+    for (int moment = 0; moment < 2; ++moment)
+      after[moment][i] = moves ? blended[moment] : before[moment][i];
     if (i == 0 && batches_after) *batches_after = *batches_before + counts;
   }
 };
@@ -104,7 +109,8 @@ void batch_statistics_into(const X& x, const detail::OutputChannels<X>& mean,
 }
 
 /// Moves `mean` and `variance` in place towards the `statistics` of `x`, by the share `momentum`,
-/// with the unbiased variance as in PyTorch. A batch of under two rows leaves them alone.
+/// with the unbiased variance as in PyTorch. A batch of under two rows leaves them alone, and so
+/// does a channel that is not finite.
 template <FeatureRows X>
 void update_running_statistics(const X& x, const detail::StatisticsFor<X>& statistics,
                                double momentum, const detail::OutputChannels<X>& mean,

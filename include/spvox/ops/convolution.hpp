@@ -26,7 +26,7 @@ const WeightState<T, Device>& read_weight(RowOperands<T, Device>& operands,
          " channels but the weight takes ", weight.in_channels(), "; check its shape and groups");
   }
   operands.add("the weights are", weight.device());
-  return *Access::state(weight);
+  return weight_state(weight);
 }
 
 /// That which a weight for `pairs` must have.
@@ -88,11 +88,8 @@ void input_gradient(const Device& device, const WeightState<T, Device>& weight,
                     Orientation orientation, const PairTable<Device>* back,
                     const PairedRows<Device>& rows, Matrix<const T> gradient, Matrix<T> target) {
   apply_filter<TypesOf<T>, Device>(device, weight.turned(device, orientation),
-                                   {back,
-                                    gradient,
-                                    rows.outputs,
-                                    rows.inputs,
-                                    {.channels = target.pitch, .output = target.data}});
+                                   {back, gradient, rows.outputs, rows.inputs,
+                                    Epilogue<T>{.channels = target.pitch, .output = target.data}});
 }
 
 template <class X, class T, int Rank, class Device, class FindPairs>
@@ -156,7 +153,7 @@ template <FeatureRows X, int Dim, class Other, class T, class Device>
     const detail::OutputGradient<X>& gradient, BackwardOptions wanted = {}) {
   if constexpr (detail::require_input<T, Device, X> && detail::require_same_device<Device, Other>) {
     constexpr std::string_view name = "convolve_backward";
-    const auto shape = detail::checked_weight_shape(name, *detail::Access::state(weight), pairs);
+    const auto shape = detail::checked_weight_shape(name, detail::weight_state(weight), pairs);
     return detail::new_gradients<Dim + 2>(x, shape, wanted, [&](const auto& buffers) {
       detail::convolve_backward_as(name, x, [&] { return pairs; }, weight, gradient, buffers);
     });

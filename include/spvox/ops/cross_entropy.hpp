@@ -6,9 +6,9 @@
 #include <string_view>
 #include <type_traits>
 
-#include "spvox/kernel/first_fault.hpp"
 #include "spvox/kernel/smooth_functions.hpp"
 #include "spvox/ops/loss.hpp"
+#include "spvox/ops/stray_value.hpp"
 
 namespace spvox {
 
@@ -109,10 +109,12 @@ auto with_scores(RowOperands<T, Device>& operands, const Tensor<const Label, 1, 
   const auto totals = allocate<Sum>(device, Scored::terms);
   sum_rows(device, rows, Scored::terms, Matrix<const Sum>{scores.get(), Scored::terms},
            totals.get());
-  if (const auto row = faults.find("cross_entropy", device)) {
-    fail("cross_entropy", "row ", *row, " has the label ", +fetch(device, labels.data() + *row),
-         "; use 0 to ", classes - 1, ", or the ignore_index ", options.ignore_index);
-  }
+  check_stray_value("cross_entropy", device, faults, labels.data(), {classes},
+                    [options](const StrayValue& label) {
+                      fail("cross_entropy", "row ", label.position, " has the label ", label.value,
+                           "; use 0 to ", label.limit - 1, ", or the ignore_index ",
+                           options.ignore_index);
+                    });
   return finish(scored, totals.get());
 }
 
@@ -142,7 +144,8 @@ Tensor<T, 2, Device> entropy_slopes(RowOperands<T, Device>& operands,
 }  // namespace detail
 
 /// The mean, over the rows that count, of minus the log-softmax at their label. Waits once, and
-/// throws `InvalidArgument` for a label that is no class.
+/// throws `InvalidArgument` for a label that is no class. In a `Graph` it does not wait: such a row
+/// counts for nothing, and `Graph::check` throws.
 template <FeatureRows X, class Label, class Device>
 [[nodiscard]] detail::LossValue<X> cross_entropy(const X& logits,
                                                  const Tensor<Label, 1, Device>& labels,

@@ -51,6 +51,7 @@ using ResultFor = typename RowsResult<X>::type;
 
 template <class T, int Dim, class Device>
 const Tensor<T, 2, Device>& matrix_of(const SparseTensor<T, Dim, Device>& x) {
+  require_unmoved("SparseTensor", x.channels() > 0);
   return x.features();
 }
 
@@ -102,15 +103,40 @@ template <class X>
 RowOperands(std::string_view, const X&, InPlace = InPlace::no)
     -> RowOperands<typename X::value_type, typename X::device_type>;
 
+// A message must be a literal, so each pair of types has an assertion of its own.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
+#define SPVOX_REFUSE_MIX(F, W)                                               \
+  static_assert(!std::is_same_v<Features, F> || !std::is_same_v<Weights, W>, \
+                "spvox: the features are " #F " but the weights are " #W     \
+                "; convert the features with .cast<" #W ">(), or build the layer for " #F);
+#define SPVOX_REFUSE_MIXES(F) \
+  SPVOX_REFUSE_MIX(F, double) \
+  SPVOX_REFUSE_MIX(F, float)  \
+  SPVOX_REFUSE_MIX(F, Tf32) SPVOX_REFUSE_MIX(F, Half) SPVOX_REFUSE_MIX(F, BFloat16)
+// NOLINTEND(bugprone-macro-parentheses)
+
+template <class Features, class Weights>
+struct SameFeatureType : std::false_type {
+  static_assert(require_feature_type<Features>);
+  SPVOX_REFUSE_MIXES(double)
+  SPVOX_REFUSE_MIXES(float)
+  SPVOX_REFUSE_MIXES(Tf32)
+  SPVOX_REFUSE_MIXES(Half)
+  SPVOX_REFUSE_MIXES(BFloat16)
+};
+
+#undef SPVOX_REFUSE_MIXES
+#undef SPVOX_REFUSE_MIX
+
+template <class T>
+struct SameFeatureType<T, T> : std::true_type {};
+
 template <class T, class Device, class X,
           bool = require_same_device<Device, typename X::device_type>>
 struct LayerInput : std::false_type {};
 
 template <class T, class Device, class X>
-struct LayerInput<T, Device, X, true> : std::is_same<T, typename X::value_type> {
-  static_assert(std::is_same_v<T, typename X::value_type>,
-                "spvox: the input's feature type is not the layer's; convert it with .cast<T>()");
-};
+struct LayerInput<T, Device, X, true> : SameFeatureType<typename X::value_type, T> {};
 
 /// True, or a compile error.
 template <class T, class Device, class X>

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "spvox/kernel/first_fault.hpp"
 #include "spvox/kernel/segments.hpp"
+#include "spvox/ops/stray_value.hpp"
 #include "spvox/ops/tracked.hpp"
 
 namespace spvox {
@@ -31,11 +31,10 @@ void check_row_indices(std::string_view operation, const Device& device, const I
                        int count, Rows table_rows) {
   const FirstFault faults(device);
   for_each(device, count, FindStrayIndex<Index>{table_rows, indices, faults.view()});
-  const auto position = faults.find(operation, device);
-  if (!position) return;
-  fail(operation, "index ", fetch(device, indices + *position), " at position ", *position,
-       " is outside the ", fetch_count(device, table_rows),
-       " rows of the table; indices count from 0");
+  check_stray_value(operation, device, faults, indices, table_rows, [=](const StrayValue& index) {
+    fail(operation, "index ", index.value, " at position ", index.position, " is outside the ",
+         index.limit, " rows of the table; indices count from 0");
+  });
 }
 
 template <std::size_t Rank>
@@ -84,7 +83,8 @@ Tensor<Result, 2, Device> gather_rows_backward_as(
 
 /// The rows of `table` that `indices` names, in the shape `[indices..., channels]`. Indices are
 /// `std::int32_t` or `std::int64_t`. Runs on their device, waits once, and throws `InvalidArgument`
-/// for one that is negative or past the last row.
+/// for one that is negative or past the last row. In a `Graph` it does not wait: such an index
+/// gives zeros, and `Graph::check` throws.
 template <FeatureRows Table, class Index, int Rank, class Device>
 [[nodiscard]] Tensor<typename Table::value_type, Rank + 1, Device> gather_rows(
     const Table& table, const Tensor<Index, Rank, Device>& indices) {
@@ -93,7 +93,7 @@ template <FeatureRows Table, class Index, int Rank, class Device>
   }
 }
 
-/// That of the table. Waits once, to check the indices.
+/// The gradient of the table. Waits once, to check the indices.
 template <FeatureRows Table, class Index, int Rank, class Device>
 [[nodiscard]] detail::OutputRows<Table> gather_rows_backward(
     const Table& table, const Tensor<Index, Rank, Device>& indices,

@@ -36,7 +36,7 @@ template <FeatureRows X, class T, class Device>
   if constexpr (detail::require_input<T, Device, X>) {
     constexpr std::string_view name = "linear_backward";
     const auto shape =
-        detail::checked_weight_shape(name, *detail::Access::state(weight), detail::NoPairs{});
+        detail::checked_weight_shape(name, detail::weight_state(weight), detail::NoPairs{});
     return detail::new_gradients<2>(x, shape, wanted, [&](const auto& buffers) {
       detail::convolve_backward_as(name, x, detail::no_pairs, weight, gradient, buffers);
     });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -16,61 +17,89 @@ enum class Merge : std::uint8_t { sum, mean, first };
 
 namespace detail {
 
+/// Rows outside the grid have the key `cells`, and come last.
 template <class Key>
 struct StartsCell {
   const Key* keys;
+  Key cells;
 
   SPVOX_HOST_DEVICE bool operator()(std::int64_t i) const {
-    return i == 0 || keys[i] != keys[i - 1];
+    return keys[i] < cells && (i == 0 || keys[i] != keys[i - 1]);
+  }
+};
+
+/// Where the rows of the last kept cell end.
+template <class Key>
+struct FindEnd {
+  const Key* keys;
+  int rows;
+  const Key* distinct;
+  Rows cells;
+  std::int32_t* end;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t /*i*/) const {
+    *end = cells.count() == 0 ? 0 : lower_bound<Key>(keys, rows, distinct[cells.count() - 1] + 1);
   }
 };
 
 struct RowsOfCell {
   const std::int32_t* starts;
-  int cells;
-  int rows;
+  Rows cells;
+  const std::int32_t* end;
   bool first_only;
 
   SPVOX_HOST_DEVICE SPVOX_INLINE Span operator()(int cell) const {
     const int begin = starts[cell];
-    const int next = cell + 1 < cells ? starts[cell + 1] : rows;
+    const int next = cell + 1 < cells.count() ? starts[cell + 1] : *end;
     const int count = first_only ? 1 : next - begin;
     return {begin, begin + count, count};
   }
 };
 
-template <int Dim, class Device>
-struct MergedCells {
-  CellSet<Dim, Device> distinct;
+/// Which of the given rows each merged row takes.
+struct MergedRows {
   Buffer<std::int32_t> order;  // the given rows, by cell
   Selection starts;            // where each cell starts in that order
+  Buffer<std::int32_t> end;    // of the last cell
 };
 
-/// Waits twice.
+/// Waits twice, unless a capacity is stated.
 template <int Dim, class Device>
-MergedCells<Dim, Device> merge_cells(std::string_view operation, const Device& device,
-                                     const Tensor<const std::int32_t, 2, Device>& indices,
-                                     const Grid<Dim>& grid) {
-  const auto all = cells_from_indices(operation, device, indices, grid, Repeats::allowed);
+std::pair<Coordinates<Dim, Device>, MergedRows> merge_cells(
+    std::string_view operation, const Device& device,
+    const Tensor<const std::int32_t, 2, Device>& indices, const Grid<Dim>& grid,
+    std::optional<int> capacity) {
+  check_capacity_option(operation, capacity);
+  if (!capacity) require_no_capture(operation, device, "state its capacity");
+  const int rows = checked_index_rows<Dim>(operation, indices.shape());
+  const auto all = sort_indices(device, indices, grid, {rows}, Repeats::allowed);
+  const PendingCheck bad_row = bad_row_check(operation, all);
+  if (!capacity) raise_or_defer(operation, device, bad_row);
   return grid.with_key_type([&]<class Key>(Key) {
-    const Key* keys = all.template keys_as<Key>();
-    const auto starts =
-        select_where(operation, device, all.rows.capacity, StartsCell<Key>{keys}, {});
+    const Key* keys = all.cells.template keys_as<Key>();
+    const auto starts = select_where(
+        operation, device, rows, StartsCell<Key>{keys, static_cast<Key>(grid.cells())}, capacity);
     const SortedKeys<Key> distinct{pick(device, starts, keys), starts.rows};
-    return MergedCells<Dim, Device>{cells_from_keys(device, grid, distinct), all.order, starts};
+    const auto end = allocate<std::int32_t>(device, 1);
+    for_each(device, 1,
+             FindEnd<Key>{keys, rows, distinct.keys.get(), starts.rows.view(), end.get()});
+    return std::pair(coordinates_of(operation, cells_from_keys(device, grid, distinct),
+                                    capacity ? PendingChecks(bad_row) : PendingChecks()),
+                     MergedRows{all.cells.order, starts, end});
   });
 }
 
 template <class T, class Device>
-Tensor<T, 2, Device> merge_rows(const Device& device, Matrix<const T> input, int rows,
-                                const std::int32_t* order, const Selection& starts, Merge merge) {
+Tensor<T, 2, Device> merge_rows(const Device& device, Matrix<const T> input, const MergedRows& rows,
+                                Merge merge) {
   using Reducer = Summing<Accumulator<T>>;
+  const Rows cells = rows.starts.rows.view();
   const ReducedSpans<Matrix<const T>, Reducer, RowsOfCell> merged{
       input,
-      order,
+      rows.order.get(),
       Reducer{merge == Merge::mean},
-      {starts.positions.get(), starts.rows.capacity, rows, merge == Merge::first}};
-  return tabulate<T>(device, starts.rows.view(), input.pitch, merged);
+      {rows.starts.positions.get(), cells, rows.end.get(), merge == Merge::first}};
+  return tabulate<T>(device, cells, input.pitch, merged);
 }
 
 /// A reader: the share of each row in its merged row.
@@ -107,12 +136,15 @@ Tensor<T, 2, Device> unmerge_rows(const Device& device, int rows, const Gathered
 }  // namespace detail
 
 /// As the constructor of `SparseTensor`, but rows in one cell become one row, taken in their input
-/// order. Rows come out sorted; `find_rows` maps the input's to them. Waits twice. For a shape
-/// in braces, name the dimension: `merge_duplicates<3>`.
+/// order. Rows come out sorted; `find_rows` maps the input's to them. For a shape in braces,
+/// name the dimension: `merge_duplicates<3>`.
+///
+/// Waits twice. With a `capacity` it does not wait: it leaves out a row outside the grid, and the
+/// result's `coordinates().check()` throws.
 template <int Dim, class U, class Device, class Index, class Other>
 [[nodiscard]] SparseTensor<std::remove_const_t<U>, Dim, Device> merge_duplicates(
     const Tensor<U, 2, Device>& features, const Tensor<Index, 2, Other>& indices,
-    const Extents<Dim>& shape, int batch_size, Merge merge) {
+    const Extents<Dim>& shape, int batch_size, Merge merge, std::optional<int> capacity = {}) {
   if constexpr (detail::require_same_device<Device, Other> && detail::require_index_type<Index>) {
     using T = std::remove_const_t<U>;
     constexpr std::string_view name = "merge_duplicates";
@@ -126,15 +158,14 @@ template <int Dim, class U, class Device, class Index, class Other>
     }
     const Device& device = features.device();
     const auto grid = detail::Grid<Dim>::checked(name, batch_size, shape);
-    auto cells = detail::merge_cells<Dim, Device>(name, device, indices, grid);
-    const auto merged =
-        detail::merge_rows(device, operands.input, rows, cells.order.get(), cells.starts, merge);
-    return SparseTensor<T, Dim, Device>(merged,
-                                        detail::coordinates_of(name, std::move(cells.distinct)));
+    const auto [cells, merged] =
+        detail::merge_cells<Dim, Device>(name, device, indices, grid, capacity);
+    return SparseTensor<T, Dim, Device>(detail::merge_rows(device, operands.input, merged, merge),
+                                        cells);
   }
 }
 
-/// That of the features which had these `indices`. `merged` are the result's coordinates.
+/// The gradient of the features which had these `indices`. `merged` are the result's coordinates.
 template <class Index, class Other, int Dim, class Device, class U, class Third>
 [[nodiscard]] Tensor<std::remove_const_t<U>, 2, Device> merge_duplicates_backward(
     const Tensor<Index, 2, Other>& indices, const Coordinates<Dim, Device>& merged, Merge merge,
@@ -155,8 +186,10 @@ template <class Index, class Other, int Dim, class Device, class U, class Third>
 
 template <int Dim, class X, class Sum, class Indices>
 [[nodiscard]] auto merge_duplicates(const Tracked<X, Sum>& features, const Indices& indices,
-                                    const Extents<Dim>& shape, int batch_size, Merge merge) {
-  const auto y = spvox::merge_duplicates(features.value(), indices, shape, batch_size, merge);
+                                    const Extents<Dim>& shape, int batch_size, Merge merge,
+                                    std::optional<int> capacity = {}) {
+  const auto y =
+      spvox::merge_duplicates(features.value(), indices, shape, batch_size, merge, capacity);
   return detail::derive_from(features, y,
                              [indices, merged = y.coordinates(), merge](const auto& gradient) {
                                return merge_duplicates_backward(indices, merged, merge, gradient);

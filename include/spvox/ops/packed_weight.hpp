@@ -15,6 +15,10 @@
 #include "spvox/kernel/reducers.hpp"
 
 namespace spvox {
+
+template <class T, DevicePolicy Device>
+class PackedWeight;
+
 namespace detail {
 
 inline FilterShape checked_filter(std::string_view operation, int taps, int in_channels,
@@ -143,6 +147,12 @@ struct WeightState {
   }
 };
 
+template <class T, class Device>
+const WeightState<T, Device>& weight_state(const PackedWeight<T, Device>& weight) {
+  require_unmoved("PackedWeight", Access::state(weight) != nullptr);
+  return *Access::state(weight);
+}
+
 inline FilterShape filter_of(std::span<const std::int64_t> shape, int groups) {
   constexpr std::string_view name = "pack_weight";
   require_at_least(name, "groups", groups, 1);
@@ -166,16 +176,20 @@ class PackedWeight {
   static_assert(detail::require_feature_type<T>);
 
  public:
-  [[nodiscard]] const Device& device() const { return state_->device; }
-  [[nodiscard]] int in_channels() const { return state_->filter.shape.in_channels(); }
-  [[nodiscard]] int out_channels() const { return state_->filter.shape.out_channels(); }
-  [[nodiscard]] int groups() const { return state_->filter.shape.groups; }
+  [[nodiscard]] const Device& device() const { return packed().device; }
+  [[nodiscard]] int in_channels() const { return packed().filter.shape.in_channels(); }
+  [[nodiscard]] int out_channels() const { return packed().filter.shape.out_channels(); }
+  [[nodiscard]] int groups() const { return packed().filter.shape.groups; }
 
  private:
   friend detail::Access;
 
   explicit PackedWeight(detail::WeightState<T, Device> state)
       : state_(std::make_shared<const detail::WeightState<T, Device>>(std::move(state))) {}
+
+  [[nodiscard]] const detail::WeightState<T, Device>& packed() const {
+    return detail::weight_state(*this);
+  }
 
   std::shared_ptr<const detail::WeightState<T, Device>> state_;
 };

@@ -69,6 +69,7 @@ struct Trace {
 
 template <class X, class Sum>
 const Trace<X, Sum>& trace_of(const Tracked<X, Sum>& x) {
+  require_unmoved("Tracked", Access::state(x).recording != nullptr);
   return Access::state(x);
 }
 

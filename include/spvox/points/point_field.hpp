@@ -4,12 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "spvox/core/half.hpp"
 #include "spvox/core/portable.hpp"
 
 namespace spvox {
 
 /// The first eight have the values of `datatype` in ROS's `PointField`.
-enum class FieldType : std::uint8_t { i8 = 1, u8, i16, u16, i32, u32, f32, f64, i64, u64 };
+enum class FieldType : std::uint8_t { i8 = 1, u8, i16, u16, i32, u32, f32, f64, i64, u64, f16 };
 
 /// A channel is `(value - origin) * scale`, computed in double and then rounded to float. So an
 /// origin keeps the centimetres of map coordinates, and a scale can bring intensity to 0 to 1.
@@ -29,7 +30,8 @@ SPVOX_HOST_DEVICE constexpr int bytes_of(FieldType type) {
     case FieldType::i8:
     case FieldType::u8: return 1;
     case FieldType::i16:
-    case FieldType::u16: return 2;
+    case FieldType::u16:
+    case FieldType::f16: return 2;
     case FieldType::i32:
     case FieldType::u32:
     case FieldType::f32: return 4;
@@ -61,6 +63,7 @@ SPVOX_HOST_DEVICE inline double load_number(const std::byte* bytes, FieldType ty
     case FieldType::u16: return load_number<std::uint16_t, std::uint16_t>(bytes, big_endian);
     case FieldType::i32: return load_number<std::int32_t, std::uint32_t>(bytes, big_endian);
     case FieldType::u32: return load_number<std::uint32_t, std::uint32_t>(bytes, big_endian);
+    case FieldType::f16: return load_number<Half, std::uint16_t>(bytes, big_endian);
     case FieldType::f32: return load_number<float, std::uint32_t>(bytes, big_endian);
     case FieldType::i64: return load_number<std::int64_t, std::uint64_t>(bytes, big_endian);
     case FieldType::u64: return load_number<std::uint64_t, std::uint64_t>(bytes, big_endian);

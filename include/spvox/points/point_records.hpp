@@ -169,6 +169,7 @@ class PointRecords {
     std::optional<Tensor<const std::int32_t, 1, Device>> count{};
 
     [[nodiscard]] detail::RowCount used() const {
+      detail::require_unmoved("PointRecords", data != nullptr);
       return count ? detail::counted_rows(device, capacity, *count) : detail::RowCount{capacity};
     }
   };

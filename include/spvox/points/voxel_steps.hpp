@@ -37,29 +37,57 @@ struct Quantizer {
   }
 };
 
-/// By its bits, because fast-math folds `std::isfinite` to true.
-SPVOX_HOST_DEVICE inline bool is_finite(float value) {
-  return (bit_cast<std::uint32_t>(value) & 0x7f800000U) != 0x7f800000U;
-}
+/// Where each sample's points start in the batch.
+struct SampleStarts {
+  int samples = 1;
+  const std::int32_t* starts = nullptr;  // null for one sample
 
-/// Runs over the points of one sample.
+  [[nodiscard]] SPVOX_HOST_DEVICE int operator[](std::int64_t sample) const {
+    return starts ? starts[sample] : 0;
+  }
+
+  [[nodiscard]] SPVOX_HOST_DEVICE int sample_of(std::int64_t point) const {
+    return starts ? lower_bound(starts, samples, static_cast<std::int32_t>(point + 1)) - 1 : 0;
+  }
+};
+
+/// Copies some clouds to their place in the batch, and notes where they start. Their addresses
+/// travel as kernel arguments, so that a graph can hold them.
+struct JoinClouds {
+  static constexpr int most = 128;
+
+  int clouds;
+  int channels;
+  const float* sources[most];
+  std::int32_t starts[most + 1];
+  float* points;                // of the whole batch
+  std::int32_t* sample_starts;  // of these clouds
+
+  [[nodiscard]] std::int64_t calls() const { return greater(starts[clouds] - starts[0], clouds); }
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    if (i < clouds) sample_starts[i] = starts[i];
+    const std::int64_t point = starts[0] + i;
+    if (point >= starts[clouds]) return;
+    const int cloud = SampleStarts{clouds, starts}.sample_of(point);
+    const float* source = sources[cloud] + (point - starts[cloud]) * channels;
+    for (int c = 0; c < channels; ++c) points[point * channels + c] = source[c];
+  }
+};
+
 template <class Key, class Points>
 struct KeyPoints {
   Quantizer quantizer;
   Grid<3> grid;
-  int sample;
-  int first;  // the sample's first point in the batch
+  SampleStarts samples;
   Rows used;
   Points points;
-  Key* keys;                    // [all points]
-  std::int32_t* order;          // [all points]
-  std::int32_t* sample_starts;  // [batch size]
+  Key* keys;
+  std::int32_t* order;
 
-  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    const std::int64_t point = first + i;
+  SPVOX_HOST_DEVICE void operator()(std::int64_t point) const {
     keys[point] = point < used.count() ? key_of(point) : past_grid(unused_key);
     order[point] = static_cast<std::int32_t>(point);
-    if (i == 0) sample_starts[sample] = first;
   }
 
   [[nodiscard]] SPVOX_HOST_DEVICE Key past_grid(int cause) const {
@@ -78,7 +106,8 @@ struct KeyPoints {
       cells[axis] = static_cast<std::int32_t>(cell);
     }
     const bool x_first = quantizer.x_first;
-    const std::int32_t index[] = {sample, cells[x_first ? 0 : 2], cells[1], cells[x_first ? 2 : 0]};
+    const std::int32_t index[] = {samples.sample_of(point), cells[x_first ? 0 : 2], cells[1],
+                                  cells[x_first ? 2 : 0]};
     return grid.pack<Key>(index);
   }
 };
@@ -116,7 +145,7 @@ struct VoxelCap {
   SortedPoints<Key> sorted;
   int max_voxels;
   const std::int32_t* arrivals;  // the running sum of the marks; null if there is no cap
-  const std::int32_t* sample_starts;
+  SampleStarts sample_starts;
 
   /// `i` must be in the grid.
   [[nodiscard]] SPVOX_HOST_DEVICE bool keeps(std::int64_t i) const {
@@ -169,6 +198,27 @@ struct PadPoints {
   }
 };
 
+/// A covered sensor can put every point in one voxel. So each stretch of sorted points that lies
+/// within one voxel is summed by a thread of its own, and the voxel's thread takes it in one step.
+inline constexpr int stretch_points = 256;
+
+template <class Key, class Points>
+struct SumStretches {
+  SortedPoints<Key> sorted;
+  Points points;
+  double* sums;  // [stretches, channels]
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    const std::int64_t first = i / points.channels * stretch_points;
+    if (!sorted.in_grid(first) || sorted.keys[first] != sorted.keys[first + stretch_points - 1])
+      return;
+    const auto channel = static_cast<int>(i % points.channels);
+    double sum = 0;
+    for (int n = 0; n < stretch_points; ++n) sum += points(sorted.order[first + n], channel);
+    sums[i] = sum;
+  }
+};
+
 /// Assigns each point to its voxel. The first point of a voxel also writes the voxel.
 template <class Key, class Points>
 struct FillVoxels {
@@ -177,6 +227,7 @@ struct FillVoxels {
   int max_points;
   Points points;
   const std::int32_t* voxels_so_far;  // the running sum of the marks
+  const double* stretch_sums;         // null if no voxel can hold a stretch
   Key* keys;                          // [capacity]
   float* means;                       // [capacity, channels]
   std::int32_t* point_counts;         // [capacity]
@@ -199,14 +250,23 @@ struct FillVoxels {
 
   SPVOX_HOST_DEVICE void write_voxel(std::int64_t voxel, std::int64_t first) const {
     const SortedPoints<Key>& sorted = cap.sorted;
-    const auto most = lesser<std::int64_t>(max_points, sorted.count - first);
+    const Key key = sorted.keys[first];
+    const int most = lesser(max_points, sorted.count - static_cast<int>(first));
     int count = 1;
-    while (count < most && sorted.keys[first + count] == sorted.keys[first]) ++count;
+    while (count < lesser(most, stretch_points) && sorted.keys[first + count] == key) ++count;
+    if (count == stretch_points) count = lower_bound<Key>(sorted.keys + first, most, key + 1);
     // A few channels share each walk over the points, whose length is hard to predict.
     constexpr int together = 4;
     for (int channel = 0; channel < points.channels; channel += together) {
       double sums[together] = {};  // thousands of points can share a voxel
       for (int n = 0; n < count; ++n) {
+        if (count - n >= stretch_points && (first + n) % stretch_points == 0) {
+          const double* whole = stretch_sums + (first + n) / stretch_points * points.channels;
+          for (int i = 0; i < together; ++i)
+            sums[i] += whole[lesser(channel + i, points.channels - 1)];
+          n += stretch_points - 1;
+          continue;
+        }
         const int point = sorted.order[first + n];
         for (int i = 0; i < together; ++i)
           sums[i] += points(point, lesser(channel + i, points.channels - 1));
@@ -216,7 +276,7 @@ struct FillVoxels {
         means[voxel * points.channels + channel + i] = static_cast<float>(sums[i] / count);
       }
     }
-    keys[voxel] = sorted.keys[first];
+    keys[voxel] = key;
     point_counts[voxel] = count;
   }
 };

@@ -17,12 +17,12 @@
 namespace spvox {
 namespace detail {
 
-/// `points` holds clouds of `sizes` points, one after another, of which the first `used` count.
+/// `points` holds the samples one after another, of which the first `used` count.
 template <class Key, int Dim, class Device, class Points>
 Voxels<Dim, Device> voxelize_as(std::string_view operation, const Device& device,
-                                const Points& points, const RowCount& used,
-                                std::span<const int> sizes, const VoxelOptions& options,
-                                const Quantizer& quantizer, const Grid<Dim>& output_grid) {
+                                const Points& points, const RowCount& used, SampleStarts samples,
+                                const VoxelOptions& options, const Quantizer& quantizer,
+                                const Grid<Dim>& output_grid) {
   // An axis of one cell adds nothing to a key, so pillars have the keys of their voxels.
   const Grid<3> grid = voxel_grid<3>(operation, options, quantizer, output_grid.batch_size);
   const int count = used.capacity;
@@ -30,12 +30,9 @@ Voxels<Dim, Device> voxelize_as(std::string_view operation, const Device& device
 
   auto keys = allocate<Key>(device, count);
   auto order = allocate<std::int32_t>(device, count);
-  const auto starts = allocate<std::int32_t>(device, grid.batch_size);
-  for (int sample = 0, first = 0; sample < grid.batch_size; first += sizes[sample++]) {
-    for_each(device, sizes[sample],
-             KeyPoints<Key, Points>{quantizer, grid, sample, first, used.view(), points, keys.get(),
-                                    order.get(), starts.get()});
-  }
+  for_each(device, count,
+           KeyPoints<Key, Points>{quantizer, grid, samples, used.view(), points, keys.get(),
+                                  order.get()});
   sort_by_key(device, keys, order, count, grid.key_bits());
   const SortedPoints<Key> sorted{grid, count, keys.get(), order.get()};
 
@@ -44,22 +41,26 @@ Voxels<Dim, Device> voxelize_as(std::string_view operation, const Device& device
     for_each(device, count, MarkArrivals<Key>{sorted, arrivals.get()});
     inclusive_sum(device, arrivals.get(), count);
   }
-  const VoxelCap<Key> cap{sorted, options.max_voxels.value_or(0), arrivals.get(), starts.get()};
+  const VoxelCap<Key> cap{sorted, options.max_voxels.value_or(0), arrivals.get(), samples};
 
   const auto dropped = Tensor<DropCounters, 1, Device>::zeros(device, {1});
   const auto marks = allocate<std::int32_t>(device, count);
   for_each(device, count, MarkVoxels<Key>{cap, marks.get(), dropped.data()});
   const RowCount rows = count_marks(operation, device, marks, count, options.capacity);
 
+  const int max_points = options.max_points.value_or(std::numeric_limits<int>::max());
+  const std::int64_t stretches = max_points < stretch_points ? 0 : count / stretch_points;
+  const auto sums = allocate<double>(device, stretches * channels);
+  for_each(device, stretches * channels, SumStretches<Key, Points>{sorted, points, sums.get()});
+
   const SortedKeys<Key> voxels{allocate<Key>(device, rows.capacity), rows};
   const Tensor<float, 2, Device> means(device, {rows.capacity, channels});
   const Tensor<std::int32_t, 1, Device> point_counts(device, {rows.capacity});
   const Tensor<std::int32_t, 1, Device> point_to_voxel(device, {count});
   for_each(device, count,
-           FillVoxels<Key, Points>{cap, rows.capacity,
-                                   options.max_points.value_or(std::numeric_limits<int>::max()),
-                                   points, marks.get(), voxels.keys.get(), means.data(),
-                                   point_counts.data(), point_to_voxel.data(), dropped.data()});
+           FillVoxels<Key, Points>{cap, rows.capacity, max_points, points, marks.get(), sums.get(),
+                                   voxels.keys.get(), means.data(), point_counts.data(),
+                                   point_to_voxel.data(), dropped.data()});
   const auto coordinates = coordinates_of(operation, cells_from_keys(device, output_grid, voxels),
                                           count_check(operation, "points", used));
   auto result = Access::make<Voxels<Dim, Device>>(SparseTensor(means, coordinates), point_counts,
@@ -74,17 +75,21 @@ Voxels<Dim, Device> voxelize_as(std::string_view operation, const Device& device
   return result;
 }
 
-/// The clouds one after another, on the first one's device.
+/// The clouds one after another, on the first one's device. Writes where each starts.
 template <class Device>
 Tensor<const float, 2, Device> joined(const std::vector<Tensor<const float, 2, Device>>& clouds,
-                                      int count) {
-  if (clouds.size() == 1) return clouds[0];
+                                      int count, std::int32_t* starts) {
   const Tensor<float, 2, Device> points(clouds[0].device(), {count, clouds[0].extent(1)});
-  float* next = points.data();
-  for (const auto& cloud : clouds) {
-    if (cloud.size() == 0) continue;
-    copy_bytes(points.device(), next, cloud.device(), cloud.data(), cloud.size() * sizeof(float));
-    next += cloud.size();
+  JoinClouds join{0, static_cast<int>(points.extent(1)), {}, {}, points.data(), starts};
+  for (std::size_t first = 0; first < clouds.size(); first += JoinClouds::most) {
+    join.starts[0] = join.starts[join.clouds];
+    join.clouds = static_cast<int>(lesser<std::size_t>(clouds.size() - first, JoinClouds::most));
+    join.sample_starts = starts + first;
+    for (int i = 0; i < join.clouds; ++i) {
+      join.sources[i] = clouds[first + i].data();
+      join.starts[i + 1] = join.starts[i] + static_cast<int>(clouds[first + i].extent(0));
+    }
+    for_each(points.device(), join.calls(), join);
   }
   return points;
 }
@@ -95,28 +100,31 @@ Voxels<Dim, Device> voxelize_clouds(std::string_view operation,
                                     const VoxelOptions& options) {
   const Quantizer quantizer = checked_quantizer(operation, options);
   if (clouds.empty()) fail(operation, "the batch has no clouds; give it at least one");
-  std::vector<int> sizes;
+  const Device& device = clouds[0].device();
+  Operands<Device> operands(operation, device);
+  int samples = 0;
   int count = 0;
   for (const auto& cloud : clouds) {
-    check_reachable(operation, "the first cloud is", clouds[0].device(), "another is",
-                    cloud.device());
+    check_reachable(operation, "the first cloud is", device, "another is", cloud.device());
+    operands.add("another cloud is", cloud.device());
     if (cloud.extent(1) < 3 || cloud.extent(1) > max_channels) {
       fail(operation, "points need 3 to ", max_channels,
            " channels, x, y and z first, got the shape ", cloud.shape());
     }
     if (cloud.extent(1) != clouds[0].extent(1)) {
-      fail(operation, "cloud ", sizes.size(), " has ", cloud.extent(1),
-           " channels but cloud 0 has ", clouds[0].extent(1), "; give them the same");
+      fail(operation, "cloud ", samples, " has ", cloud.extent(1), " channels but cloud 0 has ",
+           clouds[0].extent(1), "; give them the same");
     }
     count = checked_rows(operation, count + cloud.extent(0), "points");
-    sizes.push_back(static_cast<int>(cloud.extent(0)));
+    ++samples;
   }
-  const auto grid = voxel_grid<Dim>(operation, options, quantizer, static_cast<int>(sizes.size()));
-  const auto all = joined(clouds, count);
+  const auto grid = voxel_grid<Dim>(operation, options, quantizer, samples);
+  const auto starts = allocate<std::int32_t>(device, samples > 1 ? samples : 0);
+  const auto all = starts ? joined(clouds, count, starts.get()) : clouds[0];
   const FloatPoints points{all.data(), static_cast<int>(all.extent(1))};
   return grid.with_key_type([&]<class Key>(Key) {
-    return voxelize_as<Key>(operation, all.device(), points, {count}, sizes, options, quantizer,
-                            grid);
+    return voxelize_as<Key>(operation, device, points, {count}, {samples, starts.get()}, options,
+                            quantizer, grid);
   });
 }
 
@@ -137,8 +145,8 @@ Voxels<Dim, Device> voxelize_records(std::string_view operation,
   const auto grid = voxel_grid<Dim>(operation, options, quantizer, 1);
   const auto& state = Access::state(records);
   return grid.with_key_type([&]<class Key>(Key) {
-    return voxelize_as<Key>(operation, state.device, state.points, state.used(),
-                            std::span(&state.capacity, 1), options, quantizer, grid);
+    return voxelize_as<Key>(operation, state.device, state.points, state.used(), {}, options,
+                            quantizer, grid);
   });
 }
 

@@ -13,6 +13,7 @@
 #include "spvox/kernel/conv_problem.hpp"
 #include "spvox/kernel/rows.hpp"
 #include "spvox/sparse/grid.hpp"
+#include "spvox/sparse/pending_checks.hpp"
 #include "spvox/sparse/window.hpp"
 
 namespace spvox::detail {
@@ -22,7 +23,7 @@ struct CellSet;
 
 /// The pairs built from one set of cells so far. Threads may share it.
 template <int Dim, class Device>
-class PairCache {
+class PairCache : public std::enable_shared_from_this<PairCache<Dim, Device>> {
  public:
   struct Pairs {
     std::shared_ptr<const PairTable<Device>> table;
@@ -39,14 +40,20 @@ class PairCache {
     friend bool operator==(const Key&, const Key&) = default;
   };
 
-  /// `capture` names the graph capture in progress, or is 0. Pairs built during a capture exist
-  /// only while its graph runs, so nothing outside it may find them.
+  /// Pairs built during a capture exist only while its graph runs, so nothing outside it may find
+  /// them, and a `Graph` takes them out again.
   template <class Build>
-  Pairs find_or_build(const Key& key, std::uint64_t capture, const Build& build) {
+  Pairs find_or_build(const Key& key, const Device& device, const Build& build) {
+    const std::uint64_t capture = current_capture(device);
     const std::scoped_lock lock(mutex_);
     for (const Entry& entry : entries_) {
       const bool usable = entry.capture == 0 || entry.capture == capture;
       if (usable && entry.key == key) return entry.pairs;
+    }
+    if (GraphNotes* notes = graph_notes(device)) {
+      notes->clean_ups.emplace_back([weak = this->weak_from_this(), capture] {
+        if (const auto cache = weak.lock()) cache->forget(capture);
+      });
     }
     entries_.push_back({key, capture, build()});
     return entries_.back().pairs;
@@ -63,6 +70,11 @@ class PairCache {
     std::uint64_t capture;
     Pairs pairs;
   };
+
+  void forget(std::uint64_t capture) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(entries_, [&](const Entry& entry) { return entry.capture == capture; });
+  }
 
   std::mutex mutex_;
   std::vector<Entry> entries_;
@@ -86,7 +98,7 @@ struct CellSet {
   Buffer<void> keys;                              // [capacity], ascending, of the grid's key type
   Buffer<std::int32_t> order{};                   // the row of each key; null if rows are sorted
   std::optional<Origin<Dim, Device>> origin{};
-  std::unique_ptr<PairCache<Dim, Device>> cache = std::make_unique<PairCache<Dim, Device>>();
+  std::shared_ptr<PairCache<Dim, Device>> cache = std::make_shared<PairCache<Dim, Device>>();
 
   [[nodiscard]] const Device& device() const { return indices.device(); }
 

@@ -155,18 +155,25 @@ UncheckedCells<Dim, Device> sort_indices(const Device& device,
   });
 }
 
+/// The check of such cells.
+template <int Dim, class Device>
+PendingCheck bad_row_check(std::string_view operation,
+                           const UncheckedCells<Dim, Device>& unchecked) {
+  return {unchecked.report, IndexReport::size,
+          [operation, grid = unchecked.cells.grid](const std::int32_t* words) {
+            IndexReport::raise(operation, grid, words);
+          }};
+}
+
 /// Waits once.
 template <int Dim, class Device>
 CellSet<Dim, Device> cells_from_indices(std::string_view operation, const Device& device,
                                         const Tensor<const std::int32_t, 2, Device>& source,
-                                        const Grid<Dim>& grid,
-                                        Repeats repeats = Repeats::rejected) {
+                                        const Grid<Dim>& grid) {
   const int rows = checked_index_rows<Dim>(operation, source.shape());
   require_no_capture(operation, device, "build Coordinates with a count");
-  auto unchecked = sort_indices(device, source, grid, {rows}, repeats);
-  std::int32_t words[IndexReport::size];
-  download(device, words, unchecked.report.get(), sizeof words);
-  IndexReport::raise(operation, grid, words);
+  auto unchecked = sort_indices(device, source, grid, {rows}, Repeats::rejected);
+  raise_or_defer(operation, device, bad_row_check(operation, unchecked));
   return std::move(unchecked.cells);
 }
 
@@ -198,9 +205,7 @@ std::pair<CellSet<Dim, Device>, PendingChecks> cells_from_counted_indices(
   });
   cells.order = pick(device, kept, cells.order.get());
 
-  const PendingChecks bad_row({unchecked.report, IndexReport::size, [=](const std::int32_t* words) {
-                                 IndexReport::raise(operation, grid, words);
-                               }});
+  const PendingChecks bad_row(bad_row_check(operation, unchecked));
   return {std::move(cells), bad_row.after(count_check(operation, "rows", given))};
 }
 

@@ -15,6 +15,19 @@
 
 namespace spvox {
 
+template <int Dim, DevicePolicy Device>
+class Coordinates;
+
+namespace detail {
+
+template <int Dim, class Device>
+const CellSet<Dim, Device>& cell_set_of(const Coordinates<Dim, Device>& coordinates) {
+  require_unmoved("Coordinates", Access::state(coordinates) != nullptr);
+  return *Access::state(coordinates);
+}
+
+}  // namespace detail
+
 /// Distinct cells in a batch of grids, checked once and never changed.
 ///
 /// Copies share the cells and the indice pairs that layers build from them. Pairs are cached by
@@ -49,21 +62,21 @@ class Coordinates {
   Coordinates(const Coordinates<Dim, Other>& other)
       : Coordinates(detail::if_same_device<Device, Other, Coordinates>(other)) {}
 
-  [[nodiscard]] const Device& device() const { return state_->device(); }
-  [[nodiscard]] const Extents<Dim>& shape() const { return state_->grid.shape; }
-  [[nodiscard]] int batch_size() const { return state_->grid.batch_size; }
+  [[nodiscard]] const Device& device() const { return cell_set().device(); }
+  [[nodiscard]] const Extents<Dim>& shape() const { return cell_set().grid.shape; }
+  [[nodiscard]] int batch_size() const { return cell_set().grid.batch_size; }
 
   /// `[capacity(), 1 + Dim]`. Rows from `rows()` on are unspecified.
   [[nodiscard]] const Tensor<const std::int32_t, 2, Device>& indices() const {
-    return state_->indices;
+    return cell_set().indices;
   }
 
   /// The rows in memory: the capacity that their operation stated, or else `rows()`.
-  [[nodiscard]] std::int64_t capacity() const { return state_->rows.capacity; }
+  [[nodiscard]] std::int64_t capacity() const { return cell_set().rows.capacity; }
 
   /// The rows in use. Waits only if their operation stated a capacity.
   [[nodiscard]] std::int64_t rows() const {
-    return detail::fetch_count(device(), state_->rows.view());
+    return detail::fetch_count(device(), cell_set().rows.view());
   }
 
   /// Throws the first error that an operation on the way to these coordinates could not, since it
@@ -79,7 +92,7 @@ class Coordinates {
   /// are not checked again.
   template <DevicePolicy Target>
   [[nodiscard]] Coordinates<Dim, Target> to(const Target& target) const {
-    const detail::CellSet<Dim, Device>& from = *state_;
+    const detail::CellSet<Dim, Device>& from = cell_set();
     const auto keys = from.grid.with_key_type([&]<class Key>(Key) -> detail::Buffer<void> {
       return detail::copy_to(target, device(), from.template keys_as<Key>(), capacity());
     });
@@ -91,7 +104,7 @@ class Coordinates {
   }
 
   /// Frees the cached pairs. Layers build them again when they need them.
-  void release_pairs() const { state_->cache->clear(); }
+  void release_pairs() const { cell_set().cache->clear(); }
 
   /// Whether both are copies of one object; the cells are not compared.
   [[nodiscard]] bool same_as(const Coordinates& other) const { return state_ == other.state_; }
@@ -102,8 +115,8 @@ class Coordinates {
   Coordinates(State state, detail::PendingChecks checks)
       : state_(std::move(state)), checks_(std::move(checks)) {}
 
-  Coordinates(const Coordinates& cells, const Coordinates& earlier)
-      : Coordinates(cells.state_, cells.checks_.after(earlier.checks_)) {}
+  Coordinates(const Coordinates& later, const Coordinates& earlier)
+      : Coordinates(later.state_, later.checks_.after(earlier.checks_)) {}
 
   template <class Index, class Other>
   Coordinates(std::string_view operation, const Tensor<Index, 2, Other>& indices,
@@ -114,17 +127,16 @@ class Coordinates {
         detail::Grid<Dim>::checked(operation, batch_size, shape)));
   }
 
+  [[nodiscard]] const detail::CellSet<Dim, Device>& cell_set() const {
+    return detail::cell_set_of(*this);
+  }
+
   State state_;
   /// Not part of the cells: a U-Net returns to the same ones by way of more capacities.
   detail::PendingChecks checks_;
 };
 
 namespace detail {
-
-template <int Dim, class Device>
-const CellSet<Dim, Device>& cell_set_of(const Coordinates<Dim, Device>& coordinates) {
-  return *Access::state(coordinates);
-}
 
 template <int Dim, class Device>
 Rows rows_of(const Coordinates<Dim, Device>& coordinates) {

@@ -127,9 +127,9 @@ IndicePairs<Dim, Device> find_pairs(std::string_view operation,
                                     const Window<Dim>& window, std::optional<int> capacity) {
   typename PairCache<Dim, Device>::Pairs found;
   if (!window.pointwise()) {
-    found = cell_set_of(input).cache->find_or_build(
-        {window, capacity}, current_capture(input.device()),
-        [&] { return make_pairs<Kind>(operation, input, window, capacity); });
+    found = cell_set_of(input).cache->find_or_build({window, capacity}, input.device(), [&] {
+      return make_pairs<Kind>(operation, input, window, capacity);
+    });
   }
   // The cells of `Coordinates` are distinct, which the mirroring needs as well.
   return Access::make<IndicePairs<Dim, Device>>(PairsState<Dim, Device>{
@@ -150,9 +150,10 @@ SharedTable<Device> origin_table(const Origin<Dim, Device>& origin,
 template <int Dim, class Device, class Build>
 SharedTable<Device> cached_reverse(const CellSet<Dim, Device>& output, const Window<Dim>& window,
                                    const Build& build) {
+  using Key = typename PairCache<Dim, Device>::Key;
   using Pairs = typename PairCache<Dim, Device>::Pairs;
   return output.cache
-      ->find_or_build({.window = window, .reversed = true}, current_capture(output.device()),
+      ->find_or_build(Key{.window = window, .reversed = true}, output.device(),
                       [&] { return Pairs{share(build()), nullptr}; })
       .table;
 }

@@ -83,6 +83,27 @@ class PendingChecks {
   std::shared_ptr<List> list_;
 };
 
+/// What operations leave with the `Graph` that is capturing them.
+struct GraphNotes {
+  /// Those of results that have no coordinates to carry them.
+  PendingChecks checks;
+  /// To be called before the capture ends.
+  std::vector<std::function<void()>> clean_ups;
+};
+
+/// Waits and throws what `check` finds. In a `Graph` it leaves that to `Graph::check`.
+template <class Device>
+void raise_or_defer(std::string_view operation, const Device& device, const PendingCheck& check) {
+  if (GraphNotes* notes = graph_notes(device)) {
+    notes->checks = PendingChecks(check).after(notes->checks);
+    return;
+  }
+  require_no_capture(operation, device, "capture it with spvox::Graph, whose check() reports it");
+  std::vector<std::int32_t> words(check.size);
+  download(device, words.data(), check.words.get(), words.size() * sizeof(std::int32_t));
+  check.raise(words.data());
+}
+
 /// That of an operation which found `rows`, if it stated a capacity. Its name is a literal.
 template <class Grid>
 PendingChecks capacity_check(std::string_view operation, const Grid& grid, const RowCount& rows) {

@@ -41,7 +41,10 @@ struct Stateful {
   /// Calls `visit(member, tensor)` for each. After replacing one, call `refresh`.
   template <class Layer, class Visit>
   static void for_each_tensor(Layer& layer, const Visit& visit) {
-    layer.for_each_tensor(visit);
+    layer.for_each_tensor([&](Member member, auto& tensor) {
+      require_unmoved("a layer", tensor.size() > 0);
+      visit(member, tensor);
+    });
   }
 
   /// Renews what the layer derives from its tensors.

@@ -19,7 +19,7 @@
 
 namespace spvox {
 
-/// The element types of safetensors that take whole bytes.
+/// The element types of safetensors.
 enum class DataType : std::uint8_t {
   boolean,
   u8,
@@ -36,6 +36,8 @@ enum class DataType : std::uint8_t {
   bf16,
   f32,
   f64,
+  /// Any other, such as C64 or F4. `StoredTensor::type_name` says which, and the bytes are kept.
+  other,
 };
 
 namespace detail {
@@ -48,7 +50,7 @@ struct DataTypeInfo {
 };
 
 /// In the order of `DataType`.
-inline constexpr std::array<DataTypeInfo, 15> data_types{{{"BOOL", 1},
+inline constexpr std::array<DataTypeInfo, 16> data_types{{{"BOOL", 1},
                                                           {"U8", 1},
                                                           {"U16", 2},
                                                           {"U32", 4},
@@ -62,7 +64,8 @@ inline constexpr std::array<DataTypeInfo, 15> data_types{{{"BOOL", 1},
                                                           {"F16", 2, true},
                                                           {"BF16", 2, true},
                                                           {"F32", 4, true},
-                                                          {"F64", 8, true}}};
+                                                          {"F64", 8, true},
+                                                          {"other", 0}}};
 
 constexpr DataTypeInfo info(DataType type) { return data_types[static_cast<std::size_t>(type)]; }
 
@@ -91,6 +94,10 @@ class StoredTensor {
  public:
   StoredTensor(DataType type, std::vector<std::int64_t> shape, std::vector<std::byte> bytes)
       : type_(type), shape_(std::move(shape)), bytes_(std::move(bytes)) {
+    if (type >= DataType::other)
+      detail::fail("StoredTensor", "there is no type ", static_cast<int>(type),
+                   " to make; use one by its name");
+    type_name_ = detail::info(type).name;
     const std::int64_t expected =
         detail::element_count("StoredTensor", shape_) * detail::info(type).bytes;
     if (std::ssize(bytes_) != expected) {
@@ -109,6 +116,8 @@ class StoredTensor {
       : StoredTensor({tensor.shape().begin(), tensor.shape().end()}, tensor.to_vector()) {}
 
   [[nodiscard]] DataType type() const { return type_; }
+  /// As safetensors spells it.
+  [[nodiscard]] const std::string& type_name() const { return type_name_; }
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
 
@@ -123,7 +132,7 @@ class StoredTensor {
   template <class T>
   [[nodiscard]] std::vector<T> values() const {
     if (!converts_to<T>()) {
-      detail::fail("StoredTensor", "cannot read ", detail::info(type_).name, " values as ",
+      detail::fail("StoredTensor", "cannot read ", type_name_, " values as ",
                    detail::info(detail::data_type_of<T>()).name, "; ask for the stored type");
     }
     switch (type_) {
@@ -148,15 +157,25 @@ class StoredTensor {
   }
 
  private:
+  friend detail::Access;
+
+  StoredTensor(std::string type_name, std::vector<std::int64_t> shape, std::vector<std::byte> bytes)
+      : type_(DataType::other),
+        type_name_(std::move(type_name)),
+        shape_(std::move(shape)),
+        bytes_(std::move(bytes)) {}
+
   template <class T>
   static std::vector<std::byte> bytes_of(std::span<const T> values) {
     const auto bytes = std::as_bytes(values);
-    return {bytes.begin(), bytes.end()};
+    return detail::within_memory(
+        "StoredTensor", [&] { return std::vector(bytes.begin(), bytes.end()); }, bytes.size(),
+        " bytes");
   }
 
   template <class T, class Stored>
   [[nodiscard]] std::vector<T> decode() const {
-    std::vector<T> values(bytes_.size() / sizeof(Stored));
+    auto values = detail::host_values<T>("StoredTensor", std::ssize(bytes_) / sizeof(Stored));
     for (std::size_t i = 0; i < values.size(); ++i) {
       Stored stored;
       std::memcpy(&stored, bytes_.data() + i * sizeof stored, sizeof stored);
@@ -166,6 +185,7 @@ class StoredTensor {
   }
 
   DataType type_;
+  std::string type_name_;
   std::vector<std::int64_t> shape_;
   std::vector<std::byte> bytes_;
 };

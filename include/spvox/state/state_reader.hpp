@@ -54,12 +54,12 @@ class StateReader {
     } else if (const StoredTensor& stored = found->second;
                stored.shape() != shape || !stored.converts_to<T>()) {
       faults_.misshapen.push_back(key);
-      mismatches_.push_back(text(key, " is ", info(stored.type()).name, stored.shape(),
-                                 " but should be ", info(data_type_of<T>()).name, shape));
+      mismatches_.push_back(text(key, " is ", stored.type_name(), stored.shape(), " but should be ",
+                                 info(data_type_of<T>()).name, shape));
     } else {
       return stored.values<T>();
     }
-    return std::vector<T>(static_cast<std::size_t>(element_count("load_state_dict", shape)));
+    return host_values<T>("load_state_dict", element_count("load_state_dict", shape));
   }
 
   void finish(std::string_view prefix) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "spvox/state/format.hpp"
@@ -32,20 +33,20 @@ class StoredWeight {
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
 
   template <class T>
-  [[nodiscard]] std::vector<T> from_stored(const std::vector<T>& values) const {
-    return out_last_ ? transposed(values, values.size() / out_channels_) : values;
+  [[nodiscard]] std::vector<T> from_stored(std::vector<T> values) const {
+    return out_last_ ? transposed(values, values.size() / out_channels_) : std::move(values);
   }
 
   template <class T>
-  [[nodiscard]] std::vector<T> to_stored(const std::vector<T>& values) const {
-    return out_last_ ? transposed(values, out_channels_) : values;
+  [[nodiscard]] std::vector<T> to_stored(std::vector<T> values) const {
+    return out_last_ ? transposed(values, out_channels_) : std::move(values);
   }
 
  private:
   template <class T>
   static std::vector<T> transposed(const std::vector<T>& matrix, std::size_t rows) {
     const std::size_t columns = matrix.size() / rows;
-    std::vector<T> result(matrix.size());
+    auto result = host_values<T>("WeightLayout", std::ssize(matrix));
     for (std::size_t i = 0; i < matrix.size(); ++i)
       result[i % columns * rows + i / columns] = matrix[i];
     return result;

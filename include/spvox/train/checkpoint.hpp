@@ -77,7 +77,7 @@ void load_checkpoint(Model& model, Optimizer<Options, Sum, Device>& optimizer,
                  Rule::name, "; use that one, or load the model alone");
   }
   auto& state = detail::Access::state(optimizer);
-  std::vector<Sum> values(static_cast<std::size_t>(state.moments.size()));
+  auto values = detail::host_values<Sum>("load_checkpoint", state.moments.size());
   detail::for_each_moment<Rule>(
       state.index, [&](const std::string& key, std::int64_t offset, std::int64_t size) {
         std::ranges::copy(reader.take<Sum>(key, {size}), values.begin() + offset);

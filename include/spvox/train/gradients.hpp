@@ -55,16 +55,16 @@ class Gradients {
   /// The keys of the model's state dict, less the running statistics.
   [[nodiscard]] std::vector<std::string> keys() const {
     std::vector<std::string> keys;
-    for (const auto& entry : state_.index->entries()) keys.push_back(entry.first);
+    for (const auto& entry : state_.parameters().entries()) keys.push_back(entry.first);
     return keys;
   }
 
   /// Flat, in the order of the layer's own `weight()` or `bias()`.
   [[nodiscard]] Flat at(const std::string& key) const {
-    if (!state_.index->entries().contains(key)) {
+    if (!state_.parameters().entries().contains(key)) {
       detail::fail("Gradients", "there is no parameter '", key, "'; see keys()");
     }
-    const auto [offset, size] = state_.index->entries().at(key);
+    const auto [offset, size] = state_.parameters().entries().at(key);
     return state_.flat.slice(offset, offset + size);
   }
 
@@ -85,7 +85,8 @@ class Gradients {
 
   /// Adds those of another batch through the same model.
   Gradients& operator+=(const Gradients& other) {
-    state_.index->require_same("Gradients", "these gradients", *other.state_.index, "the others");
+    state_.parameters().require_same("Gradients", "these gradients", other.state_.parameters(),
+                                     "the others");
     const Device own = device();
     detail::Operands<Device> operands("Gradients", own);
     operands.add("the others are", other.device());
@@ -102,6 +103,11 @@ class Gradients {
     std::shared_ptr<const detail::ParameterIndex> index;
     Flat flat;
     std::set<std::string> reached;
+
+    [[nodiscard]] const detail::ParameterIndex& parameters() const {
+      detail::require_unmoved("Gradients", index != nullptr);
+      return *index;
+    }
   };
 
   Gradients(std::shared_ptr<const detail::ParameterIndex> index, Flat flat,

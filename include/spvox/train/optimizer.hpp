@@ -83,7 +83,7 @@ class Optimizer {
     const auto& given = detail::Access::state(gradients);
     index.require_same(Rule::name, "the optimizer",
                        detail::ParameterIndex::of<Sum>(Rule::name, on, model), "the model");
-    index.require_same(Rule::name, "the optimizer", *given.index, "the gradients");
+    index.require_same(Rule::name, "the optimizer", given.parameters(), "the gradients");
     check_reachable(Rule::name, "the optimizer is", on, "the gradients are", gradients.device());
 
     auto updates = state_.updates;

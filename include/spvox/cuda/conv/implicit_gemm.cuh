@@ -116,11 +116,11 @@ template <class Types, class Tile>
 void launch_implicit_gemm(const Cuda& gpu, const GemmArguments<typename Types::Output>& arguments,
                           int groups) {
   launch(gpu, implicit_gemm_kernel<Types, Tile>,
-         {.blocks = ceil_div(arguments.rows.capacity, Tile::rows),
-          .threads = Tile::threads,
-          .blocks_y = ceil_div(arguments.plan.group_channels, Tile::cols),
-          .blocks_z = groups,
-          .shared_bytes = Tile::shared_bytes(arguments.plan.pairs.taps)},
+         LaunchShape{.blocks = ceil_div(arguments.rows.capacity, Tile::rows),
+                     .threads = Tile::threads,
+                     .blocks_y = ceil_div(arguments.plan.group_channels, Tile::cols),
+                     .blocks_z = groups,
+                     .shared_bytes = Tile::shared_bytes(arguments.plan.pairs.taps)},
          arguments);
 }
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "spvox/cuda/conv/tile.cuh"
-#include "spvox/cuda/runtime/context.hpp"
+#include "spvox/cuda/runtime/gpu_state.hpp"
 #include "spvox/kernel/conv_problem.hpp"
 
 namespace spvox::detail {

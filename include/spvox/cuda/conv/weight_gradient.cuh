@@ -199,7 +199,8 @@ void reduce_splits(const Cuda& gpu, void (*kernel)(SplitArguments<T>), SplitArgu
   arguments.slices = slices.get();
   if (splits > 0) {
     launch(gpu, kernel,
-           {.blocks = tiles, .threads = PairList::threads, .blocks_y = taps, .blocks_z = splits},
+           LaunchShape{
+               .blocks = tiles, .threads = PairList::threads, .blocks_y = taps, .blocks_z = splits},
            arguments);
   }
   for_each(gpu, arguments.shape.weights(), AddSlices<T>{arguments, count, result});

@@ -87,9 +87,10 @@ SortedKeys<Key> distinct_keys(std::string_view operation, const Cuda& gpu,
   auto keys = allocate<Key>(gpu, bound);
   const KeyCollector<Key> collector{{slots.get(), size}, keys.get(), count.get()};
   for_each(gpu, size, ResetCollector<Key>{collector, capacity ? bound : 0});
-  launch(gpu, collect_keys_kernel<Key, Candidates>,
-         {.blocks = ceil_div(rows.capacity, collect_threads), .threads = collect_threads},
-         candidates, rows, fanout, collector);
+  launch(
+      gpu, collect_keys_kernel<Key, Candidates>,
+      LaunchShape{.blocks = ceil_div(rows.capacity, collect_threads), .threads = collect_threads},
+      candidates, rows, fanout, collector);
 
   const RowCount found = RowCount::settle(operation, gpu, count, capacity);
   sort_keys(gpu, keys, capacity ? bound : found.capacity, grid.key_bits());

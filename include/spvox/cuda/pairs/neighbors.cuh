@@ -163,9 +163,9 @@ void find_neighbors(const Cuda& gpu, const NeighborSearch<Key, Dim>& search) {
   const int columns = ceil_div(lesser(taps, taps_per_word), search.window.column_taps());
   const int warps = lesser(greater(ceil_div(columns, columns_per_thread), 2), max_search_warps);
   launch(gpu, find_neighbors_kernel<Key, Dim>,
-         {.blocks = ceil_div(search.output_rows.capacity, warp_size),
-          .threads = warps * warp_size,
-          .blocks_y = ceil_div(taps, taps_per_word)},
+         LaunchShape{.blocks = ceil_div(search.output_rows.capacity, warp_size),
+                     .threads = warps * warp_size,
+                     .blocks_y = ceil_div(taps, taps_per_word)},
          search);
 }
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "spvox/core/device.hpp"
-#include "spvox/cuda/runtime/context.hpp"
+#include "spvox/cuda/runtime/stream_state.hpp"
 
 namespace spvox {
 
@@ -33,8 +33,8 @@ class Cuda : public detail::Policy {
   [[nodiscard]] int ordinal() const { return state_->gpu->ordinal; }
   [[nodiscard]] cudaStream_t stream() const { return state_->stream; }
 
-  /// A handle that borrows `stream` and shares this one's memory pool or allocator. It creates
-  /// nothing on the GPU, so it suits every call, and a stream that is being captured.
+  /// A handle that borrows `stream` and shares this one's memory pool or allocator. It is cheap,
+  /// so it suits every call, and a stream that is being captured.
   [[nodiscard]] Cuda on_stream(cudaStream_t stream) const {
     return stream == this->stream() ? *this : Cuda(state_->gpu, stream);
   }
@@ -43,6 +43,21 @@ class Cuda : public detail::Policy {
   void synchronize() const {
     const detail::DeviceGuard guard(ordinal());
     guard.check(cudaStreamSynchronize(stream()), "waiting for the stream");
+  }
+
+  /// Waits for the stream, and gives the pool's idle memory back to the GPU. So it does with the
+  /// idle memory of all graphs on this GPU, which take it again at their next launch.
+  void release_cached_memory() const {
+    const detail::DeviceGuard guard(ordinal());
+    if (detail::capture_of(stream()) != 0) {
+      detail::fail("release_cached_memory",
+                   "the stream is being captured; call it outside the graph");
+    }
+    if (!state_->gpu->pool) return;
+    state_->free_launched();
+    synchronize();
+    guard.check(cudaMemPoolTrimTo(state_->gpu->pool, 0), "trimming a memory pool");
+    guard.check(cudaDeviceGraphMemTrim(ordinal()), "trimming the memory of graphs");
   }
 
   /// Whether both are copies of one handle.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "spvox/cuda/runtime/memory.hpp"
+#include "spvox/sparse/pending_checks.hpp"
 
 namespace spvox {
 namespace detail {
@@ -22,12 +23,16 @@ class Capture {
     // In this mode the other threads of the process may go on using their own streams.
     guard.check(cudaStreamBeginCapture(gpu.stream(), cudaStreamCaptureModeThreadLocal),
                 "starting a capture");
+    record->id = capture_of(gpu.stream());
+    record->notes = &notes;
+    Access::state(gpu)->capture = record;
   }
 
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
 
   ~Capture() {
+    clean_up();
     const DeviceGuard guard(gpu_.ordinal(), std::nothrow);
     if (!guard.selected()) return;
     if (!ended_) succeeded(cudaStreamEndCapture(gpu_.stream(), &graph_));
@@ -36,6 +41,7 @@ class Capture {
 
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> instantiate() {
     const DeviceGuard guard(gpu_.ordinal());
+    clean_up();
     ended_ = true;
     guard.check(cudaStreamEndCapture(gpu_.stream(), &graph_), "capturing a graph");
     cudaGraphExec_t executable = nullptr;
@@ -45,7 +51,16 @@ class Capture {
     return {executable, {gpu_.ordinal()}};
   }
 
+  std::shared_ptr<CaptureRecord> record = std::make_shared<CaptureRecord>();
+  GraphNotes notes;
+
  private:
+  /// Memory that this frees before the end of the capture is freed by the graph.
+  void clean_up() noexcept {
+    record->notes = nullptr;
+    for (const auto& step : std::exchange(notes.clean_ups, {})) step();
+  }
+
   Cuda gpu_;
   cudaGraph_t graph_ = nullptr;
   bool ended_ = false;
@@ -71,10 +86,15 @@ class Graph {
 
   /// Does not wait or allocate. The tensors of the result get new values, in stream order.
   const Result& replay() {
+    detail::require_unmoved("Graph", executable_ != nullptr);
     const detail::DeviceGuard guard(gpu_.ordinal());
     guard.check(cudaGraphLaunch(executable_.get(), gpu_.stream()), "launching a graph");
     return result_;
   }
+
+  /// Throws the first bad index or label that `gather_rows`, `Embedding` or `cross_entropy` met in
+  /// the last launch. Waits once if the frame has any of them. Coordinates carry all other faults.
+  void check() const { checks_.raise_first(gpu_); }
 
   /// What `frame` returned.
   [[nodiscard]] const Result& result() const { return result_; }
@@ -82,17 +102,23 @@ class Graph {
  private:
   template <class Frame>
   Graph(const Cuda& gpu, const std::shared_ptr<Frame>& frame, detail::Capture&& capture)
-      : gpu_(gpu), frame_(frame), result_((*frame)()), executable_(capture.instantiate()) {
-    for (const detail::CudaBlock& block : detail::Access::state(gpu)->take_set_aside()) {
+      : gpu_(gpu),
+        frame_(frame),
+        result_((*frame)()),
+        checks_(capture.notes.checks),
+        executable_(capture.instantiate()) {
+    for (const detail::CudaBlock& block : detail::Access::state(gpu)->set_aside.take()) {
       dropped_.push_back(detail::own(gpu, block));
     }
     replay();
+    capture.record->launched = true;
   }
 
   Cuda gpu_;
   std::shared_ptr<void> frame_;
   std::vector<detail::Buffer<void>> dropped_;  // older memory that the frame let go of
   Result result_;
+  detail::PendingChecks checks_;
   detail::Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
 };
 

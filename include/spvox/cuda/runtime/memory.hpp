@@ -5,6 +5,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <string>
 #include <string_view>
 
 #include "spvox/core/device.hpp"
@@ -17,15 +19,39 @@ inline void fill_bytes(const Cuda& gpu, void* target, int value, std::size_t byt
   guard.check(cudaMemsetAsync(target, value, bytes, gpu.stream()), "filling memory");
 }
 
-/// The runtime has read pageable memory by the time this returns; it reads pinned memory later.
-inline void upload(const Cuda& gpu, void* target, const void* host, std::size_t bytes) {
-  // A graph would read it at every launch, and such memory is seldom still there by then.
-  if (current_capture(gpu) != 0 && attributes_of(gpu, host).type == cudaMemoryTypeUnregistered) {
-    require_no_capture("Cuda", gpu, "copy to the GPU before the graph runs, or from pinned memory");
+/// Work later queued on `waiter`, of the GPU `ordinal`, runs after that now queued on `first`.
+inline void order_stream_after(int ordinal, cudaStream_t waiter, const Cuda& first) {
+  const OwnedEvent event = make_event(first.ordinal());
+  {
+    const DeviceGuard guard(first.ordinal());
+    guard.check(cudaEventRecord(event.get(), first.stream()), "recording an event");
   }
+  const DeviceGuard guard(ordinal);
+  guard.check(cudaStreamWaitEvent(waiter, event.get()), "ordering two streams");
+}
+
+/// Pinned memory is read in stream order. Pageable memory has been read when this returns. CUDA
+/// does not promise that, so the GPU reads a copy, which is freed once the stream has passed it.
+inline void upload(const Cuda& gpu, void* target, const void* host, std::size_t bytes) {
   const DeviceGuard guard(gpu.ordinal());
-  guard.check(cudaMemcpyAsync(target, host, bytes, cudaMemcpyHostToDevice, gpu.stream()),
-              "copying to the GPU");
+  const auto copy_from = [&](const void* source) {
+    guard.check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyHostToDevice, gpu.stream()),
+                "copying to the GPU");
+  };
+  if (attributes_of(gpu, host).type != cudaMemoryTypeUnregistered) return copy_from(host);
+  require_no_capture("Cuda", gpu, "copy to the GPU before the graph runs, or from pinned memory");
+
+  const auto* const first = static_cast<const char*>(host);
+  auto staged = within_memory(
+      "Cuda", [&] { return std::make_unique<std::string>(first, bytes); }, bytes,
+      " bytes on their way to the GPU");
+  copy_from(staged->data());
+  std::string* const in_flight =
+      staged.release();  // lost if a call below fails, as it may be in use
+  cudaStream_t side = gpu_state(gpu).side_stream.get();
+  order_stream_after(gpu.ordinal(), side, gpu);
+  const auto free = [](void* copy) { delete static_cast<std::string*>(copy); };
+  guard.check(cudaLaunchHostFunc(side, free, in_flight), "copying to the GPU");
 }
 
 inline void download(const Cuda& gpu, void* host, const void* source, std::size_t bytes) {
@@ -40,13 +66,7 @@ inline void download(const Cuda& gpu, void* host, const void* source, std::size_
 /// Later work on `waiter` runs after the work now queued on `first`.
 inline void order_after(const Cuda& waiter, const Cuda& first) {
   if (waiter.ordinal() == first.ordinal() && waiter.stream() == first.stream()) return;
-  const OwnedEvent event = make_event(first.ordinal());
-  {
-    const DeviceGuard guard(first.ordinal());
-    guard.check(cudaEventRecord(event.get(), first.stream()), "recording an event");
-  }
-  const DeviceGuard guard(waiter.ordinal());
-  guard.check(cudaStreamWaitEvent(waiter.stream(), event.get()), "ordering two streams");
+  order_stream_after(waiter.ordinal(), waiter.stream(), first);
 }
 
 /// For destructors. A failure here means a broken device, which the next call reports.

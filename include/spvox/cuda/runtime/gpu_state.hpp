@@ -1,4 +1,4 @@
-// What the copies of one `Cuda` share.
+// What the handles on one GPU share.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -7,11 +7,9 @@
 #include <limits>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <type_traits>
 #include <unordered_set>
 #include <utility>
-#include <vector>
 
 #include "spvox/core/allocator.hpp"
 #include "spvox/cuda/runtime/status.hpp"
@@ -37,6 +35,14 @@ template <class Handle, cudaError_t (*Destroy)(Handle)>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Handle, Destroy>>;
 
 using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
+using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
+
+inline OwnedStream make_stream(int ordinal) {
+  const DeviceGuard guard(ordinal);
+  cudaStream_t stream = nullptr;
+  guard.check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+  return {stream, {ordinal}};
+}
 
 inline OwnedEvent make_event(int ordinal) {
   const DeviceGuard guard(ordinal);
@@ -45,18 +51,11 @@ inline OwnedEvent make_event(int ordinal) {
   return {event, {ordinal}};
 }
 
-struct CudaBlock {
-  void* memory = nullptr;
-  std::size_t bytes = 0;
-  Allocator<Cuda>* allocator = nullptr;  // null for the pool
-  std::uint64_t capture = 0;             // in which it was made
-};
-
 /// What the handles on one memory pool share, whatever their streams.
 class GpuState {
  public:
   GpuState(int device, std::shared_ptr<Allocator<Cuda>> hook)
-      : ordinal(existing(device)), allocator(std::move(hook)) {
+      : ordinal(existing(device)), allocator(std::move(hook)), side_stream(make_stream(ordinal)) {
     const DeviceGuard guard(ordinal);
     const auto attribute = [&](cudaDeviceAttr which) {
       int value = 0;
@@ -65,6 +64,10 @@ class GpuState {
     };
     multiprocessors = attribute(cudaDevAttrMultiProcessorCount);
     max_shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+    if (attribute(cudaDevAttrMemoryPoolsSupported) == 0) {
+      if (allocator) return;
+      fail("Cuda", "cuda:", ordinal, " has no memory pools; give the handle an Allocator");
+    }
 
     // A pool of our own, because the default one belongs to the whole process and gives its memory
     // back at every wait.
@@ -97,9 +100,11 @@ class GpuState {
 
   int ordinal;
   std::shared_ptr<Allocator<Cuda>> allocator;
+  /// For host functions, which would hold up a stream that has work to do.
+  OwnedStream side_stream;
   int multiprocessors = 0;
   int max_shared_bytes = 0;
-  cudaMemPool_t pool = nullptr;
+  cudaMemPool_t pool = nullptr;  // stays null on a GPU that has none
 
  private:
   static int existing(int ordinal) {
@@ -114,72 +119,6 @@ class GpuState {
   Owned<cudaMemPool_t, cudaMemPoolDestroy> own_pool_;
   std::mutex mutex_;
   std::unordered_set<const void*> configured_;
-};
-
-/// A number for the graph capture that `stream` is part of, or 0. 0 too for a broken stream, which
-/// the next call reports.
-inline std::uint64_t capture_of(cudaStream_t stream) noexcept {
-  auto status = cudaStreamCaptureStatusNone;
-  unsigned long long id = 0;
-  const bool known = succeeded(cudaStreamGetCaptureInfo(stream, &status, &id));
-  return known && status != cudaStreamCaptureStatusNone ? id + 1 : 0;
-}
-
-/// A stream of a GPU.
-class StreamState {
- public:
-  StreamState(std::shared_ptr<GpuState> shared, std::optional<cudaStream_t> borrowed)
-      : gpu(std::move(shared)) {
-    const DeviceGuard guard(gpu->ordinal);
-    if (borrowed) {
-      stream = *borrowed;
-      if (capture_of(stream) == 0) check_stream(guard);  // asking would spoil a capture
-    } else {
-      guard.check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
-      own_stream_ = {stream, {gpu->ordinal}};
-    }
-  }
-
-  /// If even the host has no memory left, the block is lost.
-  void set_aside(const CudaBlock& block) noexcept {
-    try {
-      const std::scoped_lock lock(mutex_);
-      set_aside_.push_back(block);
-    } catch (...) {  // NOLINT(bugprone-empty-catch)
-    }
-  }
-
-  std::vector<CudaBlock> take_set_aside() {
-    const std::scoped_lock lock(mutex_);
-    return std::exchange(set_aside_, {});
-  }
-
-  std::shared_ptr<GpuState> gpu;
-  cudaStream_t stream = nullptr;
-
- private:
-  void check_stream(const DeviceGuard& guard) const {
-    const int ordinal = gpu->ordinal;
-#if CUDART_VERSION >= 12080
-    int owner = 0;
-    guard.check(cudaStreamGetDevice(stream, &owner), "looking up the stream");
-    if (owner == ordinal) return;
-    fail<DeviceMismatch>("Cuda", "the stream belongs to cuda:", owner, " but the ordinal is ",
-                         ordinal, "; create the stream while cuda:", ordinal, " is current");
-#else
-    // These runtimes cannot name a stream's GPU, but they refuse it an event of another.
-    const cudaError_t status = cudaEventRecord(make_event(ordinal).get(), stream);
-    if (!succeeded(status) && status == cudaErrorInvalidResourceHandle) {
-      fail<DeviceMismatch>("Cuda", "the stream does not belong to cuda:", ordinal,
-                           "; create the stream while cuda:", ordinal, " is current");
-    }
-    guard.check(status, "looking up the stream");
-#endif
-  }
-
-  Owned<cudaStream_t, cudaStreamDestroy> own_stream_;
-  std::mutex mutex_;
-  std::vector<CudaBlock> set_aside_;
 };
 
 }  // namespace spvox::detail
