@@ -10,6 +10,7 @@
 
 #include "common/command_line.hpp"
 #include "common/library.hpp"
+#include "common/output_files.hpp"
 
 namespace backbone {
 
@@ -20,10 +21,10 @@ inline constexpr const char* usage =
 
 usage: backbone [SCAN] [OPTION...]
 
-  SCAN                       a .pcd, a .ply, a KITTI .bin or a nuScenes .pcd.bin; without one,
-                             a street scene
+  SCAN                       a .pcd, .ply, .las or .npy, a KITTI .bin or a nuScenes .pcd.bin;
+                             without one, a street scene
   --fields NAME,...          its fields to read; default x,y,z and, if it has one, intensity
-  --raw-fields NAME,...      the floats of each point in a file with no header
+  --raw-fields NAME,...      the floats of each point in a file with no header, or in an array
   --origin X,Y,Z             subtracted from its positions, in double
   --model NAME               spmiddlefhd (the default), voxelres8x or spunet
   --weights FILE             a safetensors checkpoint; without one, seeded weights
@@ -115,6 +116,10 @@ inline Arguments parse_arguments(const example::CommandLine& line) {
     if (of_scan && arguments.scan.empty()) reject(name + " needs a SCAN");
   }
   if (arguments.weights.empty() && arguments.layout) reject("--layout needs --weights FILE");
+  example::check_outputs({{"the scan", arguments.scan}, {"--weights", arguments.weights}},
+                         {{"--output", arguments.output},
+                          {"--dump", arguments.dump},
+                          {"--picture", arguments.picture}});
   return arguments;
 }
 

@@ -23,6 +23,7 @@ struct Job {
   spvox::StateDict weights;
   /// What the user should know about the input.
   std::vector<std::string> notes;
+  std::string fields;
 };
 
 struct LayerReport {

@@ -25,9 +25,12 @@ Result run_where_asked(const Job& job) {
 void print(const Job& job, const Result& result) {
   const Arguments& arguments = job.arguments;
   const spvox::Cpu& cpu = job.points.device();
+  const std::int64_t in_range =
+      job.points.extent(0) - result.dropped.out_of_range - result.dropped.not_finite;
   std::cout << "scan: " << (arguments.scan.empty() ? "built-in street scene" : arguments.scan)
-            << ", " << job.points.extent(0)
-            << " points\nmodel: " << model_names.at(static_cast<int>(arguments.model))
+            << ", " << job.points.extent(0) << " points, " << in_range
+            << " in range\nfields: " << job.fields
+            << "\nmodel: " << model_names.at(static_cast<int>(arguments.model))
             << "\nweights: " << (arguments.layout ? arguments.weights : "seeded, not trained")
             << '\n';
   for (const std::string& note : job.notes) std::cout << "note: " << note << '\n';

@@ -69,13 +69,23 @@ inline void read_weights(Job& job, std::int64_t& channels) {
   job.classes = classifies ? static_cast<int>(bias->second.shape()[0]) : 0;
 }
 
+inline std::string fields_of(const Arguments& arguments) {
+  if (arguments.scan.empty()) return "x,y,z,intensity";
+  std::string list;
+  for (const std::string& name : spvox::io::read_point_fields(arguments.scan, arguments.reading)) {
+    list += (list.empty() ? "" : ",") + name;
+  }
+  const bool guessed = arguments.scan.ends_with(".bin") && arguments.reading.raw_fields.empty();
+  return guessed ? list + " (assumed from the file's name; see --raw-fields)" : list;
+}
+
 inline Job prepare(const Arguments& arguments) {
   using spvox::Cpu;
   const Cpu cpu = arguments.threads ? Cpu{*arguments.threads} : Cpu{};
   const Points points = arguments.scan.empty()
                             ? example::StreetScene{}.scan(cpu)
                             : spvox::io::read_points(arguments.scan, arguments.reading, cpu);
-  Job job{arguments, points, {}, spvox::SpUNetOptions{}.classes, {}, {}};
+  Job job{arguments, points, {}, spvox::SpUNetOptions{}.classes, {}, {}, fields_of(arguments)};
   std::int64_t channels = points.extent(1);
   switch (arguments.model) {
     case Model::spmiddlefhd:

@@ -70,15 +70,18 @@ Result run_as(const Job& job, const Device& device) {
   const auto channels = static_cast<int>(job.points.extent(1));
   switch (job.arguments.model) {
     case Model::spmiddlefhd:
-      return run_model<T>(spvox::SpMiddleFHD<T, Device>(device, {.in_channels = channels}), job,
-                          device);
+      return run_model<T>(
+          spvox::SpMiddleFHD<T, Device>(device, spvox::SpMiddleFHDOptions{.in_channels = channels}),
+          job, device);
     case Model::voxelres8x:
-      return run_model<T>(spvox::VoxelResBackBone8x<T, Device>(device, {.in_channels = channels}),
+      return run_model<T>(spvox::VoxelResBackBone8x<T, Device>(
+                              device, spvox::VoxelResBackBone8xOptions{.in_channels = channels}),
                           job, device);
     default:
       return run_model<T>(
-          spvox::SpUNet<T, Device>(device, {.in_channels = channels, .classes = job.classes}), job,
-          device);
+          spvox::SpUNet<T, Device>(
+              device, spvox::SpUNetOptions{.in_channels = channels, .classes = job.classes}),
+          job, device);
   }
 }
 

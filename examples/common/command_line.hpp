@@ -3,10 +3,12 @@
 
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -29,11 +31,18 @@ struct CommandLine {
         words.push_back(word);
       } else if (const std::size_t equals = word.find('='); equals != std::string::npos) {
         options.emplace_back(word.substr(0, equals), word.substr(equals + 1));
-      } else if (i + 1 < all.size()) {
+      } else if (i + 1 < all.size() && !std::string_view(all[i + 1]).starts_with("--")) {
         options.emplace_back(word, all[++i]);
       } else {
         reject(word + " is no option, or lacks its value; see --help");
       }
+    }
+    // As a rule these come from a variable that was never set.
+    for (const std::string& word : words) {
+      if (word.empty()) reject("an argument is empty; name a file, or leave it out");
+    }
+    for (const auto& [name, value] : options) {
+      if (value.empty()) reject(name + " has an empty value; give one, or leave the option out");
     }
   }
 };
@@ -50,10 +59,9 @@ inline int parse_number(const std::string& what, const std::string& text, int mi
 }
 
 inline double parse_real(const std::string& what, const std::string& text) {
-  double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc{} || stop != end || !std::isfinite(value)) {
+  char* stop = nullptr;
+  const double value = std::strtod(text.c_str(), &stop);
+  if (text.empty() || *stop != 0 || !std::isfinite(value)) {
     reject(what + " takes numbers, got '" + text + "'");
   }
   return value;

@@ -35,7 +35,7 @@ Results step(const Device& device, const Own& own) {
     return spvox::Tensor<T, Rank, Device>::borrow(device, shape, memory.get(), memory);
   };
   using spvox::Shape;
-  const Problem problem;
+  const Problem problem{};
   const auto indices = wrap(Shape<2>{3, 3}, problem.indices);
   const auto x = wrap(Shape<2>{3, 2}, problem.features);
   const auto weight = wrap(Shape<4>{1, 3, 3, 2}, problem.weight);
@@ -49,7 +49,8 @@ Results step(const Device& device, const Own& own) {
   const auto packed = spvox::pack_weight<float>(weight);
 
   spvox::convolve_into(x, pairs, packed, y);
-  spvox::convolve_backward_into(x, pairs, packed, dy, {.input = dx, .weight = dw});
+  const spvox::GradientBuffers<float, 4, Device> gradients{.input = dx, .weight = dw};
+  spvox::convolve_backward_into(x, pairs, packed, dy, gradients);
   return {y.to_vector(), dx.to_vector(), dw.to_vector()};
 }
 

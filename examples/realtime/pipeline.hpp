@@ -68,7 +68,8 @@ class Pipeline {
 
   static Model seeded_model(const Device& device,
                             const std::array<std::optional<int>, 4>& capacities) {
-    Model model(device, {.shape = {41, 512, 512}, .capacities = capacities});
+    Model model(device,
+                spvox::SpMiddleFHDOptions{.shape = {41, 512, 512}, .capacities = capacities});
     example::amplify_initial_weights(model);
     return model;
   }

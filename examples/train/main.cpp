@@ -73,7 +73,19 @@ void report(const AnyTrainer& trainer, const Dataset& data, const Arguments& arg
   std::cout << "picture: " << arguments.picture << '\n';
 }
 
+/// The checkpoint may replace the one that the run resumes from.
+void check_outputs(const Arguments& arguments) {
+  const bool guesses_labels = arguments.labels.empty() && !arguments.scan.empty();
+  const example::FileArgument picture{"--picture", arguments.picture};
+  example::check_outputs({{"--resume", arguments.resume}}, {picture});
+  example::check_outputs(
+      {{"the scan", arguments.scan},
+       {"the labels", guesses_labels ? labels_of(arguments.scan).string() : arguments.labels}},
+      {{"--checkpoint", arguments.checkpoint}, picture});
+}
+
 void run(const Arguments& arguments) {
+  check_outputs(arguments);
   const spvox::Cpu cpu = arguments.threads ? spvox::Cpu{*arguments.threads} : spvox::Cpu{};
   const Dataset data = arguments.scan.empty()
                            ? street_scenes(cpu)

@@ -68,11 +68,11 @@ inline std::vector<std::uint32_t> read_labels(const std::filesystem::path& path,
 /// Holds out every fifth sector of 12 degrees. Training sees neither its labels nor its points.
 inline Dataset semantic_kitti(const std::string& scan, const std::string& labels,
                               const spvox::Cpu& cpu) {
-  const auto points = spvox::io::read_points(scan, {}, cpu);
+  const auto points = spvox::io::read_points(scan, {{"x", "y", "z", "intensity"}}, cpu);
   const auto numbers = read_labels(labels.empty() ? labels_of(scan) : std::filesystem::path(labels),
                                    points.extent(0));
   const auto classes = semantic_kitti_classes();
-  Dataset data{scan + ", tested on a fifth of its sectors", {}, {Cloud{}}, {}};
+  Dataset data{"", {}, {Cloud{}}, {}};
   std::vector<int> class_of(1 << 16, unlabelled);
   for (const auto& [name, members] : classes) {
     for (const std::uint32_t number : members)
@@ -87,6 +87,10 @@ inline Dataset semantic_kitti(const std::string& scan, const std::string& labels
     if (!held_out) data.training[0].add(point, label);
     data.test.add(point, held_out ? label : unlabelled);
   }
+  // The grid is fitted to the points, so every finite one is in range.
+  data.description = scan + " as x,y,z,intensity, " + std::to_string(data.test.labels.size()) +
+                     " of " + std::to_string(points.extent(0)) +
+                     " points finite, tested on a fifth of its sectors";
   for (const Cloud& part : {data.training[0], data.test}) {
     if (std::ranges::count(part.labels, unlabelled) == std::ssize(part.labels)) {
       example::reject(scan + " has too few labelled points both to train and to test on");

@@ -39,13 +39,13 @@ class Trainer : public AnyTrainer {
   Trainer(const Device& device, const spvox::Cpu& cpu, int classes)
       : device_(device),
         cpu_(cpu),
-        describe_(device, {.in_channels = 4, .out_channels = 3}),
-        models_{Model(device, {.in_channels = 3,
-                               .classes = classes,
-                               .base_channels = 16,
-                               .channels = {16, 32, 64, 32, 32, 16},
-                               .blocks = {1, 1, 1, 1, 1, 1},
-                               .norm_momentum = 0.1})},
+        describe_(device, spvox::LinearOptions{.in_channels = 4, .out_channels = 3}),
+        models_{Model(device, spvox::SpUNetOptions{.in_channels = 3,
+                                                   .classes = classes,
+                                                   .base_channels = 16,
+                                                   .channels = {16, 32, 64, 32, 32, 16},
+                                                   .blocks = {1, 1, 1, 1, 1, 1},
+                                                   .norm_momentum = 0.1})},
         optimizer_(device, models_.student) {
     // A voxel is its height, its reflectance and a constant. Where it lies on the ground is left
     // out, so that the network cannot learn one street by heart.
@@ -61,13 +61,13 @@ class Trainer : public AnyTrainer {
     const auto x = describe_(voxels.tensor);
     const spvox::Tensor<int, 1, Device> labels(device_, {std::ssize(batch.labels)}, batch.labels);
 
-    const spvox::Tape watching(device_, teacher, {.gradients = false});
+    const spvox::Tape watching(device_, teacher, spvox::TapeOptions{.gradients = false});
     const auto taught = teacher(watching.track(x)).value();
 
     spvox::Tape tape(device_, student);
     const auto scores = student(tape.track(x));
     const auto loss = spvox::cross_entropy(spvox::voxels_to_points(scores, voxels), labels,
-                                           {.ignore_index = unlabelled}) +
+                                           spvox::CrossEntropyOptions{.ignore_index = unlabelled}) +
                       0.01 * spvox::mean_squared_error(scores, taught);
     auto gradients = tape.backward(loss);
     gradients.clip(10);
