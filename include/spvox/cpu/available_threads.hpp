@@ -12,17 +12,18 @@
 #include <sched.h>
 #endif
 
+#include "spvox/core/error.hpp"
 #include "spvox/core/portable.hpp"
 
 namespace spvox::detail {
 
 /// Empty if it cannot be read. This spares every program the parsing of `<fstream>`.
 inline std::string small_file(const std::string& path) {
-  std::string text(4096, '\0');
+  std::string words(4096, '\0');
   std::FILE* const file = std::fopen(path.c_str(), "r");
-  text.resize(file ? std::fread(text.data(), 1, text.size(), file) : 0);
+  words.resize(file ? std::fread(words.data(), 1, words.size(), file) : 0);
   if (file) std::fclose(file);
-  return text;
+  return words;
 }
 
 /// `most`, or the processors' worth of time that Linux's control groups allow, rounded up. Each
@@ -32,7 +33,7 @@ inline int within_cpu_quota(int most, const std::string& root = "") {
   for (std::string line; std::getline(groups, line);) {  // NUMBER:CONTROLLERS:PATH
     const std::size_t first = line.find(':') + 1;
     const std::size_t last = line.find(':', first);
-    const std::string controllers = "," + line.substr(first, last - first) + ",";
+    const std::string controllers = text(",", line.substr(first, last - first), ",");
     const bool version2 = controllers == ",,";
     if (!version2 && controllers.find(",cpu,") == std::string::npos) continue;
     const std::string mount = root + (version2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");

@@ -91,7 +91,7 @@ inline void write_state_dict(std::string_view operation, const std::filesystem::
   const auto quoted = [](const std::string& words) { return nlohmann::json(words).dump(); };
   std::string members;
   const auto add = [&](std::string& list, const std::string& key, const std::string& value) {
-    list += (list.empty() ? "" : ",") + quoted(key) + ":" + value;
+    list += text(list.empty() ? "" : ",", quoted(key), ":", value);
   };
   std::string metadata;
   for (const auto& [key, value] : dict.metadata) add(metadata, key, quoted(value));
