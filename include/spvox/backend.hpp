@@ -9,10 +9,12 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "spvox/core/device.hpp"
 #include "spvox/kernel/conv_problem.hpp"
 #include "spvox/sparse/cell_set.hpp"
+#include "spvox/sparse/pair_plan.hpp"
 
 namespace spvox::detail {
 
@@ -132,6 +134,41 @@ template <class T, class Device>
 void weight_gradient(const Policy& /*device*/, const WeightGradientProblem<T, Device>& /*problem*/,
                      Accumulator<T>* /*result*/) {
   no_kernel<T>();
+}
+
+// A device that `MapsCells` supplies these too. It says when with `suits_cell_map`,
+// `suits_first_members` and `builds_pairs_together`, which are plain C++.
+
+/// As `distinct_cells`, and the cells keep their map.
+template <int Dim, class Device, class Candidates>
+CellSet<Dim, Device> map_cells(std::string_view /*operation*/, const Device& /*device*/,
+                               const Candidates& /*candidates*/, Rows /*rows*/,
+                               const Grid<Dim>& /*grid*/, std::optional<int> /*capacity*/) {
+  no_kernel<Candidates>();
+}
+
+/// The cells of `count` items, and the `most` first items of each. A key past the grid is in none.
+/// Writes each item's row, or -1, to `rows`.
+template <int Dim, class Device>
+CellMembers<Dim, Device> first_members(std::string_view /*operation*/, const Device& /*device*/,
+                                       const std::uint32_t* /*keys*/, int /*count*/,
+                                       const Grid<Dim>& /*grid*/, std::optional<int> /*capacity*/,
+                                       int /*most*/, std::int32_t* /*rows*/) {
+  no_kernel<Device>();
+}
+
+/// The outputs of each strided step: of the first from `input`, and of the others from the last.
+template <int Dim, class Device>
+std::vector<CellSet<Dim, Device>> reach_in_turn(const CellSet<Dim, Device>& /*input*/,
+                                                const std::vector<PairStep<Dim>>& /*steps*/) {
+  no_kernel<Device>();
+}
+
+/// As `build_pairs`, for one request or more at once.
+template <int Dim, class Device>
+std::vector<PairTable<Device>> build_tables(
+    const std::vector<TableRequest<Dim, Device>>& /*requests*/) {
+  no_kernel<Device>();
 }
 
 }  // namespace spvox::detail

@@ -50,6 +50,7 @@
   SPVOX_SELECTION_INSTANCES(F, Tf32, Device) \
   SPVOX_SELECTION_INSTANCES(F, Half, Device) \
   SPVOX_SELECTION_INSTANCES(F, BFloat16, Device) \
+  F(prepare_pairs<3, Device>) \
   F(voxelize_clouds<2, Device>) \
   F(voxelize_clouds<3, Device>) \
   F(voxelize_records<2, Device>) \

@@ -7,6 +7,8 @@
 #include "spvox/cuda/conv/weight_gradient.cuh"
 #include "spvox/cuda/pairs/build.cuh"
 #include "spvox/cuda/pairs/distinct_keys.cuh"
+#include "spvox/cuda/pairs/first_members.cuh"
+#include "spvox/cuda/pairs/reach_in_turn.cuh"
 #include "spvox/cuda/pairs/reverse.cuh"
 #include "spvox/cuda/runtime/graph.hpp"
 

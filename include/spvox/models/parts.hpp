@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "spvox/nn/convolution.hpp"
+#include "spvox/sparse/pair_plan.hpp"
 
 namespace spvox::detail {
 
@@ -64,8 +65,8 @@ struct ResidualBlock {
   }
 };
 
-/// Makes the parts of one model in turn. Each takes the channels of the one before, and a seed of
-/// its own.
+/// Makes the parts of one model in the order that they run. Each takes the channels of the one
+/// before, and a seed of its own.
 template <class T, class Device>
 class PartMaker {
  public:
@@ -73,12 +74,15 @@ class PartMaker {
       : channels(in_channels), device_(device), seed_(seed << 16), momentum_(momentum) {}
 
   int channels;
+  PairPlan<3> plan;
 
   template <template <int> class OptionsFor>
   Convolution<OptionsFor, T, 3, Device> conv(OptionsFor<3> options, bool bias) {
     options.in_channels = std::exchange(channels, options.out_channels);
     options.bias = bias;
     options.seed = seed_++;
+    const auto geometry = geometry_of(options);
+    plan.add(PairStep<3>{geometry.name, geometry.window, geometry.capacity});
     return {device_, options};
   }
 

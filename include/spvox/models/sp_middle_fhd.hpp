@@ -48,6 +48,7 @@ class SpMiddleFHD {
     add_stage(32, 2, Strided{.out_channels = 64, .stride = 2, .padding = 1});
     add_stage(64, 3, Strided{.out_channels = 64, .stride = 2, .padding = {0, 1, 1}});
     add_stage(64, 3, Strided{.out_channels = 64, .kernel_size = {3, 1, 1}, .stride = {2, 1, 1}});
+    plan_ = make.plan;
   }
 
   /// A model of another device does not compile.
@@ -73,6 +74,7 @@ class SpMiddleFHD {
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
     detail::require_unmoved("SpMiddleFHD", !stages_.empty());
     detail::require_grid("SpMiddleFHD", options_.shape, x.shape());
+    detail::prepare_pairs(plan_, x.coordinates());
     for (const Stage& stage : stages_) {
       for (const auto& unit : stage.units) x = unit.run(observe, x);
       x = stage.down.run(observe, x);
@@ -112,6 +114,7 @@ class SpMiddleFHD {
 
   Options options_;
   std::vector<Stage> stages_;
+  detail::PairPlan<3> plan_;
 };
 
 }  // namespace spvox

@@ -57,6 +57,7 @@ class SpUNet {
   /// capacity.
   template <class Sparse, class Observe = detail::Unobserved>
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
+    detail::prepare_pairs(plan_, x.coordinates());
     x = input_.run(observe, x);
     std::vector<Sparse> skips;
     for (const auto& [down, blocks] : encoder_) {
@@ -141,6 +142,7 @@ class SpUNet {
       final_ = make.template conv<SubMConvOptions>(
           SubMConvOptions<3>{.out_channels = options.classes, .kernel_size = 1}, true);
     }
+    plan_ = make.plan;
   }
 
   static Options checked(const Options& options) {
@@ -166,6 +168,7 @@ class SpUNet {
   std::vector<Stage<SparseConvOptions>> encoder_;
   std::vector<Stage<SparseInverseConvOptions>> decoder_;
   std::optional<SubMConv3d<T, Device>> final_;
+  detail::PairPlan<3> plan_;
 };
 
 }  // namespace spvox

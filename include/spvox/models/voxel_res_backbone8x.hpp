@@ -61,6 +61,7 @@ class VoxelResBackBone8x {
   template <class Sparse, class Observe = detail::Unobserved>
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
     detail::require_grid("VoxelResBackBone8x", options_.shape, x.shape());
+    detail::prepare_pairs(plan_, x.coordinates());
     x = input_.run(observe, x);
     for (const Stage& stage : stages_) {
       for (const auto& block : stage.blocks) x = block.run(observe, x);
@@ -110,11 +111,13 @@ class VoxelResBackBone8x {
               Strided{.out_channels = 128, .stride = 2, .padding = {0, 1, 1}});
     add_stage("conv4.1", "conv4.2", "conv_out",
               Strided{.out_channels = 128, .kernel_size = {3, 1, 1}, .stride = {2, 1, 1}});
+    plan_ = make.plan;
   }
 
   Options options_;
   detail::Unit<SubMConvOptions, T, Device> input_;
   std::vector<Stage> stages_;
+  detail::PairPlan<3> plan_;
 };
 
 }  // namespace spvox

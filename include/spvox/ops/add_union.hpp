@@ -10,7 +10,7 @@
 namespace spvox {
 namespace detail {
 
-/// Candidates for `distinct_keys`, whose row `i` gives the `i`th key of each of two sets.
+/// Candidates for `distinct_cells`, whose row `i` gives the `i`th key of each of two sets.
 template <class Key>
 struct KeysOfBoth {
   struct Outputs {
@@ -50,8 +50,7 @@ CellSet<Dim, Device> united_cells(std::string_view operation, const CellSet<Dim,
     const KeysOfBoth<Key> both{{a.rows.view(), b.rows.view()},
                                {a.template keys_as<Key>(), b.template keys_as<Key>()}};
     const Rows rows{greater(a.rows.capacity, b.rows.capacity)};
-    const auto found = distinct_keys<Key>(operation, a.device(), both, rows, a.grid, capacity);
-    return cells_from_keys(a.device(), a.grid, found);
+    return distinct_cells<Key>(operation, a.device(), both, rows, a.grid, capacity);
   });
 }
 

@@ -83,11 +83,11 @@ struct KeyPoints {
   Rows used;
   Points points;
   Key* keys;
-  std::int32_t* order;
+  std::int32_t* order;  // may be null
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t point) const {
     keys[point] = point < used.count() ? key_of(point) : past_grid(unused_key);
-    order[point] = static_cast<std::int32_t>(point);
+    if (order) order[point] = static_cast<std::int32_t>(point);
   }
 
   [[nodiscard]] SPVOX_HOST_DEVICE Key past_grid(int cause) const {

@@ -6,9 +6,12 @@
 #include <limits>
 #include <span>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "spvox/kernel/select.hpp"
+#include "spvox/points/mapped_voxels.hpp"
 #include "spvox/points/point_records.hpp"
 #include "spvox/points/voxel_options.hpp"
 #include "spvox/points/voxel_steps.hpp"
@@ -17,22 +20,74 @@
 namespace spvox {
 namespace detail {
 
-/// `points` holds the samples one after another, of which the first `used` count.
+/// Points with their keys still to be written, and what is asked of them.
+template <class Key, int Dim, class Points>
+struct VoxelJob {
+  std::string_view operation;
+  KeyPoints<Key, Points> keying;
+  const RowCount& used;
+  const VoxelOptions& options;
+  const Grid<Dim>& grid;
+
+  /// The result, with padded points of zero if they are asked for.
+  template <class Device>
+  [[nodiscard]] Voxels<Dim, Device> voxels_on(CellSet<Dim, Device>&& cells,
+                                              const Tensor<float, 2, Device>& means,
+                                              const Tensor<std::int32_t, 1, Device>& point_counts,
+                                              const Tensor<std::int32_t, 1, Device>& point_to_voxel,
+                                              const Tensor<DropCounters, 1, Device>& dropped) const {
+    const auto coordinates =
+        coordinates_of(operation, std::move(cells), count_check(operation, "points", used));
+    auto voxels = Access::make<Voxels<Dim, Device>>(SparseTensor(means, coordinates), point_counts,
+                                                    point_to_voxel, dropped);
+    if (options.padded_points && options.max_points) {
+      voxels.points = Tensor<float, 3, Device>::zeros(
+          means.device(), {means.extent(0), *options.max_points, means.extent(1)});
+    }
+    return voxels;
+  }
+};
+
+template <int Dim, class Device, class Points>
+Voxels<Dim, Device> voxelize_by_map(const Device& device,
+                                    VoxelJob<std::uint32_t, Dim, Points> job, int max_points) {
+  const Points& points = job.keying.points;
+  const int count = job.used.capacity;
+  const auto keys = allocate<std::uint32_t>(device, count);
+  job.keying.keys = keys.get();
+  for_each(device, count, job.keying);
+
+  const Tensor<std::int32_t, 1, Device> point_to_voxel(device, {count});
+  auto found = first_members(job.operation, device, keys.get(), count, job.grid,
+                             job.options.capacity, max_points, point_to_voxel.data());
+  const VoxelMembers members{found.cells.rows.view(), max_points, found.items.get()};
+  const auto dropped = Tensor<DropCounters, 1, Device>::zeros(device, {1});
+  for_each(device, count,
+           CountDropped{members, static_cast<std::uint32_t>(job.grid.cells()), keys.get(),
+                        point_to_voxel.data(), dropped.data()});
+
+  const Tensor<float, 2, Device> means(device, {members.rows.capacity, points.channels});
+  const Tensor<std::int32_t, 1, Device> point_counts(device, {members.rows.capacity});
+  auto result = job.voxels_on(std::move(found.cells), means, point_counts, point_to_voxel, dropped);
+  for_each(device, means.size(),
+           AverageMembers<Points>{members, points, means.data(), point_counts.data(),
+                                  result.points ? result.points->data() : nullptr});
+  return result;
+}
+
 template <class Key, int Dim, class Device, class Points>
-Voxels<Dim, Device> voxelize_as(std::string_view operation, const Device& device,
-                                const Points& points, const RowCount& used, SampleStarts samples,
-                                const VoxelOptions& options, const Quantizer& quantizer,
-                                const Grid<Dim>& output_grid) {
-  // An axis of one cell adds nothing to a key, so pillars have the keys of their voxels.
-  const Grid<3> grid = voxel_grid<3>(operation, options, quantizer, output_grid.batch_size);
-  const int count = used.capacity;
+Voxels<Dim, Device> voxelize_by_sort(const Device& device, VoxelJob<Key, Dim, Points> job) {
+  const VoxelOptions& options = job.options;
+  const Points& points = job.keying.points;
+  const Grid<3>& grid = job.keying.grid;
+  const int count = job.used.capacity;
   const int channels = points.channels;
 
   auto keys = allocate<Key>(device, count);
   auto order = allocate<std::int32_t>(device, count);
-  for_each(device, count,
-           KeyPoints<Key, Points>{quantizer, grid, samples, used.view(), points, keys.get(),
-                                  order.get()});
+  job.keying.keys = keys.get();
+  job.keying.order = order.get();
+  for_each(device, count, job.keying);
   sort_by_key(device, keys, order, count, grid.key_bits());
   const SortedPoints<Key> sorted{grid, count, keys.get(), order.get()};
 
@@ -41,12 +96,12 @@ Voxels<Dim, Device> voxelize_as(std::string_view operation, const Device& device
     for_each(device, count, MarkArrivals<Key>{sorted, arrivals.get()});
     inclusive_sum(device, arrivals.get(), count);
   }
-  const VoxelCap<Key> cap{sorted, options.max_voxels.value_or(0), arrivals.get(), samples};
+  const VoxelCap<Key> cap{sorted, options.max_voxels.value_or(0), arrivals.get(), job.keying.samples};
 
   const auto dropped = Tensor<DropCounters, 1, Device>::zeros(device, {1});
   const auto marks = allocate<std::int32_t>(device, count);
   for_each(device, count, MarkVoxels<Key>{cap, marks.get(), dropped.data()});
-  const RowCount rows = count_marks(operation, device, marks, count, options.capacity);
+  const RowCount rows = count_marks(job.operation, device, marks, count, options.capacity);
 
   const int max_points = options.max_points.value_or(std::numeric_limits<int>::max());
   const std::int64_t stretches = max_points < stretch_points ? 0 : count / stretch_points;
@@ -61,18 +116,36 @@ Voxels<Dim, Device> voxelize_as(std::string_view operation, const Device& device
            FillVoxels<Key, Points>{cap, rows.capacity, max_points, points, marks.get(), sums.get(),
                                    voxels.keys.get(), means.data(), point_counts.data(),
                                    point_to_voxel.data(), dropped.data()});
-  const auto coordinates = coordinates_of(operation, cells_from_keys(device, output_grid, voxels),
-                                          count_check(operation, "points", used));
-  auto result = Access::make<Voxels<Dim, Device>>(SparseTensor(means, coordinates), point_counts,
-                                                  point_to_voxel, dropped);
-  if (options.padded_points && options.max_points) {
-    const int most = *options.max_points;
-    result.points = Tensor<float, 3, Device>::zeros(device, {rows.capacity, most, channels});
-    for_each(
-        device, count,
-        PadPoints<Key, Points>{sorted, most, points, point_to_voxel.data(), result.points->data()});
+  auto result = job.voxels_on(cells_from_keys(device, job.grid, voxels), means, point_counts,
+                              point_to_voxel, dropped);
+  if (result.points) {
+    for_each(device, count,
+             PadPoints<Key, Points>{sorted, max_points, points, point_to_voxel.data(),
+                                    result.points->data()});
   }
   return result;
+}
+
+/// `points` holds the samples one after another, of which the first `used` count.
+template <class Key, int Dim, class Device, class Points>
+Voxels<Dim, Device> voxelize_as(std::string_view operation, const Device& device,
+                                const Points& points, const RowCount& used, SampleStarts samples,
+                                const VoxelOptions& options, const Quantizer& quantizer,
+                                const Grid<Dim>& grid) {
+  // An axis of one cell adds nothing to a key, so pillars have the keys of their voxels.
+  const Grid<3> space = voxel_grid<3>(operation, options, quantizer, grid.batch_size);
+  const VoxelJob<Key, Dim, Points> job{
+      operation, {quantizer, space, samples, used.view(), points, nullptr, nullptr},
+      used, options, grid};
+  if constexpr (MapsCells<Device> && std::is_same_v<Key, std::uint32_t>) {
+    // Cutting voxels in the order of their arrival needs the sort.
+    const bool may_cut = options.max_voxels.value_or(used.capacity) < used.capacity;
+    if (!may_cut && options.max_points && suits_first_members(device, *options.max_points) &&
+        suits_cell_map(device, grid.key_bits(), grid.cells(), used.capacity)) {
+      return voxelize_by_map(device, job, *options.max_points);
+    }
+  }
+  return voxelize_by_sort(device, job);
 }
 
 /// The clouds one after another, on the first one's device. Writes where each starts.

@@ -3,17 +3,17 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
+#include <string_view>
+#include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "spvox/core/device.hpp"
 #include "spvox/core/tensor.hpp"
 #include "spvox/kernel/conv_problem.hpp"
 #include "spvox/kernel/rows.hpp"
+#include "spvox/sparse/capture_cache.hpp"
 #include "spvox/sparse/grid.hpp"
-#include "spvox/sparse/pending_checks.hpp"
 #include "spvox/sparse/window.hpp"
 
 namespace spvox::detail {
@@ -21,64 +21,34 @@ namespace spvox::detail {
 template <int Dim, class Device>
 struct CellSet;
 
-/// The pairs built from one set of cells so far. Threads may share it.
 template <int Dim, class Device>
-class PairCache : public std::enable_shared_from_this<PairCache<Dim, Device>> {
- public:
-  struct Pairs {
-    std::shared_ptr<const PairTable<Device>> table;
-    /// Null unless the pairs made their outputs: cells must not own themselves or their origin.
-    std::shared_ptr<const CellSet<Dim, Device>> output;
-  };
-
-  /// Reversed pairs are kept with the outputs of the pairs that they reverse.
-  struct Key {
-    Window<Dim> window;
-    std::optional<int> capacity{};
-    bool reversed = false;
-
-    friend bool operator==(const Key&, const Key&) = default;
-  };
-
-  /// Pairs built during a capture exist only while its graph runs, so nothing outside it may find
-  /// them, and a `Graph` takes them out again.
-  template <class Build>
-  Pairs find_or_build(const Key& key, const Device& device, const Build& build) {
-    const std::uint64_t capture = current_capture(device);
-    const std::scoped_lock lock(mutex_);
-    for (const Entry& entry : entries_) {
-      const bool usable = entry.capture == 0 || entry.capture == capture;
-      if (usable && entry.key == key) return entry.pairs;
-    }
-    if (GraphNotes* notes = graph_notes(device)) {
-      notes->clean_ups.emplace_back([weak = this->weak_from_this(), capture] {
-        if (const auto cache = weak.lock()) cache->forget(capture);
-      });
-    }
-    entries_.push_back({key, capture, build()});
-    return entries_.back().pairs;
-  }
-
-  void clear() {
-    const std::scoped_lock lock(mutex_);
-    entries_.clear();
-  }
-
- private:
-  struct Entry {
-    Key key;
-    std::uint64_t capture;
-    Pairs pairs;
-  };
-
-  void forget(std::uint64_t capture) {
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(entries_, [&](const Entry& entry) { return entry.capture == capture; });
-  }
-
-  std::mutex mutex_;
-  std::vector<Entry> entries_;
+struct CachedPairs {
+  std::shared_ptr<const PairTable<Device>> table;
+  /// Null unless the pairs made their outputs: cells must not own themselves or their origin.
+  std::shared_ptr<const CellSet<Dim, Device>> output;
 };
+
+/// Reversed pairs are kept with the outputs of the pairs that they reverse.
+template <int Dim>
+struct PairKey {
+  Window<Dim> window;
+  std::optional<int> capacity{};
+  bool reversed = false;
+
+  friend bool operator==(const PairKey&, const PairKey&) = default;
+};
+
+/// The pairs built from one set of cells so far.
+template <int Dim, class Device>
+using PairCache = CaptureCache<PairKey<Dim>, CachedPairs<Dim, Device>>;
+
+/// A device that can find cells through a bitmap of their grid, with no sort and no search.
+template <class Device>
+concept MapsCells = requires(const Device& device) { suits_cell_map(device, 0, 0, 0); };
+
+/// That bitmap. Such a backend specialises it.
+template <class Device>
+struct CellMap;
 
 /// The regular convolution or pooling that made some cells, for an inverse convolution to undo. It
 /// keeps nothing alive.
@@ -98,6 +68,7 @@ struct CellSet {
   Buffer<void> keys;                              // [capacity], ascending, of the grid's key type
   Buffer<std::int32_t> order{};                   // the row of each key; null if rows are sorted
   std::optional<Origin<Dim, Device>> origin{};
+  std::shared_ptr<const CellMap<Device>> map{};  // if they were found through one
   std::shared_ptr<PairCache<Dim, Device>> cache = std::make_shared<PairCache<Dim, Device>>();
 
   [[nodiscard]] const Device& device() const { return indices.device(); }
@@ -142,5 +113,36 @@ CellSet<Dim, Device> cells_from_keys(const Device& device, const Grid<Dim>& grid
            UnpackKeys<Key, Dim>{grid, rows, found.keys.get(), indices.data()});
   return {grid, found.rows, indices, found.keys};
 }
+
+/// One row for each distinct key among the candidates of `rows`, sorted. Waits once, unless a
+/// capacity is stated.
+template <class Key, int Dim, class Device, class Candidates>
+CellSet<Dim, Device> distinct_cells(std::string_view operation, const Device& device,
+                                    const Candidates& candidates, Rows rows, const Grid<Dim>& grid,
+                                    std::optional<int> capacity) {
+  if constexpr (MapsCells<Device> && std::is_same_v<Key, std::uint32_t>) {
+    if (suits_cell_map(device, grid.key_bits(), grid.cells(), rows.capacity))
+      return map_cells(operation, device, candidates, rows, grid, capacity);
+  }
+  return cells_from_keys(device, grid,
+                         distinct_keys<Key>(operation, device, candidates, rows, grid, capacity));
+}
+
+/// The pairs that lead from `input` to `output`, yet to be built.
+template <int Dim, class Device>
+struct TableRequest {
+  const CellSet<Dim, Device>* input;
+  const CellSet<Dim, Device>* output;
+  Window<Dim> window;
+};
+
+inline constexpr std::uint32_t no_member = ~0U;
+
+/// Cells, and some of the items in each.
+template <int Dim, class Device>
+struct CellMembers {
+  CellSet<Dim, Device> cells;
+  Buffer<std::uint32_t> items;  // [capacity, most]: ascending, and then `no_member`
+};
 
 }  // namespace spvox::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -68,6 +69,17 @@ struct FindRepeats {
   }
 };
 
+/// The same, where each cell knows its first row.
+struct FindLaterRows {
+  const std::int32_t* ranks;  // of each row's cell, or -1
+  const std::int32_t* first_rows;
+  FirstFault::View faults;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t row) const {
+    if (ranks[row] >= 0 && first_rows[ranks[row]] != row) faults.note(row);
+  }
+};
+
 /// The words that tell the host of the first bad row.
 struct IndexReport {
   /// Where each thing lies: the rows before it, whether there is one, an earlier row in its cell,
@@ -100,7 +112,8 @@ struct IndexReport {
 template <class Key, int Dim>
 struct WriteIndexReport {
   PackIndices<Key, Dim> sorted;
-  std::int32_t* words;  // zero
+  std::int32_t* words;                  // zero
+  const std::int32_t* ranks = nullptr;  // if they are known, the keys need not be sorted
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t /*i*/) const {
     const std::uint32_t row = *sorted.faults.position;
@@ -114,7 +127,8 @@ struct WriteIndexReport {
     for (int i = 0; i <= Dim; ++i) words[IndexReport::index + i] = cell[i];
     if (sorted.grid.column_outside(cell) >= 0) return;
     const Key key = sorted.grid.template pack<Key>(cell);
-    words[IndexReport::twin] = sorted.order[lower_bound(sorted.keys, sorted.given.capacity, key)];
+    words[IndexReport::twin] = 
+        sorted.order[ranks ? ranks[row] : lower_bound(sorted.keys, sorted.given.capacity, key)];
   }
 };
 
@@ -155,6 +169,31 @@ UncheckedCells<Dim, Device> sort_indices(const Device& device,
   });
 }
 
+/// As `sort_indices` for a known number of rows, through a map of the grid.
+template <int Dim, class Device>
+UncheckedCells<Dim, Device> map_indices(std::string_view operation, const Device& device,
+                                        const Tensor<const std::int32_t, 2, Device>& source,
+                                        const Grid<Dim>& grid, int rows) {
+  const auto indices = source.to(device);
+  const auto keys = allocate<std::uint32_t>(device, rows);
+  const auto ranks = allocate<std::int32_t>(device, rows);
+  const FirstFault faults(device);
+  PackIndices<std::uint32_t, Dim> packing{grid,       {rows},      indices.data(),
+                                          keys.get(), ranks.get(), faults.view()};
+  for_each(device, rows, packing);
+  auto found = first_members(operation, device, keys.get(), rows, grid, rows, 1, ranks.get());
+
+  CellSet<Dim, Device>& cells = found.cells;
+  cells.rows = {rows};
+  cells.indices = indices;
+  cells.order = std::reinterpret_pointer_cast<std::int32_t>(found.items);
+  packing.order = cells.order.get();
+  for_each(device, rows, FindLaterRows{ranks.get(), packing.order, faults.view()});
+  const auto report = allocate_zeros<std::int32_t>(device, IndexReport::size);
+  for_each(device, 1, WriteIndexReport<std::uint32_t, Dim>{packing, report.get(), ranks.get()});
+  return {std::move(cells), report};
+}
+
 /// The check of such cells.
 template <int Dim, class Device>
 PendingCheck bad_row_check(std::string_view operation,
@@ -172,7 +211,13 @@ CellSet<Dim, Device> cells_from_indices(std::string_view operation, const Device
                                         const Grid<Dim>& grid) {
   const int rows = checked_index_rows<Dim>(operation, source.shape());
   require_no_capture(operation, device, "build Coordinates with a count");
-  auto unchecked = sort_indices(device, source, grid, {rows}, Repeats::rejected);
+  auto unchecked = [&] {
+    if constexpr (MapsCells<Device>) {
+      if (suits_cell_map(device, grid.key_bits(), grid.cells(), rows))
+        return map_indices(operation, device, source, grid, rows);
+    }
+    return sort_indices(device, source, grid, {rows}, Repeats::rejected);
+  }();
   raise_or_defer(operation, device, bad_row_check(operation, unchecked));
   return std::move(unchecked.cells);
 }

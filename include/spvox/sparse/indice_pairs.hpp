@@ -85,9 +85,8 @@ CellSet<Dim, Device> reached_cells(std::string_view operation, const CellSet<Dim
   const Grid<Dim> grid = window.output_grid(operation, input.grid);
   return grid.with_key_type([&]<class Key>(Key) {
     const CandidateOutputs<Key, Dim> candidates(window, grid, input.indices.data());
-    const auto found = distinct_keys<Key>(operation, input.device(), candidates, input.rows.view(),
-                                          grid, capacity);
-    return cells_from_keys(input.device(), grid, found);
+    return distinct_cells<Key>(operation, input.device(), candidates, input.rows.view(), grid,
+                               capacity);
   });
 }
 
@@ -97,7 +96,7 @@ SharedTable<Device> share(PairTable<Device>&& table) {
 }
 
 template <ConvKind Kind, int Dim, class Device>
-typename PairCache<Dim, Device>::Pairs make_pairs(std::string_view operation,
+CachedPairs<Dim, Device> make_pairs(std::string_view operation,
                                                   const Coordinates<Dim, Device>& input,
                                                   const Window<Dim>& window,
                                                   std::optional<int> capacity) {
@@ -125,7 +124,7 @@ template <ConvKind Kind, int Dim, class Device>
 IndicePairs<Dim, Device> find_pairs(std::string_view operation,
                                     const Coordinates<Dim, Device>& input,
                                     const Window<Dim>& window, std::optional<int> capacity) {
-  typename PairCache<Dim, Device>::Pairs found;
+  CachedPairs<Dim, Device> found;
   if (!window.pointwise()) {
     found = cell_set_of(input).cache->find_or_build({window, capacity}, input.device(), [&] {
       return make_pairs<Kind>(operation, input, window, capacity);
@@ -150,11 +149,9 @@ SharedTable<Device> origin_table(const Origin<Dim, Device>& origin,
 template <int Dim, class Device, class Build>
 SharedTable<Device> cached_reverse(const CellSet<Dim, Device>& output, const Window<Dim>& window,
                                    const Build& build) {
-  using Key = typename PairCache<Dim, Device>::Key;
-  using Pairs = typename PairCache<Dim, Device>::Pairs;
   return output.cache
-      ->find_or_build(Key{.window = window, .reversed = true}, output.device(),
-                      [&] { return Pairs{share(build()), nullptr}; })
+      ->find_or_build(PairKey<Dim>{.window = window, .reversed = true}, output.device(),
+                      [&] { return CachedPairs<Dim, Device>{share(build()), nullptr}; })
       .table;
 }
 

@@ -76,7 +76,7 @@ void multiply_windows(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
   const auto group_bytes = static_cast<unsigned>(chunks * chunk_bytes);
   const auto tap_bytes = static_cast<unsigned>(FilterLayout<Types, Cuda>(shape).depth *
                                                sizeof(typename Types::Weight));
-  const GemmArguments<Output> arguments{
+  const GemmArguments<Types> arguments{
       .plan = {.pairs = PairView(problem.pairs),
                .channels = shape.out_channels(),
                .group_channels = shape.group_outputs,
@@ -89,8 +89,11 @@ void multiply_windows(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
                .filter = filter},
       .rows = problem.output_rows,
       .epilogue = problem.epilogue,
-      .whole_runs = shape.group_outputs % run_length<Output> == 0};
-  with_tile(Tiles<Types>{}, gpu_state(gpu), arguments.rows.capacity, shape, [&]<class Tile>(Tile) {
+      .whole_runs = shape.group_outputs % run_length<Output> == 0,
+      .split = {most_rows_to_split(gpu_state(gpu), shape)}};
+  const int rows = arguments.rows.capacity;
+  const int parts = rows <= arguments.split.most_rows ? tap_parts : 1;
+  with_tile(Tiles<Types>{}, gpu_state(gpu), rows, parts, shape, [&]<class Tile>(Tile) {
     launch_implicit_gemm<Types, Tile>(gpu, arguments, shape.groups);
   });
 }

@@ -90,9 +90,10 @@ class SumFragments {
 
   /// Renumbers columns so that each lane's come in runs of `Run` neighbours.
   template <int Run>
-  __device__ static int in_runs(int column) {
-    constexpr int span = 4 * Run;
-    return column / span * span + column % 8 / 2 * Run + column % span / 8 * 2 + column % 2;
+  __device__ static int in_runs(unsigned column) {
+    constexpr unsigned span = 4 * Run;
+    return static_cast<int>(column / span * span + column % 8 / 2 * Run + column % span / 8 * 2 +
+                            column % 2);
   }
 
  private:

@@ -36,17 +36,23 @@ __device__ inline std::uint64_t address_of(std::uint64_t base, unsigned index, u
 /// outputs has. Lane `l` of a warp gives the `l`th of the warp's share of the output rows.
 template <class Tile>
 __device__ std::uint32_t stage_neighbors(const GatherPlan& plan, typename Tile::Shared& shared,
-                                         int output_row, int first_tap) {
+                                         int output_row, int first_tap, int end_tap) {
   constexpr int rows = Tile::rows / Tile::warps;
-  const bool exists = first_tap + lane_id() < plan.pairs.taps;
+  const bool exists = first_tap + lane_id() < end_tap;
   const int tap = exists ? first_tap + lane_id() : 0;
   Pack<std::int32_t, rows> neighbors;
+  SPVOX_UNROLL
+  for (int i = 0; i < rows; ++i) neighbors[i] = __shfl_sync(all_lanes, output_row, i);
+  if (plan.pairs.neighbors) {
+    const auto column = reinterpret_cast<std::uint64_t>(plan.pairs.neighbors + tap);
+    const unsigned pitch = plan.pairs.taps * sizeof(std::int32_t);
+    SPVOX_UNROLL
+    for (int i = 0; i < rows; ++i)
+      neighbors[i] = __ldg(reinterpret_cast<const int*>(address_of(column, neighbors[i], pitch)));
+  }
   int common_sign = -1;
   SPVOX_UNROLL
-  for (int i = 0; i < rows; ++i) {
-    neighbors[i] = plan.pairs.neighbor(__shfl_sync(all_lanes, output_row, i), tap);
-    common_sign &= neighbors[i];
-  }
+  for (int i = 0; i < rows; ++i) common_sign &= neighbors[i];
   if (exists) neighbors.store(shared.neighbors[lane_id()] + warp_id() * rows);
   const std::uint32_t warp_taps = __ballot_sync(all_lanes, exists && common_sign >= 0);
   if (lane_id() == 0) shared.taps_of_warp[warp_id()] = warp_taps;
@@ -54,6 +60,17 @@ __device__ std::uint32_t stage_neighbors(const GatherPlan& plan, typename Tile::
   std::uint32_t taps = 0;
   SPVOX_UNROLL
   for (const std::uint32_t some : shared.taps_of_warp) taps |= some;
+  return taps;
+}
+
+/// The staged taps that any row of this warp's sums has.
+template <class Sums, class Tile>
+__device__ std::uint32_t taps_of_own_rows(const typename Tile::Shared& shared) {
+  constexpr int share = Tile::rows / Tile::warps;
+  std::uint32_t taps = 0;
+  SPVOX_UNROLL
+  for (int row = 0; row < Tile::warp_rows; row += share)
+    taps |= shared.taps_of_warp[(Sums::first_row() + row) / share];
   return taps;
 }
 
@@ -92,6 +109,11 @@ class Gatherer {
     }
     const unsigned start = lane_id() % step_chunks * chunk_bytes;
     advance(start / plan.tap_bytes, start % plan.tap_bytes);
+  }
+
+  /// Whether the next step covers any of `taps`.
+  [[nodiscard]] __device__ bool next_has(std::uint32_t taps) const {
+    return __any_sync(all_lanes, position_ < tap_count_ && (taps >> tap_ & 1) != 0) != 0;
   }
 
   /// Starts the copies of the next step.

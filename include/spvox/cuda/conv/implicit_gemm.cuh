@@ -12,17 +12,19 @@
 #include "spvox/cuda/conv/gather.cuh"
 #include "spvox/cuda/conv/multiply.cuh"
 #include "spvox/cuda/conv/ptx.cuh"
+#include "spvox/cuda/conv/split_taps.cuh"
 #include "spvox/cuda/conv/tile.cuh"
 #include "spvox/kernel/conv_problem.hpp"
 
 namespace spvox::detail {
 
-template <class Output>
+template <class Types>
 struct GemmArguments {
   GatherPlan plan;
   Rows rows;
-  Epilogue<Output> epilogue;
+  Epilogue<typename Types::Output> epilogue;
   bool whole_runs;  // whether each group's outputs are whole chunks
+  TapSplit<typename Types::Sum> split;
 };
 
 /// Adds the products of `taps`, whose neighbours are staged.
@@ -33,22 +35,37 @@ __device__ void accumulate(WarpSums<Types, Tile>& sums, const GatherPlan& plan,
   const LaneOperands operands = Multiplier<Types, Tile>::operands(shared.stages[0]);
   Gatherer<Tile, WarpSums<Types, Tile>> gatherer(plan, shared, first_tap, taps);
 
+  // Bit `i` says whether this warp's rows have an input `i` steps from now.
+  unsigned wanted = 0;
+  const std::uint32_t own_taps = taps_of_own_rows<WarpSums<Types, Tile>, Tile>(shared);
+  const auto look_ahead = [&](int distance) {
+    if constexpr (Tile::skips) wanted |= unsigned{gatherer.next_has(own_taps)} << distance;
+  };
+
   SPVOX_UNROLL
-  for (int stage = 0; stage < Tile::stages - 1; ++stage) gatherer.fetch(stage);
+  for (int stage = 0; stage < Tile::stages - 1; ++stage) {
+    look_ahead(stage);
+    gatherer.fetch(stage);
+  }
 #pragma unroll 1
-  for (int step = 0, stage = 0, spent = Tile::stages - 1; step < steps; ++step) {
+  for (int step = 0, stage = 0, spent = Tile::stages - 1; step < steps; ++step, wanted >>= 1) {
+    look_ahead(Tile::stages - 1);
     wait_for_copies<Tile::stages - 2>();
     __syncthreads();  // `stage` has arrived, and no warp still reads `spent`
-    multiply_stage(sums, operands.shifted(stage * sizeof(typename Tile::Stage)),
-                   [&] { gatherer.fetch(spent); });
+    if (Tile::skips && wanted % 2 == 0) {
+      gatherer.fetch(spent);
+    } else {
+      multiply_stage(sums, operands.shifted(stage * sizeof(typename Tile::Stage)),
+                     [&] { gatherer.fetch(spent); });
+    }
     spent = stage;
     stage = stage + 1 == Tile::stages ? 0 : stage + 1;
   }
   wait_for_copies<0>();  // the zeros past the last step
 }
 
-template <class Output, class Sum, int N>
-__device__ void store_run(const GemmArguments<Output>& in, Pack<Sum, N> run, int row, int channel) {
+template <class Types, class Sum, int N>
+__device__ void store_run(const GemmArguments<Types>& in, Pack<Sum, N> run, int row, int channel) {
   const int end = in.plan.group_start() + lesser(channel + N, in.plan.group_channels);
   channel += in.plan.group_start();
   if (in.whole_runs) {
@@ -66,7 +83,7 @@ __device__ void store_run(const GemmArguments<Output>& in, Pack<Sum, N> run, int
 
 template <class Types, class Tile>
 __device__ void store_sums(const WarpSums<Types, Tile>& sums,
-                           const GemmArguments<typename Types::Output>& in,
+                           const GemmArguments<Types>& in,
                            const std::int32_t* rows) {
   using Sums = WarpSums<Types, Tile>;
   const int place = Multiplier<Types, Tile>::place();
@@ -87,14 +104,17 @@ __device__ void store_sums(const WarpSums<Types, Tile>& sums,
 
 template <class Types, class Tile>
 static __global__ void __launch_bounds__(Tile::threads, Tile::blocks)
-    implicit_gemm_kernel(const GemmArguments<typename Types::Output> in) {
+    implicit_gemm_kernel(const GemmArguments<Types> in) {
   static_assert(sizeof(typename Types::Input) == sizeof(typename Types::Weight),
                 "spvox: a step holds as many inputs as weights, so they need one size");
   extern __shared__ __align__(line_bytes) Chunk tile_memory[];
   auto& shared = *reinterpret_cast<typename Tile::Shared*>(tile_memory);
 
-  const int first_slot = static_cast<int>(blockIdx.x) * Tile::rows;
-  const int slots = in.rows.count() - first_slot;
+  const int rows = in.rows.count();
+  const bool split = rows <= in.split.most_rows;
+  const auto down = static_cast<int>(split ? blockIdx.x / tap_parts : blockIdx.x);
+  const int first_slot = down * Tile::rows;
+  const int slots = rows - first_slot;
   if (slots <= 0) return;
 
   // Slots past the last output repeat it, and are not stored.
@@ -103,22 +123,41 @@ static __global__ void __launch_bounds__(Tile::threads, Tile::blocks)
   const int row = in.plan.pairs.scheduled(first_slot + lesser(slot, slots - 1));
   if (lane_id() < share) shared.output_rows[slot] = slot < slots ? row : -1;
 
+  const int taps = in.plan.pairs.taps;
+  const auto part = static_cast<int>(blockIdx.x % tap_parts);
+  const int begin = split ? part * taps / tap_parts : 0;
+  const int end = split ? (part + 1) * taps / tap_parts : taps;
   WarpSums<Types, Tile> sums;
-  for (int first_tap = 0; first_tap < in.plan.pairs.taps; first_tap += taps_per_word) {
-    if (first_tap > 0) __syncthreads();
+  for (int first_tap = begin; first_tap < end; first_tap += taps_per_word) {
+    if (first_tap > begin) __syncthreads();
     accumulate(sums, in.plan, shared, first_tap,
-               stage_neighbors<Tile>(in.plan, shared, row, first_tap));
+               stage_neighbors<Tile>(in.plan, shared, row, first_tap, end));
+  }
+  if (split) {
+    const auto tile = static_cast<int>((down * gridDim.z + blockIdx.z) * gridDim.y + blockIdx.y);
+    if (!in.split.template add_parts<Tile::threads>(sums, tile, part)) return;
   }
   store_sums(sums, in, shared.output_rows);
 }
 
+/// The grid has blocks enough whether or not the rows in use turn out few.
 template <class Types, class Tile>
-void launch_implicit_gemm(const Cuda& gpu, const GemmArguments<typename Types::Output>& arguments,
-                          int groups) {
+void launch_implicit_gemm(const Cuda& gpu, GemmArguments<Types> arguments, int groups) {
+  const int capacity = arguments.rows.capacity;
+  const int across = ceil_div(arguments.plan.group_channels, Tile::cols);
+  auto& split = arguments.split;
+  const bool may_split = arguments.rows.device_count || capacity <= split.most_rows;
+  const int split_down = may_split ? ceil_div(lesser(capacity, split.most_rows), Tile::rows) : 0;
+  const std::int64_t split_tiles = std::int64_t{split_down} * across * groups;
+  const auto partials =
+      allocate<typename Types::Sum>(gpu, split_tiles * tap_parts * Tile::rows * Tile::cols);
+  const auto arrivals = allocate_zeros<unsigned>(gpu, split_tiles);
+  split.partials = partials.get();
+  split.arrivals = arrivals.get();
   launch(gpu, implicit_gemm_kernel<Types, Tile>,
-         LaunchShape{.blocks = ceil_div(arguments.rows.capacity, Tile::rows),
+         LaunchShape{.blocks = greater(ceil_div(capacity, Tile::rows), split_down * tap_parts),
                      .threads = Tile::threads,
-                     .blocks_y = ceil_div(arguments.plan.group_channels, Tile::cols),
+                     .blocks_y = across,
                      .blocks_z = groups,
                      .shared_bytes = Tile::shared_bytes(arguments.plan.pairs.taps)},
          arguments);

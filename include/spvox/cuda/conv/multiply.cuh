@@ -111,9 +111,8 @@ using Multiplier =
 /// Adds one stage's product, loading fragments a few turns before their use. `meanwhile()` runs
 /// while the first ones arrive.
 ///
-/// There is no branch here on purpose. A warp could skip 16 rows that have no input, which would
-/// save a tenth of a backbone's products, but keep the compiler from overlapping them with the
-/// loads.
+/// There is no branch here on purpose. One around each 16 rows that have no input would save
+/// some products, but keep the compiler from overlapping them with the loads.
 template <class Types, class Tile, class Meanwhile>
 __device__ void multiply_stage(WarpSums<Types, Tile>& sums, LaneOperands from,
                                const Meanwhile& meanwhile) {

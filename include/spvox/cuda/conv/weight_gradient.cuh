@@ -1,17 +1,17 @@
 // The gradient of a convolution's weights on CUDA, as a split reduction.
 //
-// The grid's axes are tiles of the weights, taps and splits. A block goes through the segments of
-// output rows in its split. It compacts its tap's pairs, so that it multiplies no absent ones, and
-// streams their rows through two stages. It leaves a slice of partial sums, and a second kernel
-// adds the slices in order. The splits depend only on the filter, so the bits are repeatable.
+// The grid's axes are tiles of the weights, taps and splits. A block streams the rows of its share
+// of one tap's pairs through a ring of stages. It leaves a slice of partial sums, and a second
+// kernel adds the slices in order. The shares depend only on the filter and the number of pairs, so
+// the bits are repeatable.
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
 #include "spvox/cuda/conv/convolution.cuh"
+#include "spvox/cuda/conv/gradient_tile.cuh"
 #include "spvox/cuda/conv/outer_products.cuh"
-#include "spvox/cuda/conv/pair_list.cuh"
+#include "spvox/cuda/pairs/lists.cuh"
 
 namespace spvox::detail {
 
@@ -27,10 +27,46 @@ struct GroupedRows {
   }
 };
 
+/// The pairs `[first, end)` of one tap. Without a list, each row is paired with itself.
+struct PairShare {
+  const RowPair* list;
+  int first;
+  int end;
+
+  [[nodiscard]] __device__ RowPair operator[](int i) const { return list ? list[i] : RowPair{i, i}; }
+};
+
+/// How the pairs of each tap are shared out among blocks.
+struct Splits {
+  const RowPair* pairs = nullptr;        // [taps, capacity]
+  const std::int32_t* counts = nullptr;  // [taps]
+  Rows rows;
+  int most = 1;
+  int least_pairs = 1;  // of a share
+
+  [[nodiscard]] __device__ int count(int tap) const { return counts ? counts[tap] : rows.count(); }
+
+  [[nodiscard]] __device__ int share_of(int count) const {
+    return greater(least_pairs, round_up(ceil_div(count, most), 64));
+  }
+
+  /// The splits that have any pairs. The others leave no slice.
+  [[nodiscard]] __device__ int used(int tap) const {
+    return ceil_div(count(tap), share_of(count(tap)));
+  }
+
+  [[nodiscard]] __device__ PairShare of_this_block() const {
+    const int all = count(static_cast<int>(blockIdx.y));
+    const int share = share_of(all);
+    const int first = static_cast<int>(blockIdx.z) * share;
+    return {pairs ? pairs + std::int64_t{blockIdx.y} * rows.capacity : nullptr, first,
+            first + lesser(share, all - first)};
+  }
+};
+
 template <class T>
 struct SplitArguments {
-  PairView pairs;
-  Rows rows;
+  Splits splits;
   FilterShape shape;
   GroupedRows<T> gradient;
   GroupedRows<T> input;
@@ -38,36 +74,9 @@ struct SplitArguments {
   std::int64_t slice_size = 0;
   Accumulator<T>* slices = nullptr;  // [slices, out_channels, taps, pitch]
 
-  /// Calls `body(first output row, pairs)` for each segment of this block, once they are listed.
-  template <class Body>
-  __device__ void for_each_segment(PairList& list, const Body& body) const {
-    const int count = rows.count();
-    const int step = static_cast<int>(gridDim.z) * PairList::segment;
-    for (int first = static_cast<int>(blockIdx.z) * PairList::segment; first < count;
-         first += step) {
-      body(first, list.fill(pairs, static_cast<int>(blockIdx.y), first, count - first));
-    }
-  }
-
   [[nodiscard]] __device__ Accumulator<T>* partial(int slice, int out) const {
     return slices + slice * slice_size + (std::int64_t{out} * shape.taps + blockIdx.y) * pitch;
   }
-};
-
-/// A block computes `Size` by `Size` weights. Its four warps take a quarter each of the largest
-/// tile; in the others they take a quarter of the pairs, and each leaves a slice.
-template <class T, int Size>
-struct GradientTile {
-  static constexpr int size = Size;
-  static constexpr int warp_side = lesser(Size, 32);
-  static constexpr int slices = Size == warp_side ? PairList::warps : 1;
-  static constexpr int pairs = Size * sizeof(T) > 128 ? 32 : 64;  // in a stage
-  static constexpr int pitch = Size + run_length<T>;
-
-  struct alignas(Chunk) Stage {
-    T gradients[pairs][pitch];
-    T inputs[pairs][pitch];
-  };
 };
 
 /// Where a block's tile lies.
@@ -85,60 +94,108 @@ struct TileCorner {
   }
 };
 
-/// Starts copying the rows of the listed pairs from `first` on. Past `count`, they are zeros.
-template <class Tile, class T>
-__device__ void fetch_pairs(typename Tile::Stage& stage, const SplitArguments<T>& in,
-                            const TileCorner& corner, const PairList& list, int first_row,
-                            int first, int count) {
-  constexpr int chunks = Tile::size / run_length<T>;
-  const int channel = thread_id() % chunks * run_length<T>;
-  // Where eight lanes copy several lines at once, those lie `chunks` apart, on different banks.
-  constexpr int together = greater(8 / chunks, 1);
-  const int place = thread_id() / chunks;
-  const int first_line = place / 8 * 8 + place % together * chunks + place % 8 / together;
-  SPVOX_UNROLL
-  for (int pass = 0; pass < Tile::pairs * chunks / PairList::threads; ++pass) {
-    const int line = pass * (PairList::threads / chunks) + first_line;
-    const int pair = lesser(first + line, count - 1);
-    const auto copy = [&](T* target, const GroupedRows<T>& rows, int row, int start) {
-      copy_async(shared_address(target + channel),
-                 reinterpret_cast<std::uint64_t>(rows.at(row, corner.group, start + channel)),
-                 first + line < count && start + channel < rows.width);
-    };
-    copy(stage.gradients[line], in.gradient, first_row + list.slots[pair], corner.out);
-    copy(stage.inputs[line], in.input, list.inputs[pair], corner.in);
+/// Copies the rows of a share's pairs, a stage at a time. A thread keeps to one chunk of a line.
+/// What lies past the last pair or channel arrives as zeros.
+template <class T, class Tile>
+class PairFetcher {
+ public:
+  __device__ PairFetcher(const SplitArguments<T>& in, const TileCorner& corner,
+                         const PairShare& share)
+      : share_(share),
+        gradients_(in.gradient, corner.group, corner.out + channel()),
+        inputs_(in.input, corner.group, corner.in + channel()),
+        next_(share.first + first_line()) {
+    read_pairs();
   }
-  commit_copies();
-}
+
+  __device__ void fetch(typename Tile::Stage& stage) {
+    SPVOX_UNROLL
+    for (int pass = 0; pass < passes; ++pass) {
+      const int line = pass * lines_per_pass + first_line();
+      const bool present = next_ + pass * lines_per_pass < share_.end;
+      gradients_.copy(stage.gradients[line], pairs_[pass].output, present);
+      inputs_.copy(stage.inputs[line], pairs_[pass].input, present);
+    }
+    commit_copies();
+    next_ += Tile::pairs;
+    read_pairs();  // their latency hides behind this stage's products
+  }
+
+ private:
+  static constexpr int chunks = Tile::size / run_length<T>;
+  static constexpr int lines_per_pass = gradient_threads / chunks;
+  static constexpr int passes = Tile::pairs / lines_per_pass;
+
+  struct Source {
+    std::uint64_t address;
+    unsigned row_bytes;
+    bool in_row;
+
+    __device__ Source(const GroupedRows<T>& rows, int group, int first)
+        : address(reinterpret_cast<std::uint64_t>(rows.at(0, group, first))),
+          row_bytes(rows.groups * rows.width * sizeof(T)),
+          in_row(first < rows.width) {}
+
+    __device__ void copy(T* line, int row, bool present) const {
+      copy_async(shared_address(line + channel()), address_of(address, row, row_bytes),
+                 present && in_row);
+    }
+  };
+
+  __device__ static int channel() { return thread_id() % chunks * run_length<T>; }
+
+  /// Where eight lanes copy several lines at once, those lie `chunks` apart, on different banks.
+  __device__ static int first_line() {
+    constexpr int together = greater(8 / chunks, 1);
+    const int place = thread_id() / chunks;
+    return place / 8 * 8 + place % together * chunks + place % 8 / together;
+  }
+
+  __device__ void read_pairs() {
+    SPVOX_UNROLL
+    for (int pass = 0; pass < passes; ++pass)
+      pairs_[pass] = share_[lesser(next_ + pass * lines_per_pass, share_.end - 1)];
+  }
+
+  PairShare share_;
+  Source gradients_;
+  Source inputs_;
+  int next_;
+  RowPair pairs_[passes];
+};
 
 template <class T, class Tile>
-static __global__ void __launch_bounds__(PairList::threads)
+static __global__ void __launch_bounds__(gradient_threads)
     weight_gradient_kernel(const SplitArguments<T> in) {
-  __shared__ typename Tile::Stage stages[2];
-  __shared__ PairList list;
+  extern __shared__ __align__(line_bytes) Chunk tile_memory[];
+  auto* const stages = reinterpret_cast<typename Tile::Stage*>(tile_memory);
 
+  const PairShare share = in.splits.of_this_block();
+  if (share.first >= share.end) return;
   const TileCorner corner(in.shape, Tile::size);
   const int slice = warp_id() % Tile::slices;
   const int warp_out = warp_id() / Tile::slices / 2 * Tile::warp_side;
   const int warp_in = warp_id() / Tile::slices % 2 * Tile::warp_side;
-  OuterProducts<T, Tile::warp_side, Tile::pitch> sums;
 
-  in.for_each_segment(list, [&](int first_row, int count) {
-    if (count > 0) fetch_pairs<Tile>(stages[0], in, corner, list, first_row, 0, count);
-    for (int first = 0, stage = 0; first < count; first += Tile::pairs, stage ^= 1) {
-      wait_for_copies<0>();
-      __syncthreads();  // this stage has arrived, and no warp still reads the other
-      if (const int next = first + Tile::pairs; next < count) {
-        fetch_pairs<Tile>(stages[stage ^ 1], in, corner, list, first_row, next, count);
-      }
-      SPVOX_UNROLL
-      for (int turn = 0; turn < Tile::pairs / pairs_per_turn; turn += Tile::slices) {
-        const int line = (turn + slice) * pairs_per_turn;
-        if (first + line >= count) break;
-        sums.add(stages[stage].gradients[line] + warp_out, stages[stage].inputs[line] + warp_in);
-      }
+  OuterProducts<T, Tile::warp_side, Tile::pitch> sums;
+  PairFetcher<T, Tile> fetcher(in, corner, share);
+  SPVOX_UNROLL
+  for (int stage = 0; stage < Tile::stages - 1; ++stage) fetcher.fetch(stages[stage]);
+#pragma unroll 1
+  for (int first = share.first, stage = 0, spent = Tile::stages - 1; first < share.end;
+       first += Tile::pairs) {
+    wait_for_copies<Tile::stages - 2>();
+    __syncthreads();  // `stage` has arrived, and no warp still reads `spent`
+    fetcher.fetch(stages[spent]);
+    SPVOX_UNROLL
+    for (int turn = 0; turn < Tile::pairs / pairs_per_turn; turn += Tile::slices) {
+      const int line = (turn + slice) * pairs_per_turn;
+      sums.add(stages[stage].gradients[line] + warp_out, stages[stage].inputs[line] + warp_in);
     }
-  });
+    spent = stage;
+    stage = stage + 1 == Tile::stages ? 0 : stage + 1;
+  }
+  wait_for_copies<0>();  // the zeros past the last pair
 
   SPVOX_UNROLL
   for (int i = 0; i < sums.rows; ++i) {
@@ -152,94 +209,102 @@ static __global__ void __launch_bounds__(PairList::threads)
 
 /// A lane takes one channel, and a warp a quarter of the pairs.
 template <class T>
-static __global__ void __launch_bounds__(PairList::threads)
+static __global__ void __launch_bounds__(gradient_threads)
     depthwise_gradient_kernel(const SplitArguments<T> in) {
   using Sum = Accumulator<T>;
-  __shared__ PairList list;
-
-  const int wanted = static_cast<int>(blockIdx.x) * warp_size + lane_id();
-  const int channel = lesser(wanted, in.shape.groups - 1);
+  const PairShare share = in.splits.of_this_block();
+  const int channel = static_cast<int>(blockIdx.x) * warp_size + lane_id();
+  if (share.first >= share.end || channel >= in.shape.groups) return;
   Sum sum = 0;
-  in.for_each_segment(list, [&](int first_row, int count) {
 #pragma unroll 4
-    for (int pair = warp_id(); pair < count; pair += PairList::warps) {
-      sum = fma(convert<Sum>(*in.gradient.at(first_row + list.slots[pair], channel, 0)),
-                convert<Sum>(*in.input.at(list.inputs[pair], channel, 0)), sum);
-    }
-  });
-  if (wanted == channel) *in.partial(blockIdx.z * PairList::warps + warp_id(), channel) = sum;
+  for (int i = share.first + warp_id(); i < share.end; i += gradient_warps) {
+    const RowPair pair = share[i];
+    sum = fma(convert<Sum>(*in.gradient.at(pair.output, channel, 0)),
+              convert<Sum>(*in.input.at(pair.input, channel, 0)), sum);
+  }
+  *in.partial(blockIdx.z * gradient_warps + warp_id(), channel) = sum;
 }
 
-template <class T>
+/// Adds the slices of a run of `N` weights.
+template <class T, int N>
 struct AddSlices {
+  using Run = Pack<Accumulator<T>, N>;
+
   SplitArguments<T> in;
-  int count;
+  int slices_per_split;
   Accumulator<T>* result;
 
   __device__ void operator()(std::int64_t i) const {
-    const std::int64_t line = i / in.shape.group_inputs;
-    const Accumulator<T>* first = in.slices + line * in.pitch + (i - line * in.shape.group_inputs);
-    Accumulator<T> sum = 0;
-#pragma unroll 8
-    for (int slice = 0; slice < count; ++slice) sum += first[slice * in.slice_size];
-    result[i] = sum;
+    const std::int64_t line = i * N / in.shape.group_inputs;
+    const Accumulator<T>* first =
+        in.slices + line * in.pitch + (i * N - line * in.shape.group_inputs);
+    const int count = in.splits.used(static_cast<int>(line % in.shape.taps)) * slices_per_split;
+    Run sum{};
+#pragma unroll 4
+    for (int slice = 0; slice < count; ++slice) {
+      const Run values = Run::load(first + slice * in.slice_size);
+      SPVOX_UNROLL
+      for (int j = 0; j < N; ++j) sum[j] += values[j];
+    }
+    SPVOX_UNROLL
+    for (int j = 0; j < N; ++j) result[i * N + j] = sum[j];  // the caller's may not be aligned
   }
 };
 
+/// `shape` lacks its taps and its splits.
 template <class T>
-void reduce_splits(const Cuda& gpu, void (*kernel)(SplitArguments<T>), SplitArguments<T> arguments,
-                   std::int64_t tiles, int slices_per_split, Accumulator<T>* result) {
-  constexpr std::int64_t enough_blocks = 2048;  // for a few waves on the largest GPU
-  const int taps = arguments.shape.taps;
-  const auto splits = static_cast<int>(lesser<std::int64_t>(
-      ceil_div(arguments.rows.capacity, PairList::segment), ceil_div(enough_blocks, tiles * taps)));
-  const int count = splits * slices_per_split;
-  arguments.slice_size = std::int64_t{arguments.shape.out_channels()} * taps * arguments.pitch;
-  const auto slices = allocate<Accumulator<T>>(gpu, count * arguments.slice_size);
+void reduce_splits(const Cuda& gpu, void (*kernel)(SplitArguments<T>), LaunchShape shape,
+                   SplitArguments<T> arguments, SplitSizes sizes, int slices_per_split,
+                   Accumulator<T>* result) {
+  const FilterShape& filter = arguments.shape;
+  Splits& splits = arguments.splits;
+  splits.most = static_cast<int>(ceil_div<std::int64_t>(sizes.blocks, shape.blocks * filter.taps));
+  splits.least_pairs = sizes.least_pairs;
+  shape.blocks_y = filter.taps;
+  shape.blocks_z = lesser(splits.most, ceil_div(splits.rows.capacity, splits.least_pairs));
+  arguments.slice_size = std::int64_t{filter.out_channels()} * filter.taps * arguments.pitch;
+  const auto slices =
+      allocate<Accumulator<T>>(gpu, arguments.slice_size * shape.blocks_z * slices_per_split);
   arguments.slices = slices.get();
-  if (splits > 0) {
-    launch(gpu, kernel,
-           LaunchShape{
-               .blocks = tiles, .threads = PairList::threads, .blocks_y = taps, .blocks_z = splits},
-           arguments);
+  if (shape.blocks_z > 0) launch(gpu, kernel, shape, arguments);
+  if (filter.group_inputs % 4 == 0) {
+    for_each(gpu, filter.weights() / 4, AddSlices<T, 4>{arguments, slices_per_split, result});
+  } else {
+    for_each(gpu, filter.weights(), AddSlices<T, 1>{arguments, slices_per_split, result});
   }
-  for_each(gpu, arguments.shape.weights(), AddSlices<T>{arguments, count, result});
 }
 
 template <class T>
 void weight_gradient(const Cuda& gpu, const WeightGradientProblem<T, Cuda>& problem,
                      Accumulator<T>* result) {
   const FilterShape& shape = problem.shape;
-  SplitArguments<T> arguments{PairView(problem.pairs),
-                              problem.output_rows,
+  const Rows rows = problem.output_rows;
+  const PairLists lists =
+      problem.pairs && rows.capacity > 0 ? pair_lists(gpu, *problem.pairs) : PairLists{};
+  SplitArguments<T> arguments{{lists.pairs.get(), lists.counts.get(), rows},
                               shape,
                               {problem.gradient.data, 1, shape.groups},
                               {problem.input.data, 1, shape.groups}};
   if (shape.depthwise()) {
-    return reduce_splits(gpu, depthwise_gradient_kernel<T>, arguments,
-                         ceil_div(shape.groups, warp_size), PairList::warps, result);
+    return reduce_splits(
+        gpu, depthwise_gradient_kernel<T>,
+        LaunchShape{.blocks = ceil_div(shape.groups, warp_size), .threads = gradient_threads},
+        arguments, depthwise_splits, gradient_warps, result);
   }
-  const auto gradient = in_whole_chunks(gpu, problem.gradient, problem.output_rows, shape.groups);
+  const auto gradient = in_whole_chunks(gpu, problem.gradient, rows, shape.groups);
   const auto input = in_whole_chunks(gpu, problem.input, problem.input_rows, shape.groups);
   arguments.gradient = {gradient.get(), round_up(shape.group_outputs, run_length<T>), shape.groups};
   arguments.input = {input.get(), round_up(shape.group_inputs, run_length<T>), shape.groups};
 
-  const auto tiles_of = [&](int size) {
-    return std::int64_t{shape.groups} * ceil_div(shape.group_outputs, size) *
-           ceil_div(shape.group_inputs, size);
-  };
-  const auto use = [&]<class Tile>(Tile) {
+  with_gradient_tile(GradientTiles<T>{}, gpu_state(gpu), shape, [&]<class Row>(Row) {
+    using Tile = GradientTile<T, Row::size>;
     arguments.pitch = round_up(shape.group_inputs, Tile::size);
-    reduce_splits(gpu, weight_gradient_kernel<T, Tile>, arguments, tiles_of(Tile::size),
-                  Tile::slices, result);
-  };
-  // The largest tile that adds little padding. Larger ones of `double` would not fit in shared
-  // memory.
-  if constexpr (!std::is_same_v<T, double>) {
-    if (4 * tiles_of(64) == tiles_of(32)) return use(GradientTile<T, 64>{});
-    if (2 * tiles_of(32) <= tiles_of(16)) return use(GradientTile<T, 32>{});
-  }
-  use(GradientTile<T, 16>{});
+    reduce_splits(gpu, weight_gradient_kernel<T, Tile>,
+                  LaunchShape{.blocks = gradient_tiles(shape, Tile::size),
+                              .threads = gradient_threads,
+                              .shared_bytes = Tile::stages * sizeof(typename Tile::Stage)},
+                  arguments, Row::splits, Tile::slices, result);
+  });
 }
 
 }  // namespace spvox::detail

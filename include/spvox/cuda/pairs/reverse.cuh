@@ -36,16 +36,14 @@ template <int Dim>
 PairTable<Cuda> reverse_pairs(const PairTable<Cuda>& table, const CellSet<Dim, Cuda>& input,
                               const CellSet<Dim, Cuda>& output) {
   const Cuda& gpu = input.device();
-  const Rows rows = input.rows.view();
-  const std::int64_t capacity = rows.capacity;
-  PairTable<Cuda> reversed(gpu, capacity, table.taps, table.planes);
+  const std::int64_t capacity = input.rows.capacity;
+  PairTable<Cuda> reversed(gpu, input.rows, table.taps, table.planes);
   if (capacity == 0) return reversed;
   fill_bytes(gpu, reversed.neighbors.get(), 0xff, capacity * table.taps * sizeof(std::int32_t));
   for_each_pair(gpu, PairView(&table), output.rows.view(),
                 ReversePair{table.taps, reversed.neighbors.get()});
   for_each(gpu, capacity * table.words, CollectMasks{PairView(&reversed), reversed.masks.get()});
-  schedule_rows(gpu, table.planes, {reversed.masks.get(), table.words}, rows,
-                reversed.schedule.get());
+  schedule_rows(gpu, {&reversed, 1});
   return reversed;
 }
 

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "spvox/cuda/launch.cuh"
+#include "spvox/cuda/pairs/planes.cuh"
 #include "spvox/cuda/runtime/memory.hpp"
 #include "spvox/sparse/cell_set.hpp"
 
@@ -12,57 +14,43 @@ namespace spvox::detail {
 /// Taps are handled a word at a time: one bit of a mask, and one lane of a warp, for each.
 inline constexpr int taps_per_word = 32;
 
-/// Condenses a mask of up to 64 taps to the planes of the kernel that it touches, a plane being the
-/// taps with one position on one axis. Scans are surfaces, so whole planes go missing together: the
-/// 9 planes of a 3x3x3 kernel group rows better than its 27 taps do, in a third of the passes.
-struct Planes {
-  static constexpr int limit = 16;
-  static constexpr int max_taps = 64;
+struct alignas(8) RowPair {
+  std::int32_t output;
+  std::int32_t input;
+};
 
-  int count = 0;
-  std::uint64_t taps[limit] = {};
-
-  template <int Dim>
-  explicit Planes(const Window<Dim>& window) {
-    if (window.taps() > max_taps) return;
-    for (int axis = Dim - 1, step = 1; axis >= 0; step *= window.kernel[axis--]) {
-      const int extent = window.kernel[axis];
-      for (int position = 0; extent > 1 && position < extent && count < limit;
-           ++position, ++count) {
-        for (int tap = 0; tap < window.taps(); ++tap) {
-          if (tap / step % extent == position) taps[count] |= std::uint64_t{1} << tap;
-        }
-      }
-    }
-  }
-
-  /// Ranks in Gray-code order, where consecutive sets differ by one plane.
-  template <int N>
-  __device__ void rank(const std::uint64_t (&masks)[N], std::uint32_t (&ranks)[N]) const {
-#pragma unroll 1
-    for (int plane = 0; plane < count; ++plane) {
-      SPVOX_UNROLL
-      for (int i = 0; i < N; ++i) ranks[i] ^= masks[i] & taps[plane] ? (2U << plane) - 1 : 0;
-    }
-  }
+/// The pairs of each tap, in the order of their outputs. The weight gradient reads these.
+struct PairLists {
+  Buffer<RowPair> pairs;        // [taps, capacity]
+  Buffer<std::int32_t> counts;  // [taps]
 };
 
 template <>
 struct PairTable<Cuda> {
+  struct OnlyKey {
+    friend bool operator==(OnlyKey, OnlyKey) = default;
+  };
+  using ListCache = CaptureCache<OnlyKey, PairLists>;
+
+  Cuda device;
+  RowCount rows;  // of the output
   int taps;
   int words;
-  Buffer<std::int32_t> neighbors;  // [output rows, taps]: an input row, or -1
-  Buffer<std::uint32_t> masks;     // [output rows, words]: the taps that have one
-  Buffer<std::int32_t> schedule;   // [output rows]: the order in which tiles take them
+  Buffer<std::int32_t> neighbors;  // [rows, taps]: an input row, or -1
+  Buffer<std::uint32_t> masks;     // [rows, words]: the taps that have one
+  Buffer<std::int32_t> schedule;   // [rows]: the order in which tiles take them
   Planes planes;
+  std::shared_ptr<ListCache> lists = std::make_shared<ListCache>();
 
   /// Leaves the buffers uninitialised.
-  PairTable(const Cuda& gpu, std::int64_t rows, int tap_count, const Planes& kernel_planes)
-      : taps(tap_count),
+  PairTable(const Cuda& gpu, const RowCount& outputs, int tap_count, const Planes& kernel_planes)
+      : device(gpu),
+        rows(outputs),
+        taps(tap_count),
         words(ceil_div(taps, taps_per_word)),
-        neighbors(allocate<std::int32_t>(gpu, rows * taps)),
-        masks(allocate<std::uint32_t>(gpu, rows * words)),
-        schedule(allocate<std::int32_t>(gpu, rows)),
+        neighbors(allocate<std::int32_t>(gpu, std::int64_t{rows.capacity} * taps)),
+        masks(allocate<std::uint32_t>(gpu, std::int64_t{rows.capacity} * words)),
+        schedule(allocate<std::int32_t>(gpu, rows.capacity)),
         planes(kernel_planes) {}
 };
 

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -38,6 +39,10 @@ class Cuda : public detail::Policy {
   [[nodiscard]] Cuda on_stream(cudaStream_t stream) const {
     return stream == this->stream() ? *this : Cuda(state_->gpu, stream);
   }
+
+  /// For later work of every handle that shares this one's memory pool or allocator.
+  void set_pair_method(PairMethod method) const { state_->gpu->pair_method = method; }
+  [[nodiscard]] PairMethod pair_method() const { return state_->gpu->pair_method; }
 
   /// Waits for the stream.
   void synchronize() const {
@@ -75,6 +80,20 @@ class Cuda : public detail::Policy {
 namespace detail {
 
 inline GpuState& gpu_state(const Cuda& gpu) { return *Access::state(gpu)->gpu; }
+
+/// Whether to find the cells that `rows` reach in a grid through a bitmap.
+inline bool suits_cell_map(const Cuda& gpu, int key_bits, std::int64_t cells, int rows) {
+  return gpu.pair_method() == PairMethod::automatic && key_bits <= 32 &&
+         cells <= std::int64_t{rows} * gpu_state(gpu).thresholds.two_level_map_cells;
+}
+
+inline bool suits_first_members(const Cuda& gpu, int most) {
+  return most <= gpu_state(gpu).thresholds.mapped_max_points;
+}
+
+inline bool builds_pairs_together(const Cuda& gpu) {
+  return gpu_state(gpu).thresholds.pairs_together;
+}
 
 }  // namespace detail
 }  // namespace spvox

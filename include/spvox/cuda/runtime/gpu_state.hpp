@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -13,10 +14,21 @@
 
 #include "spvox/core/allocator.hpp"
 #include "spvox/cuda/runtime/status.hpp"
+#include "spvox/cuda/runtime/thresholds.hpp"
 
 namespace spvox {
+
 class Cuda;
-}
+
+/// How a GPU finds voxels, outputs and pairs. The results are the same.
+enum class PairMethod : std::uint8_t {
+  /// A bitmap of the grid where that is small enough for the rows, and else as `sort`.
+  automatic,
+  /// A hash set, sorted keys and binary search, whose time and memory do not depend on the grid.
+  sort,
+};
+
+}  // namespace spvox
 
 namespace spvox::detail {
 
@@ -105,6 +117,8 @@ class GpuState {
   int multiprocessors = 0;
   int max_shared_bytes = 0;
   cudaMemPool_t pool = nullptr;  // stays null on a GPU that has none
+  std::atomic<PairMethod> pair_method = PairMethod::automatic;
+  Thresholds thresholds;
 
  private:
   static int existing(int ordinal) {

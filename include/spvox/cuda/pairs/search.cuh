@@ -117,7 +117,7 @@ inline constexpr int max_search_threads = max_search_warps * warp_size;
 /// searches take nearly the same path. While writing, a lane is a tap.
 template <class Key, int Dim>
 static __global__ void __launch_bounds__(max_search_threads)
-    find_neighbors_kernel(NeighborSearch<Key, Dim> search) {
+    search_neighbors_kernel(NeighborSearch<Key, Dim> search) {
   __shared__ std::int32_t found[taps_per_word][warp_size + 1];  // padded for the transposition
 
   const int first_row = static_cast<int>(blockIdx.x) * warp_size;
@@ -158,11 +158,11 @@ static __global__ void __launch_bounds__(max_search_threads)
 }
 
 template <class Key, int Dim>
-void find_neighbors(const Cuda& gpu, const NeighborSearch<Key, Dim>& search) {
+void search_neighbors(const Cuda& gpu, const NeighborSearch<Key, Dim>& search) {
   const int taps = search.window.taps();
   const int columns = ceil_div(lesser(taps, taps_per_word), search.window.column_taps());
   const int warps = lesser(greater(ceil_div(columns, columns_per_thread), 2), max_search_warps);
-  launch(gpu, find_neighbors_kernel<Key, Dim>,
+  launch(gpu, search_neighbors_kernel<Key, Dim>,
          LaunchShape{.blocks = ceil_div(search.output_rows.capacity, warp_size),
                      .threads = warps * warp_size,
                      .blocks_y = ceil_div(taps, taps_per_word)},
