@@ -1,15 +1,15 @@
-# A CUDA file lies beside each main.cpp.
-function(add_benchmark program folder)
-  add_executable(${program} ${folder}/main.cpp)
-  # The scene, the seeded weights and the stopwatches are the examples'.
-  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/examples)
-  target_link_libraries(${program} PRIVATE spvox::spvox ${ARGN})
-  if(SPVOX_HAS_CUDA)
-    target_sources(${program} PRIVATE ${folder}/cuda.cu)
-    target_link_libraries(${program} PRIVATE spvox::cuda)
-    target_compile_definitions(${program} PRIVATE BENCH_HAS_CUDA)
-  endif()
-endfunction()
+# The scene, the seeded weights and the stopwatches are the examples'.
+include_directories(${PROJECT_SOURCE_DIR}/examples)
 
-add_benchmark(spvox_bench . benchmark::benchmark)
-add_benchmark(spvox_worker peer spvox::safetensors)
+add_executable(spvox_bench main.cpp)
+target_link_libraries(spvox_bench PRIVATE spvox::spvox benchmark::benchmark)
+if(SPVOX_HAS_CUDA)
+  target_sources(spvox_bench PRIVATE cuda.cu)
+  target_link_libraries(spvox_bench PRIVATE spvox::cuda)
+  target_compile_definitions(spvox_bench PRIVATE BENCH_HAS_CUDA)
+endif()
+
+if(SPVOX_BUILD_COMPILED)
+  add_executable(spvox_worker peer/main.cpp)
+  target_link_libraries(spvox_worker PRIVATE spvox::compiled spvox::safetensors)
+endif()

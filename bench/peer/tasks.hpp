@@ -1,11 +1,9 @@
-// What compare.py can ask spvox to do, on either device.
+// What bench/compare and the race can ask spvox to do, on either device.
 #pragma once
 
-#include <chrono>
 #include <functional>
-#include <iostream>
+#include <spvox/compiled.hpp>
 #include <spvox/io/safetensors.hpp>
-#include <spvox/training.hpp>
 #include <string>
 
 #include "common/layer_pairs.hpp"
@@ -34,9 +32,11 @@ class Tasks {
                                                         : spvox::io::read_points(scan));
       };
     }
-    const Sparse x(tensor<T, 2>("features"), tensor<std::int32_t, 2>("indices"), shape());
+    const Sparse x(tensor<T, 2>("features"), tensor<std::int32_t, 2>("indices"), shape(),
+                   std::stoi(option("batch_size", "1")));
     const int channels = x.channels();
     if (task == "layer") return layer(x);
+    if (task == "train_layer") return train_layer(x);
     const std::string& model = job_.metadata.at("model");
     if (model == "spmiddlefhd") {
       const spvox::SpMiddleFHD<T, Device> network(device_, {channels, x.shape()});
@@ -47,6 +47,10 @@ class Tasks {
   }
 
  private:
+  [[nodiscard]] std::string option(const std::string& key, const char* otherwise) const {
+    return job_.metadata.contains(key) ? job_.metadata.at(key) : otherwise;
+  }
+
   template <class U, int Rank>
   [[nodiscard]] spvox::Tensor<U, Rank, Device> tensor(const std::string& key) const {
     return job_.tensors.at(key).template to<U, Rank>(device_);
@@ -55,6 +59,11 @@ class Tasks {
   [[nodiscard]] spvox::Extents<3> shape() const {
     const auto values = job_.tensors.at("shape").template values<std::int64_t>();
     return {values.at(0), values.at(1), values.at(2)};
+  }
+
+  /// From bare indices, as a peer gets them: nothing that was built for `x` is kept.
+  [[nodiscard]] static Sparse fresh(const Sparse& x) {
+    return {x.features(), x.indices(), x.shape(), x.batch_size()};
   }
 
   template <class X>
@@ -78,14 +87,31 @@ class Tasks {
     };
   }
 
+  [[nodiscard]] spvox::SubMConv3d<T, Device> loaded_layer(int channels) const {
+    spvox::SubMConv3d<T, Device> conv(
+        device_, spvox::SubMConvOptions<3>{
+                     .in_channels = channels, .out_channels = channels, .bias = false});
+    spvox::load_state_dict(conv, job_, layout, "model");
+    return conv;
+  }
+
   /// On cached pairs.
   [[nodiscard]] Task layer(const Sparse& x) const {
-    spvox::SubMConv3d<T, Device> conv(
-        device_, {.in_channels = x.channels(), .out_channels = x.channels(), .bias = false});
-    spvox::load_state_dict(conv, job_, layout, "model");
-    return [conv, x](spvox::StateDict* results) {
+    return [conv = loaded_layer(x.channels()), x](spvox::StateDict* results) {
       store(results, conv(x));
       if (results) store_flop(*results, flop_of(conv, x, x));
+    };
+  }
+
+  /// On cached pairs, with both gradients. The output's gradient is the output.
+  [[nodiscard]] Task train_layer(const Sparse& x) const {
+    return [conv = loaded_layer(x.channels()), x](spvox::StateDict* results) {
+      const Sparse y = conv(x);
+      const auto gradients = spvox::backward(conv, x, y.features());
+      store(results, y);
+      if (!results) return;
+      results->tensors.insert(
+          {{"gradient", gradients.weight}, {"input_gradient", gradients.input.value()}});
     };
   }
 
@@ -109,26 +135,25 @@ class Tasks {
     };
   }
 
-  /// With its pairs. Training has the loss `sum(y * y) / 2`, whose gradient is `y`.
+  /// With its pairs. Training has the loss `scale * sum(y * y) / 2`, whose gradient is `scale * y`.
   template <class Model>
   [[nodiscard]] Task pass(Model model, const Sparse& x) const {
     spvox::load_state_dict(model, job_, layout, "model");
     if (job_.metadata.at("task") == "forward") {
       return [model, x](spvox::StateDict* results) {
-        x.coordinates().release_pairs();
         double flop = 0;
         store(results,
-              model(x, [&](const auto&, const auto& conv, const auto& in, const auto& out) {
+              model(fresh(x), [&](const auto&, const auto& conv, const auto& in, const auto& out) {
                 if (results) flop += flop_of(conv, in, out);
               }));
         if (results) store_flop(*results, flop);
       };
     }
-    return [model, x, key = job_.metadata.at("parameter")](spvox::StateDict* results) mutable {
-      x.coordinates().release_pairs();
+    const double scale = std::stod(option("loss_scale", "1"));
+    return [model, x, scale, key = job_.metadata.at("parameter")](spvox::StateDict* results) mutable {
       spvox::Tape tape(x.device(), model);
-      const auto y = model(tape.track(x));
-      const auto gradients = tape.backward(spvox::weighted_sum(y, y.value().features()));
+      const auto y = model(tape.track(fresh(x)));
+      const auto gradients = tape.backward(scale * spvox::weighted_sum(y, y.value().features()));
       store(results, y.value());
       if (results) results->tensors.insert({"gradient", gradients.at(key)});
     };
@@ -137,26 +162,5 @@ class Tasks {
   Device device_;
   const spvox::StateDict& job_;
 };
-
-/// Saves the task's results. Then it answers each line of input: `time` with the seconds of one
-/// more run, and anything else with `peak()`.
-template <class T, class Device, class Peak>
-void serve(const Device& device, const spvox::StateDict& job, const Peak& peak) {
-  const auto task = Tasks<T, Device>(device, job).make();
-  spvox::StateDict results;
-  task(&results);
-  spvox::io::write_safetensors(job.metadata.at("results"), results);
-  std::cout << "ready\n" << std::flush;
-  for (std::string request; std::getline(std::cin, request);) {
-    const auto start = std::chrono::steady_clock::now();
-    if (request == "time") task(nullptr);
-    device.synchronize();
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    std::cout << (request == "time" ? time.count() : peak()) << '\n' << std::flush;
-  }
-}
-
-/// In cuda.cu. It runs in fp16.
-void serve_on_gpu(const spvox::StateDict& job, int ordinal);
 
 }  // namespace bench

@@ -1,17 +1,24 @@
-"""The peer: spconv if it is installed, and else its interface in plain PyTorch."""
+"""The peer: spconv if it is installed, and else its interface in plain PyTorch.
+
+The environment variable SPARSE_MODULE names another module with that interface.
+"""
 
 import importlib
 import importlib.util
+import os
 from typing import Any
 
 import torch
 
-HAS_SPCONV = importlib.util.find_spec("spconv") is not None
-spconv: Any = importlib.import_module("spconv.pytorch" if HAS_SPCONV else "plain_torch")
+MODULE = os.environ.get("SPARSE_MODULE") or (
+    "spconv.pytorch" if importlib.util.find_spec("spconv") else "plain_torch"
+)
+HAS_SPCONV = MODULE == "spconv.pytorch"
+spconv: Any = importlib.import_module(MODULE)
 NAME = (
     f"spconv {importlib.import_module('spconv').__version__}"
     if HAS_SPCONV
-    else f"gather, matmul and index_add in PyTorch {torch.__version__}"
+    else f"{MODULE} on PyTorch {torch.__version__}"
 )
 
 if HAS_SPCONV and not torch.cuda.is_available():

@@ -40,6 +40,7 @@ class Block(spconv.SparseModule):
         super().__init__()
         self.conv1 = spconv.SubMConv3d(inputs, outputs, 3, bias=bias, indice_key=key)
         self.bn1 = norm(outputs)
+        self.relu1 = nn.ReLU()
         self.conv2 = spconv.SubMConv3d(outputs, outputs, 3, bias=bias, indice_key=key)
         self.bn2 = norm(outputs)
         shortcut = [spconv.SubMConv3d(inputs, outputs, 1, bias=False), norm(outputs)]
@@ -47,8 +48,8 @@ class Block(spconv.SparseModule):
 
     def forward(self, x: Sparse) -> Sparse:
         y = self.conv1(x)
-        y = self.conv2(y.replace_feature(self.bn1(y.features).relu()))
-        return y.replace_feature((self.bn2(y.features) + self.proj(x).features).relu())
+        y = self.conv2(y.replace_feature(self.relu1(self.bn1(y.features))))
+        return y.replace_feature((self.bn2(y.features) + self.proj(x).features).relu_())
 
 
 def sp_middle_fhd() -> nn.Module:
@@ -75,7 +76,7 @@ def voxel_res_backbone8x(in_channels: int) -> nn.Module:
         return [Block(width, width, True, f"subm{width}") for _ in range(2)]
 
     stages = OrderedDict(
-        conv_input=unit(spconv.SubMConv3d(in_channels, 16, 3, bias=False)),
+        conv_input=unit(spconv.SubMConv3d(in_channels, 16, 3, bias=False, indice_key="subm16")),
         conv1=spconv.SparseSequential(*blocks(16)),
     )
     for number, width, padding in ((2, 32, 1), (3, 64, 1), (4, 128, (0, 1, 1))):
