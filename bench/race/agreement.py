@@ -22,10 +22,10 @@ def take_results(path: Path) -> Results:
 
 
 def distance(expected: np.ndarray, actual: np.ndarray | None) -> float:
-    """Infinite for another shape, for values that are not finite, and from all zeros."""
-    if actual is None or actual.shape != expected.shape:
+    """Infinite for another size, for values that are not finite, and from all zeros."""
+    if actual is None or actual.size != expected.size:
         return math.inf
-    expected = expected.astype(np.float32)
+    expected = expected.astype(np.float32).reshape(actual.shape)  # a tape's gradients are flat
     with np.errstate(all="ignore"):
         relative = float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
     return relative if math.isfinite(relative) else math.inf
@@ -35,5 +35,7 @@ def compare(expected: Results, actual: Results) -> tuple[float, list[str]]:
     """The largest distance, and what differs."""
     if not np.array_equal(expected["indices"], actual["indices"]):
         return math.inf, ["cells"]
-    distances = {key: distance(expected[key], actual.get(key)) for key in TOLERANCES & expected.keys()}
+    distances = {
+        key: distance(expected[key], actual.get(key)) for key in TOLERANCES & expected.keys()
+    }
     return max(distances.values()), sorted(k for k, d in distances.items() if d > TOLERANCES[k])

@@ -19,18 +19,25 @@ import voxels
 from library import spconv
 from models import Sparse
 
+
+@dataclass
+class Network:
+    title: str
+    grid: voxels.Grid
+    channels: int
+    loss_scale: float
+    """Keeps the first layer's gradient, and all that it is made from, within fp16's range."""
+
+
 # Four of these hold under 2^31 cells, so that the peers keep their 32-bit keys.
 STREET = voxels.Grid([0.05] * 3, [-51.2, -51.2, -3], [51.2, 51.2, 1.8], [0] * 3, 10, x_first=True)
-# The title, the grid and the input channels of each.
 NETWORKS = {
-    "spmiddlefhd": ("SpMiddleFHD", voxels.KITTI, 4),
-    "voxelres8x": ("VoxelResBackBone8x", voxels.NUSCENES, 5),
-    "spunet": ("SpUNet", STREET, 4),
+    "spmiddlefhd": Network("SpMiddleFHD", voxels.KITTI, 4, 2**6),
+    "voxelres8x": Network("VoxelResBackBone8x", voxels.NUSCENES, 5, 2**6),
+    "spunet": Network("SpUNet", STREET, 4, 2**-8),
 }
 WIDTHS = (64, 128, 256, 512)
 TURNS_IN_DEGREES = (0, 10, -10, 20)
-# The peers' weight gradients are fp16 sums over all rows, which would overflow without it.
-LOSS_SCALE = 2**-6
 
 
 @dataclass
@@ -70,19 +77,21 @@ def layer_jobs(points: torch.Tensor) -> Iterator[Job]:
 
 
 def network_jobs(points: torch.Tensor, batch_size: int) -> Iterator[Job]:
-    for name, (title, grid, channels) in NETWORKS.items():
-        x = batch_of(nn.functional.pad(points, (0, channels - points.shape[1])), grid, batch_size)
-        model = models.by_name(name, channels).to(points.device)
+    for name, network in NETWORKS.items():
+        padded = nn.functional.pad(points, (0, network.channels - points.shape[1]))
+        x = batch_of(padded, network.grid, batch_size)
+        model = models.by_name(name, network.channels).to(points.device)
         models.calibrate(model, x)
-        yield Job(f"{title}, forward", {"task": "forward", "model": name}, x, model)
+        yield Job(f"{network.title}, forward", {"task": "forward", "model": name}, x, model)
 
         # Rounding decides which way a ReLU falls near zero, and that would swamp the comparison of
         # gradients. So all norms but the last get a bias that leaves few values there.
         for norm in [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm1d)][:-1]:
-            norm.bias += 3
+            norm.bias += 4
         first, _ = next(model.named_parameters())
         options = {"task": "train", "model": name, "parameter": first}
-        yield Job(f"{title}, with backward", options | {"loss_scale": str(LOSS_SCALE)}, x, model)
+        options["loss_scale"] = str(network.loss_scale)
+        yield Job(f"{network.title}, with backward", options, x, model)
 
 
 def save(job: Job, path: Path, common: dict[str, str]) -> None:

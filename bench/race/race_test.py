@@ -59,7 +59,9 @@ def stand_in(role: str) -> None:
         print("ready", flush=True)
 
 
-def race(folder: Path, capture: Capture, *roles: str, seconds: float = math.inf) -> tuple[bool, str]:
+def race(
+    folder: Path, capture: Capture, *roles: str, seconds: float = math.inf
+) -> tuple[bool, str]:
     """The outcome of two heats, and what is printed below the heading."""
     for heat, title in ((0, "first"), (0, "second"), (1, "third")):
         (folder / f"heat{heat}").mkdir(exist_ok=True)

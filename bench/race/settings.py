@@ -53,5 +53,7 @@ def set_up(model: nn.Module, training: bool, dtype: torch.dtype) -> None:
         fuse_for_inference(model)
     for conv in filter(is_convolution, model.modules()):
         conv.to(dtype)
-        if hasattr(conv, "algo"):  # as large_kernel_fast_algo, since kernels of 5^3 default to Native
+        if hasattr(
+            conv, "algo"
+        ):  # as large_kernel_fast_algo, since kernels of 5^3 default to Native
             conv.algo = type(conv.algo).MaskImplicitGemm

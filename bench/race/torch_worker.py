@@ -83,7 +83,9 @@ def task_of(job: Path) -> Task:
     if "model" in options:
         return train(model, fresh, options) if training else lambda: forward(model, fresh)
     with_pairs = model(fresh()).replace_feature(features)
-    return train_layer(model, with_pairs) if training else lambda: forward(model, lambda: with_pairs)
+    return (
+        train_layer(model, with_pairs) if training else lambda: forward(model, lambda: with_pairs)
+    )
 
 
 def load(job: Path) -> Task:

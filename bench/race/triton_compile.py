@@ -1,7 +1,7 @@
 """Fills Triton's cache with every kernel that spconv-triton's autotuner will try in the race.
 
-The autotuner compiles its candidates one after another, which would take most of an hour. Here
-several processes run all the jobs, each with a share of the candidates.
+The autotuner compiles its thousands of candidates one after another, which would outlast the race.
+Here several processes run all the jobs, each with a share of the candidates.
 """
 
 import argparse
