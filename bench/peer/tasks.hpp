@@ -150,7 +150,8 @@ class Tasks {
       };
     }
     const double scale = std::stod(option("loss_scale", "1"));
-    return [model, x, scale, key = job_.metadata.at("parameter")](spvox::StateDict* results) mutable {
+    return [model, x, scale,
+            key = job_.metadata.at("parameter")](spvox::StateDict* results) mutable {
       spvox::Tape tape(x.device(), model);
       const auto y = model(tape.track(fresh(x)));
       const auto gradients = tape.backward(scale * spvox::weighted_sum(y, y.value().features()));

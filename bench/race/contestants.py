@@ -61,7 +61,7 @@ class Worker:
             self.stop()
             raise Failure(f"no answer in {patience:.0f} s")
         if line := self.process.stdout.readline():
-            return line.decode(errors="replace").strip()
+            return os.fsdecode(line).strip()
         raise self.death()
 
     def death(self) -> Failure:

@@ -1,9 +1,12 @@
 """Tests the race with workers that stand in for contestants. Run as a program, this file is one."""
 
+# mypy: disable-error-code="untyped-decorator"
+
 import math
 import sys
 import time
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pytest
@@ -13,7 +16,7 @@ from contestants import Contestant
 from job_files import options_of
 from race import Race
 
-Capture = pytest.CaptureFixture[str]
+Capture: TypeAlias = pytest.CaptureFixture[str]
 
 
 def results_of(role: str) -> dict[str, np.ndarray]:

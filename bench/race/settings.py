@@ -29,7 +29,6 @@ def remove(parent: nn.Module, name: str) -> None:
         setattr(parent, name, nn.Identity())
 
 
-@torch.no_grad()
 def fuse_for_inference(model: nn.Module) -> None:
     """Moves each norm, and a ReLU right after it, into the convolution before them."""
     for parent in list(model.modules()):
@@ -50,10 +49,9 @@ def set_up(model: nn.Module, training: bool, dtype: torch.dtype) -> None:
     """Only the convolutions take `dtype`: that spares the casts of autocast, with its numerics."""
     model.train(training)
     if not training:
-        fuse_for_inference(model)
+        with torch.no_grad():
+            fuse_for_inference(model)
     for conv in filter(is_convolution, model.modules()):
         conv.to(dtype)
-        if hasattr(
-            conv, "algo"
-        ):  # as large_kernel_fast_algo, since kernels of 5^3 default to Native
-            conv.algo = type(conv.algo).MaskImplicitGemm
+        if hasattr(spconv, "ConvAlgo"):  # as large_kernel_fast_algo: 5^3 kernels default to Native
+            conv.algo = spconv.ConvAlgo.MaskImplicitGemm
