@@ -3,6 +3,7 @@
 #include <memory>
 #include <spvox/training.cuh>
 
+#include "alternatives.cuh"
 #include "common/stopwatch.cuh"
 #include "operators.hpp"
 #include "scaling.hpp"
@@ -86,6 +87,7 @@ void add_type(const bench::Points& scan, const std::string& type, int multiproce
   const Cuda gpu{0};
   const bench::Suite<Cuda> suite{"cuda/" + type, gpu, 10,
                                  [=] { return peak_flops<T>(gpu, multiprocessors); }};
+  if constexpr (std::is_same_v<T, Half>) const bench::Alternatives alternatives(suite, scan);
   suite.add_backbone<T>(scan);
   if constexpr (std::is_same_v<T, Half>) bench::add_operators<T>(suite, scan);
   add_graph<T>(suite, scan);

@@ -26,6 +26,17 @@ TEST_SUITE("cuda") {
     CHECK(cudaGraphDestroy(graph) == cudaSuccess);
   }
 
+  TEST_CASE("lists of pairs built in a capture serve only its graph") {
+    const Device gpu{0};
+    const auto x = block_of_ones(3).on(gpu);
+    const auto conv = unit_layer<spvox::SubMConv3d<float, Device>>(gpu, {1, 1});
+    const auto pairs = conv.pairs(x.coordinates());
+    const auto gradient = [&] { return spvox::backward(conv, x, x.features(), {false}).weight; };
+    const spvox::Graph graph(gpu, gradient);
+    CHECK(values_of(gradient())[0] == 8);
+    CHECK(values_of(graph.result())[13] == 27);
+  }
+
   TEST_CASE("with capacities, no operation waits") {
     const Device gpu{0};
     Random random(33);

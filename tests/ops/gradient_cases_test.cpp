@@ -5,12 +5,11 @@
 namespace test {
 
 TEST_SUITE("properties") {
-  TEST_CASE_TEMPLATE("every tile of the weight gradient is right on many rows", T,
-                     EVERY_FEATURE_TYPE) {
+  TEST_CASE_TEMPLATE("the weight gradient is right on many rows", T, EVERY_FEATURE_TYPE) {
     using Layer = spvox::SubMConv3d<T, Device>;
     const Device on = device();
     Random random(47);
-    // The last has so many taps that a block takes several segments.
+    // The last has so many taps that none is split.
     for (const auto& options : {typename Layer::Options{4, 16, {1, 3, 3}},
                                 {17, 40, {1, 1, 3}},
                                 {64, 112, {1, 1, 3}},

@@ -31,7 +31,6 @@ TEST_SUITE("ops") {
       check_against_dense<float>(input, Subm(on, {1, 1}));
       check_against_dense<float>(input, Strided(on, {1, 1, 3, 2, 1}));
     }
-    // Too many outputs for one block to sort.
     check_against_dense<float>(random_input<float, 3>(random, 40, 600, 1),
                                Strided(on, {1, 1, 3, 1, 1}));
     check_against_dense<float>(random_input<float, 3>(random, 20, 2100, 1), Subm(on, {1, 1, 5}));

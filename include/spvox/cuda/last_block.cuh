@@ -5,8 +5,8 @@
 
 namespace spvox::detail {
 
-/// True in the last of the `blocks` that count themselves in `*arrivals`, which starts at zero. That
-/// block sees all that the others wrote before. The whole block must call this.
+/// True in the last of the `blocks` that count themselves in `*arrivals`, which starts at zero.
+/// That block sees all that the others wrote before. The whole block must call this.
 __device__ inline bool arrives_last(unsigned* arrivals, unsigned blocks) {
   __threadfence();
   __syncthreads();

@@ -31,11 +31,11 @@ struct VoxelJob {
 
   /// The result, with padded points of zero if they are asked for.
   template <class Device>
-  [[nodiscard]] Voxels<Dim, Device> voxels_on(CellSet<Dim, Device>&& cells,
-                                              const Tensor<float, 2, Device>& means,
-                                              const Tensor<std::int32_t, 1, Device>& point_counts,
-                                              const Tensor<std::int32_t, 1, Device>& point_to_voxel,
-                                              const Tensor<DropCounters, 1, Device>& dropped) const {
+  [[nodiscard]] Voxels<Dim, Device> voxels_on(
+      CellSet<Dim, Device>&& cells, const Tensor<float, 2, Device>& means,
+      const Tensor<std::int32_t, 1, Device>& point_counts,
+      const Tensor<std::int32_t, 1, Device>& point_to_voxel,
+      const Tensor<DropCounters, 1, Device>& dropped) const {
     const auto coordinates =
         coordinates_of(operation, std::move(cells), count_check(operation, "points", used));
     auto voxels = Access::make<Voxels<Dim, Device>>(SparseTensor(means, coordinates), point_counts,
@@ -49,8 +49,8 @@ struct VoxelJob {
 };
 
 template <int Dim, class Device, class Points>
-Voxels<Dim, Device> voxelize_by_map(const Device& device,
-                                    VoxelJob<std::uint32_t, Dim, Points> job, int max_points) {
+Voxels<Dim, Device> voxelize_by_map(const Device& device, VoxelJob<std::uint32_t, Dim, Points> job,
+                                    int max_points) {
   const Points& points = job.keying.points;
   const int count = job.used.capacity;
   const auto keys = allocate<std::uint32_t>(device, count);
@@ -96,7 +96,8 @@ Voxels<Dim, Device> voxelize_by_sort(const Device& device, VoxelJob<Key, Dim, Po
     for_each(device, count, MarkArrivals<Key>{sorted, arrivals.get()});
     inclusive_sum(device, arrivals.get(), count);
   }
-  const VoxelCap<Key> cap{sorted, options.max_voxels.value_or(0), arrivals.get(), job.keying.samples};
+  const VoxelCap<Key> cap{sorted, options.max_voxels.value_or(0), arrivals.get(),
+                          job.keying.samples};
 
   const auto dropped = Tensor<DropCounters, 1, Device>::zeros(device, {1});
   const auto marks = allocate<std::int32_t>(device, count);
@@ -135,8 +136,11 @@ Voxels<Dim, Device> voxelize_as(std::string_view operation, const Device& device
   // An axis of one cell adds nothing to a key, so pillars have the keys of their voxels.
   const Grid<3> space = voxel_grid<3>(operation, options, quantizer, grid.batch_size);
   const VoxelJob<Key, Dim, Points> job{
-      operation, {quantizer, space, samples, used.view(), points, nullptr, nullptr},
-      used, options, grid};
+      operation,
+      {quantizer, space, samples, used.view(), points, nullptr, nullptr},
+      used,
+      options,
+      grid};
   if constexpr (MapsCells<Device> && std::is_same_v<Key, std::uint32_t>) {
     // Cutting voxels in the order of their arrival needs the sort.
     const bool may_cut = options.max_voxels.value_or(used.capacity) < used.capacity;

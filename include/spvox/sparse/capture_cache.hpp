@@ -12,7 +12,8 @@
 namespace spvox::detail {
 
 /// What is built during a capture exists only while its graph runs, so nothing outside it may find
-/// that, and a `Graph` takes it out again. Threads may share a cache, which a `shared_ptr` must own.
+/// that, and a `Graph` takes it out again. Threads may share a cache, which a `shared_ptr` must
+/// own.
 template <class KeyType, class ValueType>
 class CaptureCache : public std::enable_shared_from_this<CaptureCache<KeyType, ValueType>> {
  public:

@@ -127,7 +127,7 @@ struct WriteIndexReport {
     for (int i = 0; i <= Dim; ++i) words[IndexReport::index + i] = cell[i];
     if (sorted.grid.column_outside(cell) >= 0) return;
     const Key key = sorted.grid.template pack<Key>(cell);
-    words[IndexReport::twin] = 
+    words[IndexReport::twin] =
         sorted.order[ranks ? ranks[row] : lower_bound(sorted.keys, sorted.given.capacity, key)];
   }
 };

@@ -97,9 +97,8 @@ SharedTable<Device> share(PairTable<Device>&& table) {
 
 template <ConvKind Kind, int Dim, class Device>
 CachedPairs<Dim, Device> make_pairs(std::string_view operation,
-                                                  const Coordinates<Dim, Device>& input,
-                                                  const Window<Dim>& window,
-                                                  std::optional<int> capacity) {
+                                    const Coordinates<Dim, Device>& input,
+                                    const Window<Dim>& window, std::optional<int> capacity) {
   const CellSet<Dim, Device>& cells = cell_set_of(input);
   if constexpr (Kind == ConvKind::submanifold) {
     static_cast<void>(window.output_grid(operation, cells.grid));

@@ -82,8 +82,7 @@ __device__ void store_run(const GemmArguments<Types>& in, Pack<Sum, N> run, int 
 }
 
 template <class Types, class Tile>
-__device__ void store_sums(const WarpSums<Types, Tile>& sums,
-                           const GemmArguments<Types>& in,
+__device__ void store_sums(const WarpSums<Types, Tile>& sums, const GemmArguments<Types>& in,
                            const std::int32_t* rows) {
   using Sums = WarpSums<Types, Tile>;
   const int place = Multiplier<Types, Tile>::place();

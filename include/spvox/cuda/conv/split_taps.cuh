@@ -1,6 +1,6 @@
-// A layer with few rows and many weights would leave most of a GPU idle, and the rest on long chains
-// of steps. So three blocks take a third of a tile's taps each, and the last to finish adds their
-// sums in a fixed order.
+// A layer with few rows and many weights would leave most of a GPU idle, and the rest on long
+// chains of steps. So three blocks take a third of a tile's taps each, and the last to finish adds
+// their sums in a fixed order.
 //
 // The kernel decides by the rows in use, so a capacity changes no bit.
 #pragma once

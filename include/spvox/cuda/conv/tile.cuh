@@ -62,8 +62,8 @@ struct Tile {
   static constexpr int warps = (Rows / WarpRows) * (Cols / WarpCols);
   static constexpr int threads = warps * warp_size;
   static constexpr int neighbor_pitch = Rows + 4;  // spreads the taps over the banks
-  /// Whether a warp sits out the steps in which its own rows have no input. In a short tile, or with
-  /// tall warps, too few do to pay for asking.
+  /// Whether a warp sits out the steps in which its own rows have no input. In a short tile, or
+  /// with tall warps, too few do to pay for asking.
   static constexpr bool skips = Rows >= 128 && WarpRows <= 32;
   static_assert(WarpRows % 16 == 0 && WarpCols % 16 == 0 && Stages >= 2);
 

@@ -33,7 +33,9 @@ struct PairShare {
   int first;
   int end;
 
-  [[nodiscard]] __device__ RowPair operator[](int i) const { return list ? list[i] : RowPair{i, i}; }
+  [[nodiscard]] __device__ RowPair operator[](int i) const {
+    return list ? list[i] : RowPair{i, i};
+  }
 };
 
 /// How the pairs of each tap are shared out among blocks.

@@ -25,8 +25,8 @@ std::vector<PairTable<Cuda>> build_tables(const std::vector<TableRequest<Dim, Cu
         NeighborLookUp<Dim>::suits(window)) {
       look_ups.push_back(NeighborLookUp<Dim>{
           window, input.grid, input.rows.view(), table.rows.view(), table.taps, table.words,
-          static_cast<int>(window.span(Dim - 1)), input.map->view, input.order.get(), outputs, table.neighbors.get(),
-          table.masks.get()});
+          static_cast<int>(window.span(Dim - 1)), input.map->view, input.order.get(), outputs,
+          table.neighbors.get(), table.masks.get()});
       continue;
     }
     input.grid.with_key_type([&]<class Key>(Key) {

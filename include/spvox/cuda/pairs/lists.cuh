@@ -11,7 +11,7 @@
 namespace spvox::detail {
 
 struct ListPairs {
-  static constexpr int least_rows = 512;     // of a stretch
+  static constexpr int least_rows = 512;      // of a stretch
   static constexpr int most_stretches = 256;  // each warp adds up those before its own
 
   PairView table;

@@ -13,8 +13,8 @@ namespace spvox::detail {
 /// taps with one position on one axis. Scans are surfaces, so whole planes go missing together: the
 /// 9 planes of a 3x3x3 kernel group rows better than its 27 taps do.
 ///
-/// Where a kernel has more planes, neighbouring ones count as one. Where it has fewer that a row can
-/// lack, the edges in which the outer planes of the last two axes meet break the ties.
+/// Where a kernel has more planes, neighbouring ones count as one. Where it has fewer that a row
+/// can lack, the edges in which the outer planes of the last two axes meet break the ties.
 struct Planes {
   static constexpr int limit = 9;
   static constexpr int max_taps = 64;

@@ -53,8 +53,8 @@ struct RankedBits {
     return std::int64_t{ceil_div(word_count, threads)} * (threads + 1) + 1;
   }
 
-  /// Sets the first `count` of these bits. Neighbours within a word share an atomic, and the atomics
-  /// overlap.
+  /// Sets the first `count` of these bits. Neighbours within a word share an atomic, and the
+  /// atomics overlap.
   template <int N>
   __device__ void mark(const std::uint32_t (&positions)[N], int count) const {
     std::uint32_t wanted[N];
@@ -100,8 +100,8 @@ struct RankedBits {
   }
 };
 
-/// Calls `visit(rank, position)` for each set bit, and `visit.finish()` in every thread. The bits of
-/// a chunk pass through a list, so that threads share them evenly and write side by side.
+/// Calls `visit(rank, position)` for each set bit, and `visit.finish()` in every thread. The bits
+/// of a chunk pass through a list, so that threads share them evenly and write side by side.
 template <class Visit>
 static __global__ void __launch_bounds__(RankedBits::threads)
     rank_bits_kernel(const RankedBits bits, const Visit visit) {

@@ -1,7 +1,7 @@
 // The outputs of several strided layers, each from those of the one before.
 //
-// The kernel that writes one level's cells also marks the next level's, so a level takes one launch.
-// Only cells that found a row mark any, as when the layers come one by one.
+// The kernel that writes one level's cells also marks the next level's, so a level takes one
+// launch. Only cells that found a row mark any, as when the layers come one by one.
 #pragma once
 
 #include <cstdint>

@@ -2,8 +2,8 @@
 //
 // Each block of a first kernel sorts one segment by the planes that its rows touch, and notes where
 // each of the 512 keys starts. From those starts a second kernel merges the segments, with no scan.
-// That takes two launches for all tables of a network, where a device-wide sort takes five for each.
-// The order changes no result.
+// That takes two launches for all tables of a network, where a device-wide sort takes five for
+// each. The order changes no result.
 #pragma once
 
 #include <cstdint>
@@ -169,12 +169,9 @@ void schedule_rows(const Cuda& gpu, std::span<const PairTable<Cuda>> tables) {
   std::vector<PlaneOrder> jobs;
   int segments = 0;
   for (const PairTable<Cuda>& table : tables) {
-    const PlaneOrder job{{table.masks.get(), table.words},
-                         table.planes,
-                         table.rows.view(),
-                         gpu_state(gpu).thresholds.merged_segments,
-                         nullptr,
-                         table.schedule.get()};
+    const PlaneOrder job{
+        {table.masks.get(), table.words},          table.planes, table.rows.view(),
+        gpu_state(gpu).thresholds.merged_segments, nullptr,      table.schedule.get()};
     if (table.taps <= Planes::max_taps) {
       jobs.push_back(job);
       segments += job.blocks();

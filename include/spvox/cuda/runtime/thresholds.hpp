@@ -1,7 +1,7 @@
 // When CUDA takes which path. conv/tuning.cuh has the tiles.
 //
 // These values rest on a simulator's counts alone. They are variables of a `GpuState` so that tests
-// can reach each path, and bench/alternatives.hpp can time each. Only the split of the taps and the
+// can reach each path, and bench/alternatives.cuh can time each. Only the split of the taps and the
 // gradient's tile bear on the bits of a result.
 #pragma once
 
@@ -27,7 +27,8 @@ struct Thresholds {
   int split_depth = 4096;
   int split_outputs = 8192;
 
-  /// The row of its table to take whatever the layer. A tile that does not fit gives way to the next.
+  /// The row of its table to take whatever the layer. A tile that does not fit gives way to the
+  /// next.
   std::optional<int> tile{};
   std::optional<int> gradient_tile{};
 };
