@@ -24,6 +24,7 @@ target_link_libraries(spvox INTERFACE Threads::Threads)
 
 set(spvox_scope GLOBAL)
 include(cmake/components.cmake)
+spvox_find_protozero()
 
 if(SPVOX_DEVELOP)
   option(SPVOX_BUILD_EXAMPLES "Build the examples" ON)

@@ -13,7 +13,25 @@ if(NOT TARGET spvox::cuda)
   endif()
 endif()
 
-# It looks for nothing until a target links it.
+# protozero is headers alone, and most of its packages have no CMake config.
+macro(spvox_find_protozero)
+  if(NOT TARGET protozero::protozero)
+    find_package(protozero CONFIG QUIET)
+  endif()
+  if(NOT TARGET protozero::protozero)
+    find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+    if(PROTOZERO_INCLUDE_DIR)
+      add_library(protozero::protozero INTERFACE IMPORTED ${spvox_scope})
+      target_include_directories(protozero::protozero INTERFACE ${PROTOZERO_INCLUDE_DIR})
+    endif()
+  endif()
+endmacro()
+
+# These two need nothing until a target links them.
+if(NOT TARGET spvox::onnx)
+  add_library(spvox::onnx INTERFACE IMPORTED ${spvox_scope})
+  target_link_libraries(spvox::onnx INTERFACE spvox::spvox protozero::protozero)
+endif()
 if(NOT TARGET spvox::safetensors)
   add_library(spvox::safetensors INTERFACE IMPORTED ${spvox_scope})
   target_link_libraries(spvox::safetensors INTERFACE spvox::spvox nlohmann_json::nlohmann_json)

@@ -1,5 +1,5 @@
 # Copied out of the checkout, this folder is a project on an installed spvox. Each file here stands
-# alone, as does consumer/; the other folders need only common/.
+# alone. So does each folder with a CMakeLists.txt; the others need only common/.
 if(NOT TARGET spvox::spvox)
   cmake_minimum_required(VERSION 3.24)
   project(spvox_examples LANGUAGES CXX)
@@ -9,7 +9,7 @@ if(NOT TARGET spvox::spvox)
     enable_language(CUDA)
     unset(CMAKE_CUDA_STANDARD)
   endif()
-  find_package(spvox CONFIG REQUIRED COMPONENTS safetensors OPTIONAL_COMPONENTS compiled cuda)
+  find_package(spvox CONFIG REQUIRED COMPONENTS safetensors OPTIONAL_COMPONENTS compiled cuda onnx)
   set(SPVOX_HAS_CUDA ${spvox_cuda_FOUND})
 endif()
 
@@ -37,13 +37,21 @@ if(TARGET spvox::compiled)
   endif()
 endif()
 
-foreach(program backbone own_buffers realtime train)
+set(programs backbone detect own_buffers realtime train)
+if(TARGET protozero::protozero)
+  list(APPEND programs infer)
+endif()
+
+foreach(program IN LISTS programs)
   if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${program})
     continue()
   endif()
   add_executable(${program} ${program}/main.cpp)
   target_include_directories(${program} PRIVATE .)
   target_link_libraries(${program} PRIVATE ${library} spvox::safetensors)
+  if(program STREQUAL infer)
+    target_link_libraries(infer PRIVATE spvox::onnx)
+  endif()
   if(TARGET spvox::compiled)
     # The kernels are in the library, optimised, and what is left here only calls them.
     target_compile_options(${program} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Og>)

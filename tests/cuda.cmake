@@ -42,6 +42,10 @@ set(check_program ${CMAKE_CUDA_COMPILER} -std=c++20 -ptx -I${PROJECT_SOURCE_DIR}
 if(CMAKE_CUDA_HOST_COMPILER)
   list(APPEND check_program -ccbin ${CMAKE_CUDA_HOST_COMPILER})
 endif()
+get_target_property(protozero protozero::protozero INTERFACE_INCLUDE_DIRECTORIES)
+list(REMOVE_ITEM protozero ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+list(TRANSFORM protozero PREPEND -I)
+list(APPEND check_program ${protozero})
 set(on_library --pre-include spvox/compiled.hpp -DSPVOX_COMPILED_CUDA)
 set(programs ${CMAKE_CURRENT_SOURCE_DIR}/programs)
 
@@ -61,7 +65,8 @@ endif()
 # nvcc parses the library anew for each case, where the C++ compiler can read it precompiled. So only
 # `ctest -C extended` gives every case to nvcc as well.
 list(TRANSFORM CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES PREPEND -I OUTPUT_VARIABLE cuda_includes)
-set(plain ${CMAKE_CXX_COMPILER} -std=c++20 -DSPVOX_COMPILED_CUDA -I${PROJECT_SOURCE_DIR}/include ${cuda_includes})
+set(plain ${CMAKE_CXX_COMPILER} -std=c++20 -DSPVOX_COMPILED_CUDA -I${PROJECT_SOURCE_DIR}/include ${cuda_includes}
+  ${protozero})
 add_refusal_test(compiled.absent_kernel "spvox::compiled does not hold" ${plain} -fsyntax-only -DABSENT
   ${programs}/absent_kernel.cpp)
 

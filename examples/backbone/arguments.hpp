@@ -1,16 +1,15 @@
 // The command line.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "common/command_line.hpp"
-#include "common/library.hpp"
+#include "common/checkpoint.hpp"
 #include "common/output_files.hpp"
+#include "common/scan_options.hpp"
 
 namespace backbone {
 
@@ -23,12 +22,7 @@ usage: backbone [SCAN] [OPTION...]
 
   SCAN                       a .pcd, .ply, .las or .npy, a KITTI .bin or a nuScenes .pcd.bin;
                              without one, a street scene
-  --fields NAME,...          its fields to read; default x,y,z and, if it has one, intensity
-  --raw-fields NAME,...      the floats of each point in a file with no header, or in an array
-  --origin X,Y,Z             subtracted from its positions, in double
-  --model NAME               spmiddlefhd (the default), voxelres8x or spunet
-  --weights FILE             a safetensors checkpoint; without one, seeded weights
-  --layout spconv1|spconv2   how FILE stores its convolution weights, unless it says so itself
+  --model NAME               spmiddlefhd (the default), voxel8x, voxelres8x or spunet
   --device cpu|cuda:N        default cpu
   --dtype f32|tf32|f16|bf16  default f32
   --threads N                CPU threads; default all
@@ -38,10 +32,11 @@ usage: backbone [SCAN] [OPTION...]
   --picture FILE.png         draws the scan and the result from above
 )";
 
-enum class Model : std::uint8_t { spmiddlefhd, voxelres8x, spunet };
+enum class Model : std::uint8_t { spmiddlefhd, voxel8x, voxelres8x, spunet };
 enum class Type : std::uint8_t { f32, tf32, f16, bf16 };
 
-inline constexpr std::array<std::string_view, 3> model_names{"spmiddlefhd", "voxelres8x", "spunet"};
+inline constexpr std::array<std::string_view, 4> model_names{"spmiddlefhd", "voxel8x", "voxelres8x",
+                                                             "spunet"};
 inline constexpr std::array<std::string_view, 4> type_names{"f32", "tf32", "f16", "bf16"};
 
 struct Arguments {
@@ -60,26 +55,19 @@ struct Arguments {
 };
 
 inline void parse_option(Arguments& arguments, const std::string& name, const std::string& value) {
-  const auto expect = [&](bool valid, const std::string& choices) {
-    if (!valid) reject(name + " must be " + choices + ", got '" + value + "'");
-  };
-  const auto one_of = [&](const auto& names, const std::string& choices) {
-    const auto found = std::ranges::find(names, value);
-    expect(found != names.end(), choices);
-    return found - names.begin();
+  const auto one_of = [&](const auto& names) {
+    return example::parse_choice(name, value, {names.begin(), names.end()});
   };
   if (name == "--model") {
-    arguments.model = static_cast<Model>(one_of(model_names, "spmiddlefhd, voxelres8x or spunet"));
+    arguments.model = static_cast<Model>(one_of(model_names));
   } else if (name == "--weights") {
     arguments.weights = value;
   } else if (name == "--layout") {
-    expect(value == "spconv1" || value == "spconv2", "spconv1 or spconv2");
-    arguments.layout =
-        value == "spconv1" ? spvox::WeightLayout::spconv1 : spvox::WeightLayout::spconv2;
+    arguments.layout = example::parse_layout(value);
   } else if (name == "--device") {
     arguments.gpu = example::parse_device(value);
   } else if (name == "--dtype") {
-    arguments.type = static_cast<Type>(one_of(type_names, "f32, tf32, f16 or bf16"));
+    arguments.type = static_cast<Type>(one_of(type_names));
   } else if (name == "--threads") {
     arguments.threads = example::parse_number(name, value, 1);
   } else if (name == "--repeat") {
@@ -88,19 +76,9 @@ inline void parse_option(Arguments& arguments, const std::string& name, const st
     arguments.output = value;
   } else if (name == "--dump") {
     arguments.dump = value;
-  } else if (name == "--fields") {
-    arguments.reading.fields = example::parse_list(value);
-    expect(arguments.reading.fields.size() >= 3, "three names or more, such as x,y,z,intensity");
-  } else if (name == "--raw-fields") {
-    arguments.reading.raw_fields = example::parse_list(value);
-  } else if (name == "--origin") {
-    const auto origin = example::parse_list(value);
-    expect(origin.size() == 3, "X,Y,Z");
-    for (int axis = 0; axis < 3; ++axis)
-      arguments.reading.origin[axis] = example::parse_real(name, origin[axis]);
   } else if (name == "--picture") {
     arguments.picture = value;
-  } else {
+  } else if (!example::parse_scan_option(arguments.reading, name, value)) {
     reject("there is no option " + name + "; see --help");
   }
 }
@@ -111,10 +89,7 @@ inline Arguments parse_arguments(const example::CommandLine& line) {
     reject("give one scan, got " + line.words[0] + " and " + line.words[1]);
   if (!line.words.empty()) arguments.scan = line.words[0];
   for (const auto& [name, value] : line.options) parse_option(arguments, name, value);
-  for (const auto& [name, value] : line.options) {
-    const bool of_scan = name == "--fields" || name == "--raw-fields" || name == "--origin";
-    if (of_scan && arguments.scan.empty()) reject(name + " needs a SCAN");
-  }
+  if (arguments.scan.empty()) example::reject_scan_options(line);
   if (arguments.weights.empty() && arguments.layout) reject("--layout needs --weights FILE");
   example::check_outputs({{"the scan", arguments.scan}, {"--weights", arguments.weights}},
                          {{"--output", arguments.output},

@@ -11,7 +11,7 @@
 
 namespace backbone {
 
-using Points = spvox::Tensor<float, 2, spvox::Cpu>;
+using example::Points;
 using HostTensor = spvox::SparseTensor<float, 3, spvox::Cpu>;
 
 struct Job {
@@ -19,8 +19,8 @@ struct Job {
   Points points;
   spvox::VoxelOptions voxels;
   int classes;  // of spunet
-  /// The backbone's own keys. Without any, the weights are seeded.
-  spvox::StateDict weights;
+  /// Without them, the weights are seeded.
+  std::optional<spvox::StateDict> weights;
   /// What the user should know about the input.
   std::vector<std::string> notes;
   std::string fields;

@@ -31,8 +31,7 @@ void print(const Job& job, const Result& result) {
             << ", " << job.points.extent(0) << " points, " << in_range
             << " in range\nfields: " << job.fields
             << "\nmodel: " << model_names.at(static_cast<int>(arguments.model))
-            << "\nweights: " << (arguments.layout ? arguments.weights : "seeded, not trained")
-            << '\n';
+            << "\nweights: " << (job.weights ? arguments.weights : "seeded, not trained") << '\n';
   for (const std::string& note : job.notes) std::cout << "note: " << note << '\n';
   std::cout << "device: ";
   if (arguments.gpu) {
@@ -84,7 +83,7 @@ void save(const Arguments& arguments, const Result& result) {
 int main(int argc, char** argv) try {
   const example::CommandLine line({argv, argv + argc});
   if (line.help) {
-    std::cout << backbone::usage;
+    std::cout << backbone::usage << example::weights_usage << example::scan_usage;
     return 0;
   }
   const auto arguments = backbone::parse_arguments(line);

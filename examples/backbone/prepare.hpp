@@ -1,10 +1,7 @@
 // Reads the scan and the checkpoint, and fits them to each other.
 #pragma once
 
-#include <algorithm>
 #include <spvox/io/safetensors.hpp>
-#include <string>
-#include <vector>
 
 #include "common/fitted_voxels.hpp"
 #include "common/library.hpp"
@@ -13,70 +10,14 @@
 
 namespace backbone {
 
-/// The checkpoint may hold a whole detector. The backbone's keys are those that start as the key of
-/// its first weight does.
-inline spvox::StateDict backbone_in(const spvox::StateDict& checkpoint, const std::string& first) {
-  std::vector<std::string> prefixes;
-  for (const auto& [key, tensor] : checkpoint.tensors) {
-    if (("." + key).ends_with("." + first))
-      prefixes.push_back(key.substr(0, key.size() - first.size()));
-  }
-  if (prefixes.empty()) reject("the checkpoint is missing " + first + "; check --model");
-  if (prefixes.size() > 1) {
-    reject("the checkpoint holds backbones under both '" + prefixes[0] + "' and '" + prefixes[1] +
-           "'; keep one");
-  }
-  spvox::StateDict own{.metadata = checkpoint.metadata};
-  for (const auto& [key, tensor] : checkpoint.tensors) {
-    if (key.starts_with(prefixes[0])) own.tensors.emplace(key.substr(prefixes[0].size()), tensor);
-  }
-  return own;
-}
-
-/// Cuts channels off the end, or adds zeros there.
-inline void fit_channels(Job& job, std::int64_t channels) {
-  const std::int64_t held = job.points.extent(1);
-  if (held == channels) return;
-  job.notes.push_back("the scan has " + std::to_string(held) +
-                      " values for each point and the model takes " + std::to_string(channels) +
-                      (held < channels ? ", so zeros fill the rest" : ", so the rest are unused"));
-  const auto fitted = Points::zeros(job.points.device(), {job.points.extent(0), channels});
-  for (std::int64_t i = 0; i < fitted.extent(0); ++i) {
-    std::copy_n(&job.points(i, 0), std::min(held, channels), &fitted(i, 0));
-  }
-  job.points = fitted;
-}
-
-/// Takes the input channels and the classes from the checkpoint's shapes. Shapes that say nothing
-/// sensible are left for loading to report.
-inline void read_weights(Job& job, std::int64_t& channels) {
-  Arguments& arguments = job.arguments;
-  const std::string first =
-      arguments.model == Model::spmiddlefhd ? "middle_conv.0.weight" : "conv_input.0.weight";
-  const spvox::StateDict checkpoint = spvox::io::read_safetensors(arguments.weights);
-  if (!arguments.layout) arguments.layout = spvox::recorded_layout(checkpoint);
-  if (!arguments.layout) reject("these weights need --layout spconv1 or --layout spconv2");
-  job.weights = backbone_in(checkpoint, first);
-  const auto& tensors = job.weights.tensors;
-  if (const auto& shape = tensors.at(first).shape(); shape.size() == 5) {
-    const bool out_last = arguments.layout == spvox::WeightLayout::spconv1;
-    if (shape[out_last ? 0 : 1] == shape[2] && shape[out_last ? 2 : 3] == shape[1]) {
-      channels = std::clamp<std::int64_t>(shape[out_last ? 3 : 4], 3, 1024);
-    }
-  }
-  const auto bias = tensors.find("final.bias");
-  const bool classifies = bias != tensors.end() && bias->second.shape().size() == 1;
-  job.classes = classifies ? static_cast<int>(bias->second.shape()[0]) : 0;
-}
-
-inline std::string fields_of(const Arguments& arguments) {
-  if (arguments.scan.empty()) return "x,y,z,intensity";
-  std::string list;
-  for (const std::string& name : spvox::io::read_point_fields(arguments.scan, arguments.reading)) {
-    list += (list.empty() ? "" : ",") + name;
-  }
-  const bool guessed = arguments.scan.ends_with(".bin") && arguments.reading.raw_fields.empty();
-  return guessed ? list + " (assumed from the file's name; see --raw-fields)" : list;
+/// Gives the input channels, which like the classes follow from the checkpoint's sizes.
+inline int read_weights(Job& job) {
+  const Model model = job.arguments.model;
+  const auto& weights = job.weights.emplace(spvox::io::read_safetensors(job.arguments.weights));
+  job.classes = static_cast<int>(example::values_under(weights, "final.bias"));
+  return example::input_channels(
+      weights, model == Model::spmiddlefhd ? "middle_conv.0.weight" : "conv_input.0.weight",
+      model == Model::spunet ? 32 * 125 : 16 * 27);
 }
 
 inline Job prepare(const Arguments& arguments) {
@@ -85,10 +26,17 @@ inline Job prepare(const Arguments& arguments) {
   const Points points = arguments.scan.empty()
                             ? example::StreetScene{}.scan(cpu)
                             : spvox::io::read_points(arguments.scan, arguments.reading, cpu);
-  Job job{arguments, points, {}, spvox::SpUNetOptions{}.classes, {}, {}, fields_of(arguments)};
+  Job job{arguments,
+          points,
+          {},
+          spvox::SpUNetOptions{}.classes,
+          {},
+          {},
+          example::fields_of(arguments.scan, arguments.reading)};
   std::int64_t channels = points.extent(1);
   switch (arguments.model) {
     case Model::spmiddlefhd:
+    case Model::voxel8x:
       job.voxels = spvox::SpMiddleFHD<float, Cpu>::kitti_voxels();
       channels = spvox::SpMiddleFHDOptions{}.in_channels;
       break;
@@ -101,8 +49,8 @@ inline Job prepare(const Arguments& arguments) {
       job.notes.emplace_back("indices are batch, x, y, z, as Pointcept's");
       break;
   }
-  if (!arguments.weights.empty()) read_weights(job, channels);
-  fit_channels(job, channels);
+  if (!arguments.weights.empty()) channels = read_weights(job);
+  job.points = example::fit_channels(points, channels, job.notes);
   return job;
 }
 

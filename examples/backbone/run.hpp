@@ -32,8 +32,9 @@ struct Recorder {
 
 template <class T, class Network, class Device>
 Result run_model(Network model, const Job& job, const Device& device) {
-  if (job.arguments.layout) {
-    spvox::load_state_dict(model, job.weights, *job.arguments.layout);
+  if (job.weights) {
+    spvox::load_pretrained(model, *job.weights,
+                           spvox::PretrainedOptions{.layout = job.arguments.layout});
   } else {
     example::amplify_initial_weights(model);
   }
@@ -73,6 +74,10 @@ Result run_as(const Job& job, const Device& device) {
       return run_model<T>(
           spvox::SpMiddleFHD<T, Device>(device, spvox::SpMiddleFHDOptions{.in_channels = channels}),
           job, device);
+    case Model::voxel8x:
+      return run_model<T>(spvox::VoxelBackBone8x<T, Device>(
+                              device, spvox::VoxelBackBone8xOptions{.in_channels = channels}),
+                          job, device);
     case Model::voxelres8x:
       return run_model<T>(spvox::VoxelResBackBone8x<T, Device>(
                               device, spvox::VoxelResBackBone8xOptions{.in_channels = channels}),

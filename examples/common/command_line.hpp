@@ -67,6 +67,17 @@ inline double parse_real(const std::string& what, const std::string& text) {
   return value;
 }
 
+/// The position of `value` among `choices`.
+inline int parse_choice(const std::string& what, const std::string& value,
+                        const std::vector<std::string_view>& choices) {
+  std::string listed;
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    if (choices[i] == value) return static_cast<int>(i);
+    listed.append(i == 0 ? "" : i + 1 < choices.size() ? ", " : " or ").append(choices[i]);
+  }
+  reject(what + " must be " + listed + ", got '" + value + "'");
+}
+
 /// The parts between commas.
 inline std::vector<std::string> parse_list(const std::string& text) {
   std::vector<std::string> parts(1);

@@ -6,6 +6,8 @@
 #include "spvox/io/points.hpp"
 #include "spvox/models/sp_middle_fhd.hpp"
 #include "spvox/models/sp_unet.hpp"
+#include "spvox/models/voxel_backbone8x.hpp"
+#include "spvox/models/voxel_next.hpp"
 #include "spvox/models/voxel_res_backbone8x.hpp"
 #include "spvox/nn/convolution.hpp"
 #include "spvox/nn/embedding.hpp"

@@ -15,8 +15,8 @@ class Spvox(ConanFile):
     description = "Header-only C++20 sparse tensors and sparse convolution for CPU and CUDA"
     license = "MIT"
     settings = "os", "arch", "compiler", "build_type"
-    options: ClassVar = {name: [True, False] for name in ("safetensors", "compiled", "cuda")}
-    default_options: ClassVar = {"safetensors": False, "compiled": False, "cuda": False}
+    default_options: ClassVar = dict.fromkeys(("safetensors", "onnx", "compiled", "cuda"), False)
+    options: ClassVar = {name: [True, False] for name in default_options}
     no_copy_source = True
 
     def checkout(self) -> Path:
@@ -39,6 +39,8 @@ class Spvox(ConanFile):
     def requirements(self) -> None:
         if self.options.safetensors:  # type: ignore[attr-defined]
             self.requires("nlohmann_json/[>=3.11 <4]", transitive_headers=True)
+        if self.options.onnx:  # type: ignore[attr-defined]
+            self.requires("protozero/[>=1.7 <2]", transitive_headers=True)
 
     def validate(self) -> None:
         check_min_cppstd(self, 20)
@@ -69,6 +71,7 @@ class Spvox(ConanFile):
     def package_id(self) -> None:
         if self.info.options.compiled or self.info.options.cuda:
             del self.info.options.safetensors
+            del self.info.options.onnx
         else:
             self.info.clear()
 

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <spvox/io/read_cloud.hpp>
 #include <spvox/io/safetensors.hpp>
+#include <spvox/network.hpp>
 #include <stdexcept>
 #include <string>
 
@@ -37,6 +38,20 @@ void read_tensors(const std::filesystem::path& path, std::size_t size) {
   }
 }
 
+/// A network that loads must run, or refuse its input. As a template it is compiled only if used.
+template <class Cpu = spvox::Cpu>
+void run_network(const std::filesystem::path& path) {
+  const Cpu cpu{1};
+  const spvox::Network<float, Cpu> network(cpu, path, {.any_shape = true});
+  const spvox::Tensor<int, 2, spvox::Cpu> indices(cpu, {2, 4}, {0, 0, 0, 0, 0, 4, 4, 3});
+  const auto features = spvox::Tensor<float, 2, spvox::Cpu>::zeros(cpu, {2, network.in_channels()});
+  try {
+    network(spvox::SparseTensor<float, 3, Cpu>(features, indices, 5)).check();
+  } catch (const spvox::InvalidArgument& error) {
+    require(std::string_view(error.what()).starts_with("spvox::"), "the message is ours");
+  }
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming)
@@ -46,7 +61,12 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   std::ofstream(path, std::ios::binary)
       .write(reinterpret_cast<const char*>(data), static_cast<std::streamsize>(size));
   try {
-    (path.extension() == ".safetensors" ? read_tensors : read_cloud)(path, size);
+    constexpr std::string_view extension = FUZZ_EXTENSION;
+    if constexpr (extension == "onnx") {
+      run_network(path);
+    } else {
+      (extension == "safetensors" ? read_tensors : read_cloud)(path, size);
+    }
   } catch (const spvox::FileError& error) {
     require(std::string_view(error.what()).find('\n') == std::string_view::npos, "one line");
   }

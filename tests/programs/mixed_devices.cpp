@@ -66,6 +66,12 @@ void mix([[maybe_unused]] Parts<Cpu>& cpu, [[maybe_unused]] Parts<Cuda>& gpu) {
   auto y = spvox::layer_norm(gpu.x, {cpu.norm.weight(), gpu.norm.bias()});
 #elif defined(BORROWED_PARAMETER)
   spvox::borrow_parameter(gpu.conv, "weight", cpu.conv.weight());
+#elif defined(BOX_IOU)
+  auto y = spvox::box_iou(gpu.x.features(), cpu.x.features(), spvox::Overlap::volume);
+#elif defined(NMS)
+  auto y = spvox::nms(gpu.x.features(), cpu.norm.weight(), 0.5F);
+#elif defined(NETWORK)
+  auto y = cpu.network(gpu.x);
 #elif defined(GRADIENT)
   auto y = spvox::backward(gpu.conv, gpu.x, cpu.x.features());
 #elif defined(TAPE)

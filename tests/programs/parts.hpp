@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spvox/compiled.hpp>
+#include <spvox/network.hpp>
 
 using spvox::Cpu;
 using spvox::Cuda;
@@ -19,6 +20,7 @@ struct Parts {
   spvox::LayerNorm<float, Device> layer_norm;
   spvox::Embedding<float, Device> embedding;
   spvox::SpUNet<float, Device> unet;
+  spvox::Network<float, Device> network;
   spvox::IndicePairs<3, Device> pairs;
   spvox::PackedWeight<float, Device> weight;
   spvox::Tape<float, Device> tape;

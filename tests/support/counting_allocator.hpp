@@ -30,6 +30,8 @@ void release(const Gpu& gpu, void* memory) {
 template <class On>
 struct CountingAllocator : spvox::Allocator<On> {
   std::atomic<std::size_t> used = 0;
+  /// By all calls together, freed or not.
+  std::atomic<std::size_t> taken = 0;
   /// The call that brings this to 0 fails.
   std::atomic<std::int64_t> calls_to_failure = -1;
 
@@ -37,6 +39,7 @@ struct CountingAllocator : spvox::Allocator<On> {
     if (--calls_to_failure == 0) throw std::bad_alloc();
     void* memory = obtain(on, bytes);
     if (memory) used += bytes;
+    taken += bytes;
     return memory;
   }
 

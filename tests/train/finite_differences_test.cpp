@@ -178,6 +178,12 @@ TEST_SUITE("gradients") {
       check_function("add, concatenate", x, [](const auto& y) {
         return spvox::concatenate(y, spvox::add(y, spvox::Sigmoid{}(y)), y);
       });
+      check_function("overlay", x, [](const auto& y) {
+        const std::array<spvox::detail::Projection, 2> projections{
+            {{{1, 2}, {1, 1}}, {{1, 2}, {2, 2}}}};
+        return spvox::detail::overlay<2>("overlay", std::array{y, spvox::SparseAvgPool3d{}(y)},
+                                         projections, 200);
+      });
       check_function("prune, add_union", x, [&](const auto& y) {
         return spvox::add_union(spvox::prune(spvox::SiLU{}(y), mask), y);
       });

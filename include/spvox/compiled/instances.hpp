@@ -35,7 +35,7 @@
   F(select_unmasked<T, Device>) \
   F(select_occupied<T, Device>)
 
-/// Points, coordinates and pairs: all that sorts or scans.
+/// Points, coordinates, pairs and boxes: all that sorts or scans.
 #define SPVOX_CELL_INSTANCES(F, Device) \
   SPVOX_DIMENSION_INSTANCES(F, 1, Device) \
   SPVOX_DIMENSION_INSTANCES(F, 2, Device) \
@@ -56,6 +56,12 @@
   F(voxelize_records<2, Device>) \
   F(voxelize_records<3, Device>) \
   F(run_each<UnpackRecords, Device>) \
+  F(run_each<ProjectCells, Device>) \
+  F(rank_keys<Device>) \
+  F(run_each<SplitPlaces, Device>) \
+  F(run_each<PairwiseIou, Device>) \
+  F(suppress_boxes<Device>) \
+  F(run_each<CollectBoxes, Device>) \
   F(list_neighbors<Device>) \
   F(allocate_elements<Device>) \
   F(check_row_indices<std::int32_t, Device>) \
@@ -116,6 +122,9 @@
   F(merge_rows<T, Device>) \
   F(unmerge_rows<T, Device>) \
   F(gather_from_dense<T, Device>) \
+  F(write_planes<T, T, Device>) \
+  F(run_each<KeyScores<T>, Device>) \
+  F(run_each<DecodeHead<T>, Device>) \
   F(scan_corners<T, Device>) \
   F(mean_square<T, Device>) \
   F(mean_square_slopes<T, Device>) \

@@ -30,6 +30,11 @@ struct Access {
     return object.state_;
   }
 
+  template <class Object>
+  static const auto& checks(const Object& object) {
+    return object.checks_;
+  }
+
   template <class Object, class... Arguments>
   static Object make(Arguments&&... arguments) {
     return Object(std::forward<Arguments>(arguments)...);

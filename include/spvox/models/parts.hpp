@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "spvox/nn/convolution.hpp"
 #include "spvox/sparse/pair_plan.hpp"
@@ -18,11 +19,11 @@ struct Unobserved {
 };
 
 /// A convolution and its batch norm. `Sparse` is a sparse tensor, or a tracked one.
-template <template <int> class OptionsFor, class T, class Device>
+template <template <int> class OptionsFor, class T, class Device, int Dim = 3>
 struct Unit {
   std::string conv_key;
   std::string norm_key;
-  Convolution<OptionsFor, T, 3, Device> conv;
+  Convolution<OptionsFor, T, Dim, Device> conv;
   BatchNorm1d<T, Device> norm;
 
   /// Ends with a ReLU, unless `fused` says otherwise. An inverse convolution takes a target.
@@ -65,6 +66,25 @@ struct ResidualBlock {
   }
 };
 
+/// Submanifold units, and then a strided one.
+template <class T, class Device>
+struct PlainStage {
+  std::vector<Unit<SubMConvOptions, T, Device>> units;
+  Unit<SparseConvOptions, T, Device> down;
+
+  template <class Observe, class Sparse>
+  Sparse run(Observe& observe, Sparse x) const {
+    for (const auto& unit : units) x = unit.run(observe, x);
+    return down.run(observe, x);
+  }
+
+  template <class Visit>
+  void for_each_member(Visit& visit) {
+    for (auto& unit : units) unit.for_each_member(visit);
+    down.for_each_member(visit);
+  }
+};
+
 /// Makes the parts of one model in the order that they run. Each takes the channels of the one
 /// before, and a seed of its own.
 template <class T, class Device>
@@ -74,31 +94,34 @@ class PartMaker {
       : channels(in_channels), device_(device), seed_(seed << 16), momentum_(momentum) {}
 
   int channels;
+  double eps = 1e-3;
   PairPlan<3> plan;
 
-  template <template <int> class OptionsFor>
-  Convolution<OptionsFor, T, 3, Device> conv(OptionsFor<3> options, bool bias) {
+  template <template <int> class OptionsFor, int Dim>
+  Convolution<OptionsFor, T, Dim, Device> conv(OptionsFor<Dim> options, bool bias) {
     options.in_channels = std::exchange(channels, options.out_channels);
     options.bias = bias;
     options.seed = seed_++;
-    const auto geometry = geometry_of(options);
-    plan.add(PairStep<3>{geometry.name, geometry.window, geometry.capacity});
+    if constexpr (Dim == 3) {
+      const auto geometry = geometry_of(options);
+      plan.add(PairStep<3>{geometry.name, geometry.window, geometry.capacity});
+    }
     return {device_, options};
   }
 
-  template <template <int> class OptionsFor>
-  Unit<OptionsFor, T, Device> unit(const std::string& conv_key, const std::string& norm_key,
-                                   const OptionsFor<3>& options, bool bias = false) {
+  template <template <int> class OptionsFor, int Dim>
+  Unit<OptionsFor, T, Device, Dim> unit(const std::string& conv_key, const std::string& norm_key,
+                                        const OptionsFor<Dim>& options, bool bias = false) {
     return {conv_key,
             norm_key,
             conv<OptionsFor>(options, bias),
             {device_, BatchNormOptions{
-                          .channels = options.out_channels, .eps = 1e-3, .momentum = momentum_}}};
+                          .channels = options.out_channels, .eps = eps, .momentum = momentum_}}};
   }
 
   /// The members 0 and 1 of the sequence at `key`.
-  template <template <int> class OptionsFor>
-  Unit<OptionsFor, T, Device> unit(const std::string& key, const OptionsFor<3>& options) {
+  template <template <int> class OptionsFor, int Dim>
+  Unit<OptionsFor, T, Device, Dim> unit(const std::string& key, const OptionsFor<Dim>& options) {
     return unit<OptionsFor>(key + ".0", key + ".1", options);
   }
 

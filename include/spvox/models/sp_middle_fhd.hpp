@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "spvox/models/parts.hpp"
@@ -75,10 +76,7 @@ class SpMiddleFHD {
     detail::require_unmoved("SpMiddleFHD", !stages_.empty());
     detail::require_grid("SpMiddleFHD", options_.shape, x.shape());
     detail::prepare_pairs(plan_, x.coordinates());
-    for (const Stage& stage : stages_) {
-      for (const auto& unit : stage.units) x = unit.run(observe, x);
-      x = stage.down.run(observe, x);
-    }
+    for (const auto& stage : stages_) x = stage.run(observe, std::move(x));
     return x;
   }
 
@@ -90,18 +88,10 @@ class SpMiddleFHD {
   template <class Visit>
   void for_each_member(Visit&& visit) {
     detail::require_unmoved("SpMiddleFHD", !stages_.empty());
-    for (Stage& stage : stages_) {
-      for (auto& unit : stage.units) unit.for_each_member(visit);
-      stage.down.for_each_member(visit);
-    }
+    for (auto& stage : stages_) stage.for_each_member(visit);
   }
 
  private:
-  struct Stage {
-    std::vector<detail::Unit<SubMConvOptions, T, Device>> units;
-    detail::Unit<SparseConvOptions, T, Device> down;
-  };
-
   /// Moves `position` on to the next unit's.
   template <template <int> class OptionsFor>
   static detail::Unit<OptionsFor, T, Device> unit_at(int& position, Maker& make,
@@ -113,7 +103,7 @@ class SpMiddleFHD {
   }
 
   Options options_;
-  std::vector<Stage> stages_;
+  std::vector<detail::PlainStage<T, Device>> stages_;
   detail::PairPlan<3> plan_;
 };
 

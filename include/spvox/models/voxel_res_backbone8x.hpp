@@ -9,6 +9,7 @@
 
 #include "spvox/models/parts.hpp"
 #include "spvox/points/voxel_options.hpp"
+#include "spvox/state/pretrained.hpp"
 
 namespace spvox {
 
@@ -26,7 +27,8 @@ struct VoxelResBackBone8xOptions {
 };
 
 /// Four stages of two residual blocks, from `in_channels` to 128 channels at an eighth of the
-/// resolution. Its keys are the original's: `conv_input`, `conv1` to `conv4` and `conv_out`.
+/// resolution. Its keys are OpenPCDet's: `conv_input`, `conv1` to `conv4` and `conv_out`.
+/// `load_pretrained` also takes mmdetection3d's and CenterPoint's.
 template <class T, DevicePolicy Device>
 class VoxelResBackBone8x {
   using Maker = detail::PartMaker<T, Device>;
@@ -118,6 +120,33 @@ class VoxelResBackBone8x {
   detail::Unit<SubMConvOptions, T, Device> input_;
   std::vector<Stage> stages_;
   detail::PairPlan<3> plan_;
+};
+
+template <class T, class Device>
+struct detail::SavedKeys<VoxelResBackBone8x<T, Device>> {
+  static std::vector<Renaming> renamings() {
+    const auto layer = [](int stage, int member) {
+      return text("encoder_layers.encoder_layer", stage, ".", member);
+    };
+    Renaming mmdetection3d;
+    Renaming centerpoint;
+    for (const int block : {0, 1}) mmdetection3d.add(text("conv1.", block), layer(1, block));
+    for (int stage = 2; stage <= 4; ++stage) {
+      const std::string key = text("conv", stage, ".");
+      mmdetection3d.add(key + "0", layer(stage - 1, 2));
+      for (const int i : {0, 1}) {
+        mmdetection3d.add(text(key, i + 1), layer(stage, i));
+        centerpoint.add(text(key, "0.", i), text(key, i));
+        centerpoint.add(text(key, i + 1), text(key, i + 3));
+      }
+    }
+    centerpoint.add("conv_out", "extra_conv");
+    return {mmdetection3d, centerpoint};
+  }
+
+  static bool may_lack(const std::string& key) {
+    return key.ends_with(".conv1.bias") || key.ends_with(".conv2.bias");
+  }
 };
 
 }  // namespace spvox

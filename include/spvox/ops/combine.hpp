@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <numeric>
+#include <span>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -60,6 +61,26 @@ inline void require_same_channels(std::string_view operation, int channels,
        "; project it first");
 }
 
+template <class T, class Device>
+Tensor<T, 2, Device> concatenate_rows(const Device& device, Rows rows,
+                                      std::span<const Matrix<const T>> parts) {
+  std::int64_t total = 0;
+  int granule = 0;
+  for (const auto& part : parts) {
+    total += part.pitch;
+    granule = std::gcd(granule, part.pitch);
+  }
+  const int channels = checked_channels("concatenate", "the sum of the channels", total);
+  Tensor<T, 2, Device> result(device, {rows.capacity, channels});
+  if (result.size() == 0) return result;
+  Matrix<T> columns{result.data(), channels};
+  for (const auto& part : parts) {
+    copy_rows(device, rows, {part.pitch, granule}, part, columns);
+    columns.data += part.pitch;
+  }
+  return result;
+}
+
 }  // namespace detail
 
 /// `a + b`. Sparse tensors must share their coordinates; `add_union` takes any two.
@@ -99,23 +120,8 @@ template <FeatureRows First, FeatureRows... Rest>
         operands.input, operands.read("another part is", detail::matrix_of(rest))...};
     First rows = first;
     ((rows = detail::joined_rows("concatenate", rows, "a part", rest)), ...);
-    int channels = 0;
-    int granule = 0;
-    for (const auto& part : parts) {
-      channels += part.pitch;
-      granule = std::gcd(granule, part.pitch);
-    }
-    detail::checked_channels("concatenate", "the sum of the channels", channels);
-
-    const Tensor<T, 2, typename First::device_type> result(first.device(),
-                                                           {operands.rows.capacity, channels});
-    if (result.size() == 0) return detail::replace_features(rows, result);
-    detail::Matrix<T> columns{result.data(), channels};
-    for (const auto& part : parts) {
-      detail::copy_rows(first.device(), operands.rows, {part.pitch, granule}, part, columns);
-      columns.data += part.pitch;
-    }
-    return detail::replace_features(rows, result);
+    return detail::replace_features(
+        rows, detail::concatenate_rows<T>(first.device(), operands.rows, parts));
   }
 }
 

@@ -63,18 +63,22 @@ struct MergedRows {
   Buffer<std::int32_t> end;    // of the last cell
 };
 
-/// Waits twice, unless a capacity is stated.
+/// Without a capacity it waits once, and once more to reject strays.
 template <int Dim, class Device>
 std::pair<Coordinates<Dim, Device>, MergedRows> merge_cells(
     std::string_view operation, const Device& device,
     const Tensor<const std::int32_t, 2, Device>& indices, const Grid<Dim>& grid,
-    std::optional<int> capacity) {
+    std::optional<int> capacity, Strays strays) {
   check_capacity_option(operation, capacity);
   if (!capacity) require_no_capture(operation, device, "state its capacity");
   const int rows = checked_index_rows<Dim>(operation, indices.shape());
-  const auto all = sort_indices(device, indices, grid, {rows}, Repeats::allowed);
-  const PendingCheck bad_row = bad_row_check(operation, all);
-  if (!capacity) raise_or_defer(operation, device, bad_row);
+  const auto all = sort_indices(device, indices, grid, {rows}, Repeats::allowed, strays);
+  PendingChecks bad_row;
+  if (strays == Strays::rejected && capacity) {
+    bad_row = PendingChecks(bad_row_check(operation, all));
+  } else if (strays == Strays::rejected) {
+    raise_or_defer(operation, device, bad_row_check(operation, all));
+  }
   return grid.with_key_type([&]<class Key>(Key) {
     const Key* keys = all.cells.template keys_as<Key>();
     const auto starts = select_where(
@@ -83,8 +87,7 @@ std::pair<Coordinates<Dim, Device>, MergedRows> merge_cells(
     const auto end = allocate<std::int32_t>(device, 1);
     for_each(device, 1,
              FindEnd<Key>{keys, rows, distinct.keys.get(), starts.rows.view(), end.get()});
-    return std::pair(coordinates_of(operation, cells_from_keys(device, grid, distinct),
-                                    capacity ? PendingChecks(bad_row) : PendingChecks()),
+    return std::pair(coordinates_of(operation, cells_from_keys(device, grid, distinct), bad_row),
                      MergedRows{all.cells.order, starts, end});
   });
 }
@@ -158,8 +161,8 @@ template <int Dim, class U, class Device, class Index, class Other>
     }
     const Device& device = features.device();
     const auto grid = detail::Grid<Dim>::checked(name, batch_size, shape);
-    const auto [cells, merged] =
-        detail::merge_cells<Dim, Device>(name, device, indices, grid, capacity);
+    const auto [cells, merged] = detail::merge_cells<Dim, Device>(
+        name, device, indices, grid, capacity, detail::Strays::rejected);
     return SparseTensor<T, Dim, Device>(detail::merge_rows(device, operands.input, merged, merge),
                                         cells);
   }

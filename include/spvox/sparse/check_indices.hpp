@@ -36,6 +36,9 @@ int checked_index_rows(std::string_view operation, const Shape<2>& shape) {
   return checked_rows(operation, shape[0], "rows");
 }
 
+/// Whether a row outside the grid is a fault.
+enum class Strays : std::uint8_t { rejected, dropped };
+
 /// Rows that are unused or outside the grid get the key after the last cell.
 template <class Key, int Dim>
 struct PackIndices {
@@ -45,12 +48,13 @@ struct PackIndices {
   Key* keys;
   std::int32_t* order;
   FirstFault::View faults;
+  Strays strays = Strays::rejected;
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t row) const {
     const std::int32_t* index = indices + row * (1 + Dim);
     const bool used = row < given.count();
     const bool inside = used && grid.column_outside(index) < 0;
-    if (used && !inside) faults.note(row);
+    if (used && !inside && strays == Strays::rejected) faults.note(row);
     keys[row] = inside ? grid.template pack<Key>(index) : static_cast<Key>(grid.cells());
     order[row] = static_cast<std::int32_t>(row);
   }
@@ -146,7 +150,8 @@ struct UncheckedCells {
 template <int Dim, class Device>
 UncheckedCells<Dim, Device> sort_indices(const Device& device,
                                          const Tensor<const std::int32_t, 2, Device>& source,
-                                         const Grid<Dim>& grid, Rows given, Repeats repeats) {
+                                         const Grid<Dim>& grid, Rows given, Repeats repeats,
+                                         Strays strays = Strays::rejected) {
   const int rows = given.capacity;
   return grid.with_key_type([&]<class Key>(Key) {
     const auto indices = source.to(device);
@@ -154,8 +159,8 @@ UncheckedCells<Dim, Device> sort_indices(const Device& device,
     auto order = allocate<std::int32_t>(device, rows);
     const FirstFault faults(device);
     const auto packing = [&] {
-      return PackIndices<Key, Dim>{grid,       given,       indices.data(),
-                                   keys.get(), order.get(), faults.view()};
+      return PackIndices<Key, Dim>{grid,        given,         indices.data(), keys.get(),
+                                   order.get(), faults.view(), strays};
     };
     for_each(device, rows, packing());
     sort_by_key(device, keys, order, rows, grid.key_bits());

@@ -115,9 +115,6 @@ class Coordinates {
   Coordinates(State state, detail::PendingChecks checks)
       : state_(std::move(state)), checks_(std::move(checks)) {}
 
-  Coordinates(const Coordinates& later, const Coordinates& earlier)
-      : Coordinates(later.state_, later.checks_.after(earlier.checks_)) {}
-
   template <class Index, class Other>
   Coordinates(std::string_view operation, const Tensor<Index, 2, Other>& indices,
               const Extents<Dim>& shape, int batch_size) {
@@ -158,11 +155,19 @@ Coordinates<Dim, Device> coordinates_of(std::string_view operation, CellSet<Dim,
   return coordinates_of(operation, share(std::move(cells)), earlier);
 }
 
+/// `cells`, for a result that also has the `earlier` checks to report.
+template <int Dim, class Device>
+Coordinates<Dim, Device> with_checks(const Coordinates<Dim, Device>& cells,
+                                     const PendingChecks& earlier) {
+  return Access::make<Coordinates<Dim, Device>>(Access::state(cells),
+                                                Access::checks(cells).after(earlier));
+}
+
 /// `cells`, for a result that depends on a tensor on `earlier`, and so reports its faults too.
 template <int Dim, class Device>
 Coordinates<Dim, Device> with_checks_of(const Coordinates<Dim, Device>& cells,
                                         const Coordinates<Dim, Device>& earlier) {
-  return Access::make<Coordinates<Dim, Device>>(cells, earlier);
+  return with_checks(cells, Access::checks(earlier));
 }
 
 }  // namespace detail

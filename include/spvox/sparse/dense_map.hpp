@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "spvox/kernel/matrix.hpp"
 #include "spvox/sparse/cell_set.hpp"
@@ -68,15 +69,19 @@ struct MapPlaces {
     std::ranges::copy(cells.grid.shape, shape);
   }
 
-  /// The offset of a row's cell in `[batch, planes, shape...]`.
-  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE std::int64_t offset(std::int64_t row, int planes = 1,
-                                                                   std::int64_t plane = 0) const {
+  /// The offset of a row's cell in `[batch, shape...]`.
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE std::int64_t offset(std::int64_t row) const {
     const std::int32_t* index = indices + row * (1 + dim);
-    std::int64_t place = std::int64_t{index[0]} * planes + plane;
+    std::int64_t place = index[0];
     for (int axis = 0; axis < max_dim; ++axis) {
       if (axis < dim) place = place * shape[axis] + index[1 + axis];
     }
     return place;
+  }
+
+  /// That of an axis of `[batch, channels, shape...]`.
+  [[nodiscard]] std::int64_t extent(int axis, int channels) const {
+    return axis == 0 ? batch_size : axis == 1 ? channels : shape[axis - 2];
   }
 };
 
@@ -84,7 +89,8 @@ template <class T, class U>
 struct ScatterToPlanes {
   MapPlaces places;
   Matrix<const T> features;
-  U* dense;  // [batch, channels, grid...]
+  U* dense;
+  std::int64_t strides[2 + MapPlaces::max_dim]{};  // of the batch, the channels and each axis
 
   // Rows vary fastest: sorted rows are neighbours in the dense map, and scattered writes cost more
   // than scattered reads.
@@ -92,10 +98,26 @@ struct ScatterToPlanes {
     const std::int64_t channel = i / places.rows.capacity;
     const std::int64_t row = i % places.rows.capacity;
     if (row >= places.rows.count()) return;
-    dense[places.offset(row, features.pitch, channel)] =
-        convert<U>(features.data[row * features.pitch + channel]);
+    const std::int32_t* index = places.indices + row * (1 + places.dim);
+    std::int64_t offset = index[0] * strides[0] + channel * strides[1];
+    for (int axis = 0; axis < MapPlaces::max_dim; ++axis) {
+      if (axis < places.dim) offset += index[1 + axis] * strides[2 + axis];
+    }
+    dense[offset] = convert<U>(features.data[row * features.pitch + channel]);
   }
 };
+
+/// Overwrites all of `dense`, which has the axes of `[batch, channels, shape...]` in this `order`.
+template <class T, class U, class Device>
+void write_planes(const Device& device, const MapPlaces& places, Matrix<const T> features,
+                  std::span<const int> order, U* dense) {
+  ScatterToPlanes<T, U> scatter{places, features, dense};
+  std::int64_t size = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis)
+    scatter.strides[*axis] = std::exchange(size, size * places.extent(*axis, features.pitch));
+  fill_bytes(device, dense, 0, size * sizeof(U));
+  for_each(device, std::int64_t{places.rows.capacity} * features.pitch, scatter);
+}
 
 /// A writer that puts each row at its cell.
 template <class T>
@@ -116,15 +138,15 @@ void write_dense(const Device& device, const MapPlaces& places, Matrix<const T> 
                  DenseLayout layout, U* dense) {
   const int channels = features.pitch;
   if (channels == 0) return;
-  fill_bytes(device, dense, 0, places.batch_size * places.volume * channels * sizeof(U));
   if (layout == DenseLayout::channels_first) {
-    for_each(device, std::int64_t{places.rows.capacity} * channels,
-             ScatterToPlanes<T, U>{places, features, dense});
-  } else {
-    const bool aligned = reinterpret_cast<std::uintptr_t>(dense) % run_bytes == 0;
-    for_each_run<T>(device, places.rows, Channels{channels, aligned ? channels : 1},
-                    Transfer{features, ScatterToCells<U>{places, {dense, channels}}});
+    constexpr int unchanged[] = {0, 1, 2, 3, 4, 5};
+    return write_planes(device, places, features, std::span(unchanged).first(2 + places.dim),
+                        dense);
   }
+  fill_bytes(device, dense, 0, places.batch_size * places.volume * channels * sizeof(U));
+  const bool aligned = reinterpret_cast<std::uintptr_t>(dense) % run_bytes == 0;
+  for_each_run<T>(device, places.rows, Channels{channels, aligned ? channels : 1},
+                  Transfer{features, ScatterToCells<U>{places, {dense, channels}}});
 }
 
 template <class T, int Dim, class Device>

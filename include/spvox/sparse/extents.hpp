@@ -51,6 +51,14 @@ SPVOX_HOST_DEVICE constexpr std::int64_t volume(const Extents<Dim>& extents) {
   return product;
 }
 
+/// The first `Dim` of `values`.
+template <int Dim, class Values>
+Extents<Dim> extents_of(const Values& values) {
+  Extents<Dim> extents;
+  for (int axis = 0; axis < Dim; ++axis) extents[axis] = values[axis];
+  return extents;
+}
+
 template <int Dim>
 constexpr char axis_name(int axis) {
   return "tzyx"[4 - Dim + axis];

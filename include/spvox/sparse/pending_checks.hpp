@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -104,15 +105,16 @@ void raise_or_defer(std::string_view operation, const Device& device, const Pend
   check.raise(words.data());
 }
 
-/// That of an operation which found `rows`, if it stated a capacity. Its name is a literal.
+/// That of an operation which found `rows`, if it stated a capacity.
 template <class Grid>
 PendingChecks capacity_check(std::string_view operation, const Grid& grid, const RowCount& rows) {
   if (!rows.device_count) return {};
   return PendingChecks(
-      {rows.device_count, 1, [=, capacity = rows.capacity](const std::int32_t* needed) {
+      {rows.device_count, 1,
+       [grid, name = std::string(operation), capacity = rows.capacity](const std::int32_t* needed) {
          if (*needed <= capacity) return;
          throw CapacityError(
-             message(operation, "found ", *needed, " rows on the grid ", grid.shape,
+             message(name, "found ", *needed, " rows on the grid ", grid.shape,
                      " but the capacity is ", capacity, "; raise it to at least ", *needed),
              *needed);
        }});

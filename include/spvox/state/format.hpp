@@ -1,6 +1,7 @@
 // What a state dict says of itself. docs/files.md gives the formats.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -11,24 +12,37 @@
 
 namespace spvox {
 
-/// How a checkpoint stores convolution weights. Shapes cannot tell, so the caller says.
+/// How a checkpoint stores convolution weights. `in` counts the channels of one group.
 enum class WeightLayout : std::uint8_t {
-  /// spconv 1.x: `[kernel..., in, out]`. In both layouts, `in` counts the channels of one group.
+  /// spconv 1.x and mmcv: `[kernel..., in, out]`.
   spconv1,
   /// spconv 2.2 and later: `[out, kernel..., in]`, except that the values of a one-tap layer with
   /// stride 1 and one group lie in `[in, out]` order under that shape.
   spconv2,
+  /// spconv 2.0, and 2.1 on a CPU: `[kernel..., out, in]`, with the same exception.
+  spconv2_0,
+  /// spconv 2.1 on a GPU: as `spconv2_0` for a kernel of over 32 taps, and else as `spconv2`.
+  spconv2_1,
+  /// `[out, kernel..., in]` with no exception, as a layer's `weight()`.
+  plain,
 };
 
 [[nodiscard]] constexpr std::string_view name(WeightLayout layout) {
   switch (layout) {
     case WeightLayout::spconv1: return "spconv1";
     case WeightLayout::spconv2: return "spconv2";
+    case WeightLayout::spconv2_0: return "spconv2.0";
+    case WeightLayout::spconv2_1: return "spconv2.1";
+    case WeightLayout::plain: return "plain";
   }
   return "unknown";
 }
 
 namespace detail {
+
+inline constexpr std::array weight_layouts{WeightLayout::spconv1, WeightLayout::spconv2,
+                                           WeightLayout::spconv2_0, WeightLayout::spconv2_1,
+                                           WeightLayout::plain};
 
 inline constexpr const char* weights_format = "spvox-weights";
 inline constexpr const char* checkpoint_format = "spvox-checkpoint";
@@ -54,11 +68,22 @@ inline std::optional<WeightLayout> recorded_layout(std::string_view operation,
          format_version, "; use the spvox that saved it, or a later one");
   }
   const std::string recorded = metadata_of(dict, "weight_layout");
-  for (const WeightLayout layout : {WeightLayout::spconv1, WeightLayout::spconv2}) {
+  for (const WeightLayout layout : weight_layouts) {
     if (recorded == name(layout)) return layout;
   }
   fail(operation, "the checkpoint has the weight layout '", recorded,
-       "'; it must be spconv1 or spconv2");
+       "'; it must be spconv1, spconv2, spconv2.0, spconv2.1 or plain");
+}
+
+/// The layout that the file records or the caller names. If both do, they must agree.
+inline std::optional<WeightLayout> agreed_layout(std::string_view operation, const StateDict& dict,
+                                                 std::optional<WeightLayout> named) {
+  const auto recorded = recorded_layout(operation, dict);
+  if (recorded && named && recorded != named) {
+    fail(operation, "the weights were saved in the layout ", name(*recorded), ", not ",
+         name(*named), "; name that one");
+  }
+  return recorded ? recorded : named;
 }
 
 }  // namespace detail

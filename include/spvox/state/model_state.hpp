@@ -87,12 +87,7 @@ inline std::string dotted(std::string_view prefix) {
 template <class Model>
 void load_state_dict(Model& model, const StateDict& dict, WeightLayout layout,
                      std::string_view prefix = "") {
-  if (const WeightLayout recorded =
-          detail::recorded_layout("load_state_dict", dict).value_or(layout);
-      recorded != layout) {
-    detail::fail("load_state_dict", "the weights were saved in the layout ", name(recorded),
-                 ", not ", name(layout), "; name that one");
-  }
+  static_cast<void>(detail::agreed_layout("load_state_dict", dict, layout));
   detail::StateReader reader(dict, layout);
   detail::LayerChanges changes;
   detail::for_each_layer(model, detail::dotted(prefix), [&](const std::string& path, auto& layer) {

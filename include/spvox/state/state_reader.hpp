@@ -45,9 +45,9 @@ class StateReader {
 
   [[nodiscard]] bool has(const std::string& key) const { return dict_.tensors.contains(key); }
 
-  /// Zeros if the tensor does not fit; `finish` throws before anything can use them.
+  /// Null if the tensor is missing, or is no `T` of this shape.
   template <class T>
-  std::vector<T> take(const std::string& key, const std::vector<std::int64_t>& shape) {
+  const StoredTensor* find(const std::string& key, const std::vector<std::int64_t>& shape) {
     used_.insert(key);
     if (const auto found = dict_.tensors.find(key); found == dict_.tensors.end()) {
       faults_.missing.push_back(key);
@@ -57,24 +57,39 @@ class StateReader {
       mismatches_.push_back(text(key, " is ", stored.type_name(), stored.shape(), " but should be ",
                                  info(data_type_of<T>()).name, shape));
     } else {
-      return stored.values<T>();
+      return &stored;
     }
+    return nullptr;
+  }
+
+  /// Zeros if the tensor does not fit; `finish` throws before anything can use them.
+  template <class T>
+  std::vector<T> take(const std::string& key, const std::vector<std::int64_t>& shape) {
+    if (const StoredTensor* stored = find<T>(key, shape)) return stored->values<T>();
     return host_values<T>("load_state_dict", element_count("load_state_dict", shape));
   }
 
-  void finish(std::string_view prefix) {
+  [[nodiscard]] bool found_any() const {
+    return used_.size() > faults_.missing.size() + faults_.misshapen.size();
+  }
+
+  [[nodiscard]] StateDictError::Keys faults(std::string_view prefix) const {
+    StateDictError::Keys keys = faults_;
     for (const auto& [key, tensor] : dict_.tensors) {
-      // spconv's `record_voxel_count` leaves this behind.
-      const bool ignored = key.ends_with("max_num_voxels_during_training");
-      if (key.starts_with(prefix) && !used_.contains(key) && !ignored)
-        faults_.unused.push_back(key);
+      // spconv's `record_voxel_count` leaves the first behind, and OpenPCDet the second.
+      const bool ignored = key.ends_with("max_num_voxels_during_training") || key == "global_step";
+      if (key.starts_with(prefix) && !used_.contains(key) && !ignored) keys.unused.push_back(key);
     }
-    const std::string faults = clause("missing", faults_.missing) +
-                               clause("unused", faults_.unused) + clause("misshapen", mismatches_);
-    if (faults.empty()) return;
+    return keys;
+  }
+
+  void finish(std::string_view prefix, std::string_view operation = "load_state_dict") const {
+    const StateDictError::Keys keys = faults(prefix);
+    const std::string all = clause("missing", keys.missing) + clause("unused", keys.unused) +
+                            clause("misshapen", mismatches_);
+    if (all.empty()) return;
     throw StateDictError(
-        message("load_state_dict", faults, "check the model, the weight layout and the prefix"),
-        faults_);
+        message(operation, all, "check the model, the weight layout and the prefix"), keys);
   }
 
  private:

@@ -1,0 +1,6 @@
+#include "common/on_gpu.cuh"
+#include "run.hpp"
+
+detect::Result detect::run_on_gpu(const Job& job, int ordinal) {
+  return run(job, example::current_gpu(ordinal));
+}

@@ -1,0 +1,150 @@
+// Finds the boxes in a LiDAR scan with VoxelNeXt, and draws them over its points.
+#include <array>
+#include <iomanip>
+#include <iostream>
+#include <spvox/io/safetensors.hpp>
+
+#include "box_picture.hpp"
+#include "common/checkpoint.hpp"
+#include "common/street_scene.hpp"
+
+namespace detect {
+namespace {
+
+using example::reject;
+
+constexpr const char* usage =
+    R"(Finds the boxes in a LiDAR scan with OpenPCDet's VoxelNeXt for nuScenes.
+
+usage: detect [SCAN] [OPTION...]
+
+  SCAN                       a .pcd, .ply, .las, .npy or .bin; without one, a street scene
+  --min-score X              default 0.1
+  --device cpu|cuda:N        default cpu
+  --dtype f32|f16            default f32
+  --output FILE.safetensors  saves the boxes, scores and labels
+  --picture FILE.png         draws the boxes over the points; default boxes.png
+)";
+
+constexpr std::array class_names{"car",        "truck",       "construction_vehicle", "bus",
+                                 "trailer",    "barrier",     "motorcycle",           "bicycle",
+                                 "pedestrian", "traffic_cone"};
+
+struct Arguments {
+  std::string scan;
+  spvox::io::ReadPointsOptions reading;
+  std::string weights;
+  std::optional<spvox::WeightLayout> layout;
+  spvox::DecodeOptions decoding;
+  std::optional<int> gpu;
+  bool half = false;
+  std::string output;
+  std::string picture = "boxes.png";
+};
+
+Arguments parse_arguments(const example::CommandLine& line) {
+  Arguments arguments;
+  if (line.words.size() > 1)
+    reject("give one scan, got " + line.words[0] + " and " + line.words[1]);
+  if (!line.words.empty()) arguments.scan = line.words[0];
+  for (const auto& [name, value] : line.options) {
+    if (name == "--weights") {
+      arguments.weights = value;
+    } else if (name == "--layout") {
+      arguments.layout = example::parse_layout(value);
+    } else if (name == "--min-score") {
+      arguments.decoding.min_score = static_cast<float>(example::parse_real(name, value));
+    } else if (name == "--device") {
+      arguments.gpu = example::parse_device(value);
+    } else if (name == "--dtype") {
+      arguments.half = example::parse_choice(name, value, {"f32", "f16"}) == 1;
+    } else if (name == "--output") {
+      arguments.output = value;
+    } else if (name == "--picture") {
+      arguments.picture = value;
+    } else if (!example::parse_scan_option(arguments.reading, name, value)) {
+      reject("there is no option " + name + "; see --help");
+    }
+  }
+  if (arguments.scan.empty()) example::reject_scan_options(line);
+  if (arguments.weights.empty() && arguments.layout) reject("--layout needs --weights FILE");
+  example::check_outputs({{"the scan", arguments.scan}, {"--weights", arguments.weights}},
+                         {{"--output", arguments.output}, {"--picture", arguments.picture}});
+  return arguments;
+}
+
+Job prepare(const Arguments& arguments, std::vector<std::string>& notes) {
+  const spvox::Cpu cpu;
+  Job job{arguments.scan.empty() ? example::StreetScene{}.scan(cpu)
+                                 : spvox::io::read_points(arguments.scan, arguments.reading, cpu),
+          {},
+          arguments.layout,
+          arguments.half,
+          arguments.decoding};
+  int channels = spvox::VoxelNeXtOptions{}.in_channels;
+  if (arguments.weights.empty()) {
+    notes.emplace_back("the weights are seeded, not trained, so the boxes mean nothing");
+  } else {
+    job.weights = spvox::io::read_safetensors(arguments.weights);
+    channels = example::input_channels(*job.weights, "conv_input.0.weight", 16 * 27);
+  }
+  job.points = example::fit_channels(job.points, channels, notes);
+  return job;
+}
+
+Result run_where_asked(const Job& job, std::optional<int> gpu) {
+  if (!gpu) return run(job, job.points.device());
+#ifdef EXAMPLE_HAS_CUDA
+  return run_on_gpu(job, *gpu);
+#else
+  reject(example::no_cuda);
+#endif
+}
+
+void print_boxes(const Result& result) {
+  const auto row = [](const char* name, const auto&... cells) {
+    std::cout << std::left << std::setw(20) << name << std::right;
+    ((std::cout << ' ' << std::setw(7) << cells), ...) << '\n';
+  };
+  std::cout << std::fixed << std::setprecision(2) << '\n';
+  row("class", "score", "x", "y", "z", "length", "width", "height", "yaw");
+  for (std::int64_t i = 0; i < result.boxes.extent(0); ++i) {
+    const float* box = &result.boxes(i, 0);
+    row(class_names.at(result.labels(i) - 1), result.scores(i), box[0], box[1], box[2], box[3],
+        box[4], box[5], box[6]);
+  }
+  std::cout << '\n' << result.boxes.extent(0) << " boxes in " << result.milliseconds << " ms\n";
+}
+
+}  // namespace
+}  // namespace detect
+
+int main(int argc, char** argv) try {
+  const example::CommandLine line({argv, argv + argc});
+  if (line.help) {
+    std::cout << detect::usage << example::weights_usage << example::scan_usage;
+    return 0;
+  }
+  const auto arguments = detect::parse_arguments(line);
+  std::vector<std::string> notes;
+  const auto job = detect::prepare(arguments, notes);
+  const auto result = detect::run_where_asked(job, arguments.gpu);
+
+  const std::int64_t points = job.points.extent(0);
+  std::cout << "scan: " << points << " points, "
+            << points - result.dropped.out_of_range - result.dropped.not_finite
+            << " in range\nfields: " << example::fields_of(arguments.scan, arguments.reading)
+            << '\n';
+  detect::print_boxes(result);
+  for (const std::string& note : notes) std::cout << "note: " << note << '\n';
+  if (!arguments.output.empty()) {
+    spvox::io::write_safetensors(
+        arguments.output,
+        {{{"boxes", result.boxes}, {"scores", result.scores}, {"labels", result.labels}}});
+  }
+  example::write_png(arguments.picture, detect::draw_boxes(job.points, result));
+  std::cout << "picture: " << arguments.picture << '\n';
+} catch (const std::exception& error) {
+  std::cerr << "detect: " << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,124 @@
+// The command line.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/output_files.hpp"
+#include "common/scan_options.hpp"
+
+namespace infer {
+
+using example::reject;
+
+inline constexpr const char* usage =
+    R"(Runs a sparse network from an ONNX file, and times its nodes.
+
+usage: infer MODEL.onnx --input IN [OPTION...]
+
+  --input IN                 a safetensors file of `indices` (int32, the batch index first) and
+                             `features`, in the model's axis order; or a scan, with the options below
+  --output FILE.safetensors  saves, in fp32, NAME for each dense output, and NAME.indices and
+                             NAME.features for each sparse one
+  --grid A,B,C               in the order of the indices; default the model's
+  --device cpu|cuda:N        default cpu
+  --dtype f32|f16            default f32
+  --threads N                CPU threads; default all
+  --repeat N                 passes, of which the best is reported; default 1
+
+For a scan, which is a .pcd, .ply, .las, .npy or .bin:
+
+  --voxel-size X,Y,Z
+  --range X,Y,Z,X,Y,Z        its lower and its upper corner
+  --max-points N             that count towards a voxel's mean; default all
+  --axis-order zyx|xyz       of the indices; default the model's if it names one, and else zyx
+)";
+
+struct Arguments {
+  std::string model;
+  std::string input;
+  std::string output;
+  std::vector<int> grid;
+  std::optional<int> gpu;
+  bool half = false;
+  std::optional<int> threads;
+  int repeat = 1;
+
+  bool is_scan = false;
+  spvox::io::ReadPointsOptions reading;
+  spvox::VoxelOptions voxels;
+  std::optional<spvox::AxisOrder> axis_order;
+};
+
+inline bool parse_voxel_option(Arguments& arguments, const std::string& name,
+                               const std::string& value) {
+  spvox::VoxelOptions& voxels = arguments.voxels;
+  if (name == "--voxel-size") {
+    voxels.voxel_size = example::parse_reals<float, 3>(name, value, "X,Y,Z");
+  } else if (name == "--range") {
+    const auto range = example::parse_reals<float, 6>(name, value, "two corners, X,Y,Z,X,Y,Z");
+    voxels.range_min = {range[0], range[1], range[2]};
+    voxels.range_max = {range[3], range[4], range[5]};
+  } else if (name == "--max-points") {
+    voxels.max_points = example::parse_number(name, value, 1);
+  } else if (name == "--axis-order") {
+    arguments.axis_order =
+        static_cast<spvox::AxisOrder>(example::parse_choice(name, value, {"zyx", "xyz"}));
+  } else {
+    return example::parse_scan_option(arguments.reading, name, value);
+  }
+  return true;
+}
+
+inline void parse_option(Arguments& arguments, const std::string& name, const std::string& value) {
+  if (name == "--input") {
+    arguments.input = value;
+  } else if (name == "--output") {
+    arguments.output = value;
+  } else if (name == "--grid") {
+    arguments.grid.clear();
+    for (const std::string& extent : example::parse_list(value))
+      arguments.grid.push_back(example::parse_number(name, extent, 1));
+  } else if (name == "--device") {
+    arguments.gpu = example::parse_device(value);
+  } else if (name == "--dtype") {
+    arguments.half = example::parse_choice(name, value, {"f32", "f16"}) == 1;
+  } else if (name == "--threads") {
+    arguments.threads = example::parse_number(name, value, 1);
+  } else if (name == "--repeat") {
+    arguments.repeat = example::parse_number(name, value, 1);
+  } else if (parse_voxel_option(arguments, name, value)) {
+    arguments.is_scan = true;
+  } else {
+    reject("there is no option " + name + "; see --help");
+  }
+}
+
+inline Arguments parse_arguments(const example::CommandLine& line) {
+  Arguments arguments;
+  if (line.words.size() != 1) reject("give one MODEL.onnx; see --help");
+  arguments.model = line.words[0];
+  for (const auto& [name, value] : line.options) parse_option(arguments, name, value);
+  if (arguments.input.empty()) reject("give it an --input; see --help");
+
+  constexpr std::array scans{".pcd", ".ply", ".las", ".npy", ".bin"};
+  arguments.is_scan |=
+      std::ranges::count(scans, std::filesystem::path(arguments.input).extension()) > 0;
+  if (arguments.is_scan && arguments.input.ends_with(".safetensors"))
+    reject(arguments.input + " holds voxels already; leave out the options for a scan");
+  const auto given = [&](const char* option) {
+    return std::ranges::any_of(line.options,
+                               [&](const auto& pair) { return pair.first == option; });
+  };
+  if (arguments.is_scan && !(given("--voxel-size") && given("--range")))
+    reject("a scan needs --voxel-size and --range, as the model was trained with; see --help");
+  example::check_outputs({{"the model", arguments.model}, {"--input", arguments.input}},
+                         {{"--output", arguments.output}});
+  return arguments;
+}
+
+}  // namespace infer

@@ -1,0 +1,75 @@
+// The voxels that the network takes, from a file of them or from a scan.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <spvox/io/safetensors.hpp>
+#include <string>
+#include <vector>
+
+#include "arguments.hpp"
+
+namespace infer {
+
+/// What a network asks of its input.
+struct Needs {
+  std::vector<int> grid;
+  int channels;
+  std::optional<spvox::AxisOrder> axis_order;
+};
+
+struct Input {
+  spvox::Tensor<const std::int32_t, 2, spvox::Cpu> indices;
+  spvox::Tensor<float, 2, spvox::Cpu> features;
+  int batch_size = 1;
+  std::vector<std::string> notes{};
+};
+
+inline std::string listed(const auto& values) {
+  std::string list;
+  for (const auto value : values) list += (list.empty() ? "" : ",") + std::to_string(value);
+  return list;
+}
+
+inline Input read_voxels(const std::string& path, const spvox::Cpu& cpu) {
+  const spvox::StateDict dict = spvox::io::read_safetensors(path);
+  const auto matrix = [&]<class T>(const std::string& key, T, const std::string& type) {
+    const auto found = dict.tensors.find(key);
+    if (found == dict.tensors.end()) reject(path + " has no tensor '" + key + "'");
+    const spvox::StoredTensor& stored = found->second;
+    if (stored.shape().size() != 2 || !stored.converts_to<T>()) {
+      reject(path + " has '" + key + "' as " + stored.type_name() + " [" + listed(stored.shape()) +
+             "]; save a matrix of " + type);
+    }
+    return stored.to<T, 2>(cpu);
+  };
+  Input input{matrix("indices", std::int32_t{}, "int32"), matrix("features", float{}, "floats")};
+  for (std::int64_t i = 0; i < input.indices.size(); i += input.indices.extent(1))
+    input.batch_size = std::max(input.batch_size, std::min(input.indices.data()[i], 1 << 30) + 1);
+  return input;
+}
+
+inline Input voxelize_scan(const Arguments& arguments, const Needs& needs, const spvox::Cpu& cpu) {
+  if (needs.grid.size() != 3)
+    reject("a scan gives three axes, but the grid is " + listed(needs.grid));
+  spvox::VoxelOptions options = arguments.voxels;
+  options.axis_order = arguments.axis_order.value_or(needs.axis_order.value_or(options.axis_order));
+  const auto points = spvox::io::read_points(arguments.input, arguments.reading, cpu);
+  const auto voxels = spvox::voxelize(points, options);
+  const auto& shape = voxels.tensor.shape();
+  if (!std::ranges::equal(shape, needs.grid, std::less_equal())) {
+    reject("the range has " + listed(shape) + " voxels but the grid is " + listed(needs.grid) +
+           "; check --axis-order, or give a --grid");
+  }
+  const spvox::DroppedPoints dropped = voxels.dropped();
+  std::vector<std::string> notes{
+      "the fields are " + example::fields_of(arguments.input, arguments.reading),
+      std::to_string(points.extent(0) - dropped.out_of_range - dropped.not_finite) + " of " +
+          std::to_string(points.extent(0)) + " points are in range, on " + listed(shape) +
+          " cells in " + (options.axis_order == spvox::AxisOrder::xyz ? "xyz" : "zyx") + " order"};
+  const auto features = example::fit_channels(voxels.tensor.features(), needs.channels, notes);
+  return {voxels.tensor.indices(), features, 1, notes};
+}
+
+}  // namespace infer

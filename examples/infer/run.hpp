@@ -1,0 +1,100 @@
+// Loads the network and runs it, on either device.
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+#include <spvox/network.hpp>
+#include <string>
+#include <vector>
+
+#include "common/stopwatch.hpp"
+#include "input.hpp"
+
+namespace infer {
+
+struct Job {
+  Arguments arguments;
+  spvox::Cpu cpu;
+};
+
+struct Result {
+  Input input;
+  std::vector<int> grid;
+  /// The fused nodes of each step, and the shape that they gave.
+  std::vector<std::pair<std::string, std::vector<std::int64_t>>> steps{};
+  std::vector<double> milliseconds{};  // of each step in the best pass
+  spvox::StateDict outputs{};
+};
+
+inline double total(const std::vector<double>& laps) {
+  return std::accumulate(laps.begin(), laps.end(), 0.0);
+}
+
+template <class T, class Device>
+spvox::StateDict to_host(const spvox::NetworkOutputs<T, Device>& outputs) {
+  spvox::StateDict dict;
+  const auto add = [&](const std::string& key, const spvox::StoredTensor& tensor) {
+    if (!dict.tensors.emplace(key, tensor).second) reject("two outputs would be saved as " + key);
+  };
+  for (const auto& [name, tensor] : outputs) {
+    const bool sparse = tensor.dimensions() > 0;
+    if (sparse) add(name + ".indices", tensor.indices());
+    add(sparse ? name + ".features" : name,
+        {tensor.shape(), tensor.values().template cast<float>().to_vector()});
+  }
+  return dict;
+}
+
+template <int Dim, class T, class Device>
+void run_passes(const spvox::Network<T, Device>& network, int repeat, Result& result) {
+  const Device& device = network.device();
+  spvox::Extents<Dim> grid;
+  for (int axis = 0; axis < Dim; ++axis) grid[axis] = result.grid[axis];
+  const spvox::SparseTensor<T, Dim, Device> x(result.input.features.to(device).template cast<T>(),
+                                              result.input.indices.to(device), grid,
+                                              result.input.batch_size);
+  for (int pass = 1; pass <= repeat; ++pass) {
+    x.coordinates().release_pairs();
+    result.steps.clear();
+    example::Stopwatch<Device> stopwatch(device);
+    stopwatch.mark();
+    const auto outputs = network(x, [&](const std::string& nodes, const auto& tensor) {
+      stopwatch.mark();
+      result.steps.emplace_back(nodes, tensor.shape());
+    });
+    if (const auto laps = stopwatch.laps(); pass == 1 || total(laps) < total(result.milliseconds))
+      result.milliseconds = laps;
+    if (pass == repeat) result.outputs = to_host(outputs);
+  }
+}
+
+template <class T, class Device>
+Result run_as(const Job& job, const Device& device) {
+  const Arguments& arguments = job.arguments;
+  const spvox::Network<T, Device> network(device, arguments.model,
+                                          spvox::NetworkOptions{.any_shape = true});
+  const Needs needs{arguments.grid.empty() ? network.shape() : arguments.grid,
+                    network.in_channels(), network.axis_order()};
+  if (needs.grid.size() != network.shape().size())
+    reject("--grid needs as many extents as the model's " + listed(network.shape()));
+  Result result{arguments.is_scan ? voxelize_scan(arguments, needs, job.cpu)
+                                  : read_voxels(arguments.input, job.cpu),
+                needs.grid};
+  switch (needs.grid.size()) {
+    case 1: run_passes<1>(network, arguments.repeat, result); break;
+    case 2: run_passes<2>(network, arguments.repeat, result); break;
+    case 3: run_passes<3>(network, arguments.repeat, result); break;
+    default: run_passes<4>(network, arguments.repeat, result);
+  }
+  return result;
+}
+
+template <class Device>
+Result run(const Job& job, const Device& device) {
+  return job.arguments.half ? run_as<spvox::Half>(job, device) : run_as<float>(job, device);
+}
+
+/// In cuda.cu, the one file that needs CUDA.
+Result run_on_gpu(const Job& job, int ordinal);
+
+}  // namespace infer

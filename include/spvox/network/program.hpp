@@ -1,0 +1,143 @@
+// A network as a list of steps, checked and fused. It depends on neither a device nor a type.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "spvox/network/dense_view.hpp"
+#include "spvox/ops/activation.hpp"
+#include "spvox/ops/overlay.hpp"
+#include "spvox/ops/pooling.hpp"
+#include "spvox/points/voxel_options.hpp"
+
+namespace spvox::detail {
+
+/// Calls `body(std::integral_constant<int, dim>{})`, for a `dim` of 1 to `Most`.
+template <int Most, class Body>
+auto with_dimension(int dim, const Body& body) {
+  if constexpr (Most > 1) {
+    if (dim < Most) return with_dimension<Most - 1>(dim, body);
+  }
+  return body(std::integral_constant<int, Most>{});
+}
+
+/// A `Window` whose dimension is known only at run time.
+struct WindowSizes {
+  ConvKind kind = ConvKind::submanifold;
+  std::vector<int> kernel{}, stride{}, padding{}, dilation{}, output_padding{};
+
+  template <int Dim>
+  [[nodiscard]] Window<Dim> checked(std::string_view operation) const {
+    const auto of = [](const std::vector<int>& sizes) { return extents_of<Dim>(sizes); };
+    switch (kind) {
+      case ConvKind::submanifold:
+        return Window<Dim>::submanifold(operation, of(kernel), of(dilation));
+      case ConvKind::regular:
+        return Window<Dim>::regular(operation, of(kernel), of(stride), of(padding), of(dilation));
+      case ConvKind::transposed:
+        return Window<Dim>::transposed(operation, of(kernel), of(stride), of(padding), of(dilation),
+                                       of(output_padding));
+      default: return Window<Dim>::inverse(operation, of(kernel));
+    }
+  }
+
+  [[nodiscard]] auto tied() const {
+    return std::tie(kind, kernel, stride, padding, dilation, output_padding);
+  }
+  friend bool operator<(const WindowSizes& a, const WindowSizes& b) { return a.tied() < b.tied(); }
+};
+
+enum class Operation : std::uint8_t {
+  /// A convolution or, with no window, a linear layer. An epilogue follows.
+  multiply,
+  /// An epilogue alone.
+  finish,
+  gelu,
+  silu,
+  sigmoid,
+  layer_norm,
+  concatenate,
+  pool,
+  global_pool,
+  overlay,
+  /// The features without their indices.
+  features,
+  scatter,
+};
+
+/// Steps refer to values, cells, filters and constants by their numbers in the program.
+inline constexpr int no_entry = -1;
+
+struct Step {
+  Operation operation;
+  /// The nodes that it stands for, between `+`.
+  std::string name;
+  std::vector<int> inputs;
+  int output = no_entry;
+
+  std::optional<WindowSizes> window{};
+  /// The value on whose cells an inverse convolution lands.
+  int target = no_entry;
+  int filter = no_entry;
+
+  // The epilogue, in its order. A layer norm has a scale and a shift too.
+  int bias = no_entry;
+  int scale = no_entry;
+  int shift = no_entry;
+  int residual = no_entry;
+  FusedActivation activation{};
+
+  double eps = 0;
+  Reduction reduction = Reduction::max;
+  std::vector<Projection> projections{};
+  DenseView view{};
+  /// The values that no later step reads.
+  std::vector<int> last_reads{};
+};
+
+/// The rows that some values share. Equal windows on equal cells give equal cells.
+struct CellsInfo {
+  /// On the file's grid. It is empty for the samples of a global pooling.
+  std::vector<int> shape;
+  /// The capacity in the file, if a step has to find these cells.
+  std::optional<int> bound{};
+};
+
+struct ValueInfo {
+  int cells;
+  int channels;
+  /// Whether it has indices. The others are plain rows.
+  bool sparse;
+};
+
+struct Program {
+  /// The input is value 0, on cells 0.
+  std::vector<ValueInfo> values;
+  std::vector<CellsInfo> cells;
+  std::vector<Step> steps;
+  std::vector<std::pair<std::string, int>> outputs;
+  /// The cells of each node that finds rows.
+  std::map<std::string, int> finders;
+  std::optional<AxisOrder> axis_order;
+};
+
+/// A program's numbers, which are dropped once they are on a device.
+struct Constants {
+  struct Values {
+    std::string name;
+    std::vector<std::int64_t> shape;
+    std::vector<float> values;
+  };
+
+  /// Biases, scales and shifts.
+  std::vector<Values> vectors;
+  /// Each with its groups.
+  std::vector<std::pair<Values, int>> filters;
+};
+
+}  // namespace spvox::detail

@@ -1,0 +1,177 @@
+// Lays sparse tensors over one grid, with their axes dropped or stretched, and sums what meets.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "spvox/ops/merge_duplicates.hpp"
+
+namespace spvox::detail {
+
+/// On axis `j` of the new grid, a cell lies at `scales[j]` times its place on its own `axes[j]`.
+struct Projection {
+  int axes[MapPlaces::max_dim];
+  int scales[MapPlaces::max_dim];
+};
+
+/// The indices of one tensor on the new grid. Its unused rows go outside.
+struct ProjectCells {
+  MapPlaces from;
+  Projection projection;
+  int dim = 0;
+  std::int32_t* projected = nullptr;  // [from.rows.capacity, 1 + dim]
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t row) const {
+    const std::int32_t* index = from.indices + row * (1 + from.dim);
+    std::int32_t* cell = projected + row * (1 + dim);
+    const bool used = row < from.rows.count();
+    cell[0] = used ? index[0] : -1;
+    for (int axis = 0; axis < MapPlaces::max_dim; ++axis) {
+      if (axis < dim)
+        cell[1 + axis] = used ? index[1 + projection.axes[axis]] * projection.scales[axis] : 0;
+    }
+  }
+};
+
+/// The new grid is the first part's. Throws if a part could leave it.
+inline std::vector<int> overlay_shape(std::string_view operation, int dim,
+                                      std::span<const std::vector<int>> shapes,
+                                      std::span<const Projection> projections) {
+  std::vector<int> shape(dim);
+  for (std::size_t part = 0; part < shapes.size(); ++part) {
+    for (int axis = 0; axis < dim; ++axis) {
+      const std::int64_t extent = shapes[part][projections[part].axes[axis]];
+      const int scale = projections[part].scales[axis];
+      if (part == 0) shape[axis] = checked_rows(operation, extent * scale, "cells on an axis");
+      if ((extent - 1) * scale < shape[axis]) continue;
+      fail(operation, "the grid ", shapes[part], ", stretched ", scale,
+           " times, reaches beyond the first input's ", shape[axis], " cells; check the scales");
+    }
+  }
+  return shape;
+}
+
+template <int Dim, class Device>
+struct OverlaidCells {
+  /// Those of all parts in turn, each with its capacity.
+  Tensor<std::int32_t, 2, Device> projected;
+  Coordinates<Dim, Device> cells;
+  MergedRows rows;
+};
+
+/// Waits once, unless a capacity is stated.
+template <int Dim, class Device>
+OverlaidCells<Dim, Device> overlay_cells(std::string_view operation, const Device& device,
+                                         std::span<const MapPlaces> parts,
+                                         std::span<const Projection> projections,
+                                         std::optional<int> capacity) {
+  std::int64_t rows = 0;
+  std::vector<std::vector<int>> shapes;
+  for (const MapPlaces& part : parts) {
+    rows += part.rows.capacity;
+    shapes.emplace_back(part.shape, part.shape + part.dim);
+  }
+  const auto grid =
+      Grid<Dim>::checked(operation, parts[0].batch_size,
+                         extents_of<Dim>(overlay_shape(operation, Dim, shapes, projections)));
+  const Tensor<std::int32_t, 2, Device> projected(device,
+                                                  {checked_rows(operation, rows, "rows"), 1 + Dim});
+  std::int32_t* next = projected.data();
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const std::int64_t count = parts[i].rows.capacity;
+    run_each(device, count, ProjectCells{parts[i], projections[i], Dim, next});
+    next += count * (1 + Dim);
+  }
+  auto [cells, merged] =
+      merge_cells<Dim, Device>(operation, device, projected, grid, capacity, Strays::dropped);
+  return {projected, cells, merged};
+}
+
+template <class T>
+struct CountedMatrix {
+  Matrix<const T> values;
+  Rows rows;
+};
+
+/// The features for `overlay_cells`, added in the order of the parts and of their rows.
+template <class T, class Device>
+Tensor<T, 2, Device> overlay_rows(const Device& device, std::span<const CountedMatrix<T>> parts,
+                                  const MergedRows& merged) {
+  const int channels = parts[0].values.pitch;
+  if (parts.size() == 1) return merge_rows(device, parts[0].values, merged, Merge::sum);
+  std::int64_t rows = 0;
+  for (const auto& part : parts) rows += part.rows.capacity;
+  const auto stacked = allocate<T>(device, rows * channels);
+  Matrix<T> next{stacked.get(), channels};
+  for (const auto& part : parts) {
+    copy_rows(device, part.rows, channels, part.values, next);
+    next.data += std::int64_t{part.rows.capacity} * channels;
+  }
+  return merge_rows<T>(device, {stacked.get(), channels}, merged, Merge::sum);
+}
+
+template <class T, int Dim, class Device>
+struct Overlaid {
+  SparseTensor<T, Dim, Device> sum;
+  Tensor<std::int32_t, 2, Device> projected;
+};
+
+/// The parts have one width, batch size and stream.
+template <int Dim, class T, int From, class Device, std::size_t N>
+Overlaid<T, Dim, Device> overlay_parts(std::string_view operation,
+                                       const std::array<SparseTensor<T, From, Device>, N>& parts,
+                                       const std::array<Projection, N>& projections,
+                                       std::optional<int> capacity) {
+  const Device& device = parts[0].device();
+  Operands<Device> operands(operation, device);
+  std::vector<MapPlaces> places;
+  std::vector<CountedMatrix<T>> features;
+  PendingChecks checks;
+  for (const auto& part : parts) {
+    places.emplace_back(cell_set_of(part.coordinates()));
+    features.push_back({operands.read("a part is", part.features()), places.back().rows});
+    checks = Access::checks(part.coordinates()).after(checks);
+  }
+  const auto found = overlay_cells<Dim>(operation, device, places, projections, capacity);
+  return {{overlay_rows<T>(device, features, found.rows), with_checks(found.cells, checks)},
+          found.projected};
+}
+
+template <int Dim, class T, int From, class Device, std::size_t N>
+SparseTensor<T, Dim, Device> overlay(std::string_view operation,
+                                     const std::array<SparseTensor<T, From, Device>, N>& parts,
+                                     const std::array<Projection, N>& projections,
+                                     std::optional<int> capacity) {
+  return overlay_parts<Dim>(operation, parts, projections, capacity).sum;
+}
+
+/// Each row's gradient is that of the cell where it landed.
+template <int Dim, class X, class Sum, std::size_t N>
+auto overlay(std::string_view operation, const std::array<Tracked<X, Sum>, N>& parts,
+             const std::array<Projection, N>& projections, std::optional<int> capacity) {
+  const auto [y, projected] = std::apply(
+      [&](const auto&... part) {
+        return overlay_parts<Dim>(operation, std::array{part.value()...}, projections, capacity);
+      },
+      parts);
+  std::vector<std::pair<decltype(trace_of(parts[0]).slot), std::int64_t>> terms;
+  for (const auto& part : parts)
+    terms.emplace_back(trace_of(part).slot, part.coordinates().capacity());
+  return derive(trace_of(parts[0]).recording, y, true,
+                [terms, cells = y.coordinates(), projected = projected](auto& /*playing*/,
+                                                                        const auto& gradient) {
+                  const auto all = spvox::features_at(decltype(y)(gradient, cells), projected);
+                  std::int64_t first = 0;
+                  for (const auto& [slot, rows] : terms) {
+                    if (slot) slot->add(all.slice(first, first + rows));
+                    first += rows;
+                  }
+                });
+}
+
+}  // namespace spvox::detail

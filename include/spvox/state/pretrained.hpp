@@ -1,0 +1,202 @@
+// Loads a model from a checkpoint as another project saved it.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "spvox/state/model_state.hpp"
+
+namespace spvox {
+
+struct PretrainedOptions {
+  /// By default the one that the file records, or else the one that its shapes allow.
+  std::optional<WeightLayout> layout{};
+  /// Where the model's keys are. By default, where the file has most of them.
+  std::optional<std::string> prefix{};
+  /// Without it, a tensor that is missing or misshapen keeps its values, and one that is unused is
+  /// no error.
+  bool strict = true;
+};
+
+/// What `load_pretrained` found. Keys are the file's.
+struct LoadReport {
+  std::string prefix;
+  WeightLayout layout;
+  /// What a strict load would have thrown.
+  StateDictError::Keys left;
+  /// The biases of a model that was saved without them. They are now zero.
+  std::vector<std::string> zeroed;
+};
+
+namespace detail {
+
+/// The names that another project gives a model's modules.
+class Renaming {
+ public:
+  void add(const std::string& ours, const std::string& theirs) {
+    modules_.emplace_back(ours + ".", theirs + ".");
+  }
+
+  [[nodiscard]] std::string operator()(const std::string& key) const {
+    for (const auto& [ours, theirs] : modules_) {
+      if (key.starts_with(ours)) return theirs + key.substr(ours.size());
+    }
+    return key;
+  }
+
+ private:
+  std::vector<std::pair<std::string, std::string>> modules_;
+};
+
+/// A model may specialise this with `renamings()`, and with `may_lack(key)` for biases that some
+/// projects leave out.
+template <class Model>
+struct SavedKeys {};
+
+/// A tensor of the model.
+struct Wanted {
+  std::string key;
+  Member member;
+  std::vector<std::int64_t> shape;
+  bool may_lack = false;
+  std::string saved_key{};
+};
+
+/// Gives each tensor its `saved_key`, by the names and the prefix that find the most.
+inline std::string locate_keys(std::string_view operation, std::vector<Wanted>& wanted,
+                               const StateDict& dict, const std::vector<Renaming>& renamings,
+                               const std::optional<std::string>& given) {
+  const Renaming* best = renamings.data();
+  std::vector<std::string> prefixes;
+  int most = 0;
+  for (const Renaming& rename : renamings) {
+    std::set<std::string, std::less<>> keys;
+    for (const Wanted& tensor : wanted) keys.insert(rename(tensor.key));
+    std::map<std::string, int> found;
+    for (const auto& [key, tensor] : dict.tensors) {
+      for (std::size_t start = 0; start < key.size(); ++start) {
+        if (start > 0 && key[start - 1] != '.') continue;
+        if (keys.contains(std::string_view(key).substr(start))) ++found[key.substr(0, start)];
+      }
+    }
+    for (const auto& [prefix, count] : found) {
+      if (count < most || (given && prefix != dotted(*given))) continue;
+      if (std::exchange(most, count) < count) {
+        prefixes.clear();
+        best = &rename;
+      }
+      if (std::ranges::count(prefixes, prefix) == 0) prefixes.push_back(prefix);
+    }
+  }
+  if (prefixes.size() > 1) {
+    fail(operation, "the checkpoint holds the model under both '", prefixes[0], "' and '",
+         prefixes[1], "'; name one as the prefix");
+  }
+  const std::string prefix = prefixes.empty() ? dotted(given.value_or("")) : prefixes[0];
+  for (Wanted& tensor : wanted) tensor.saved_key = prefix + (*best)(tensor.key);
+  return prefix;
+}
+
+/// The layouts under which the most tensors have their shape.
+inline std::vector<WeightLayout> fitting_layouts(const std::vector<Wanted>& wanted,
+                                                 const StateDict& dict) {
+  std::vector<WeightLayout> layouts;
+  std::ptrdiff_t most = 0;
+  for (const WeightLayout layout : weight_layouts) {
+    const auto fitting = std::ranges::count_if(wanted, [&](const Wanted& tensor) {
+      const auto saved = dict.tensors.find(tensor.saved_key);
+      return saved != dict.tensors.end() &&
+             saved->second.shape() == tensor.member.stored(layout, tensor.shape).shape();
+    });
+    if (fitting > most) layouts.clear();
+    if (fitting >= most) layouts.push_back(layout);
+    most = greater(most, fitting);
+  }
+  return layouts;
+}
+
+/// Throws unless all of `layouts` read the same values.
+inline void require_one_reading(std::string_view operation, const std::vector<Wanted>& wanted,
+                                const StateDict& dict, const std::vector<WeightLayout>& layouts) {
+  for (const Wanted& tensor : wanted) {
+    const StoredWeight first = tensor.member.stored(layouts[0], tensor.shape);
+    for (const WeightLayout other : layouts) {
+      if (!dict.tensors.contains(tensor.saved_key) ||
+          first.reads_as(tensor.member.stored(other, tensor.shape)))
+        continue;
+      fail(operation, "the shapes fit both ", name(layouts[0]), " and ", name(other),
+           ", which read ", tensor.saved_key, " differently; name the layout that it was saved in");
+    }
+  }
+}
+
+/// Replaces the tensors of `state`, which is the model's own, by those that fit.
+inline void take_saved(const std::vector<Wanted>& wanted, StateReader& reader, StateDict& state,
+                       LoadReport& report) {
+  const bool lacks_biases = std::ranges::none_of(wanted, [&](const Wanted& tensor) {
+    return tensor.may_lack && reader.has(tensor.saved_key);
+  });
+  for (const Wanted& tensor : wanted) {
+    StoredTensor& own = state.tensors.at(tensor.key);
+    const StoredTensor* saved = nullptr;
+    if (tensor.may_lack && lacks_biases) {
+      own = {own.shape(), std::vector<float>(own.shape()[0])};
+      report.zeroed.push_back(tensor.saved_key);
+    } else if (tensor.member.role != Role::counter) {
+      saved = reader.find<float>(tensor.saved_key, own.shape());
+    } else if (reader.has(tensor.saved_key)) {
+      saved = reader.find<std::int64_t>(tensor.saved_key, own.shape());
+    }
+    if (saved) own = *saved;
+  }
+}
+
+}  // namespace detail
+
+/// As `load_state_dict`, for the checkpoint of a whole detector or segmenter. It finds the model's
+/// keys in it, and for the built-in models also those of OpenPCDet, mmdetection3d and CenterPoint.
+///
+/// Throws `StateDictError` as `options.strict` says, and always if no tensor fits. Throws
+/// `InvalidArgument` if two prefixes or two layouts fit alike. On any error the model is unchanged.
+template <class Model>
+LoadReport load_pretrained(Model& model, const StateDict& checkpoint,
+                           const PretrainedOptions& options = {}) {
+  using Saved = detail::SavedKeys<Model>;
+  constexpr std::string_view name = "load_pretrained";
+  std::vector<detail::Wanted> wanted;
+  detail::for_each_layer(model, "", [&](const std::string& path, auto& layer) {
+    detail::Stateful::for_each_tensor(layer, [&](detail::Member member, const auto& held) {
+      wanted.push_back({path + member.name, member, {held.shape().begin(), held.shape().end()}});
+      if constexpr (requires { Saved::may_lack(path); })
+        wanted.back().may_lack = Saved::may_lack(wanted.back().key);
+    });
+  });
+  std::vector<detail::Renaming> renamings(1);
+  if constexpr (requires { Saved::renamings(); }) {
+    for (const auto& renaming : Saved::renamings()) renamings.push_back(renaming);
+  }
+
+  const std::string prefix =
+      detail::locate_keys(name, wanted, checkpoint, renamings, options.prefix);
+  const auto known = detail::agreed_layout(name, checkpoint, options.layout);
+  const auto layouts = known ? std::vector{*known} : detail::fitting_layouts(wanted, checkpoint);
+  LoadReport report{prefix, layouts[0], {}, {}};
+  StateDict state = state_dict(model, report.layout);
+  detail::StateReader reader(checkpoint, report.layout);
+  detail::take_saved(wanted, reader, state, report);
+  report.left = reader.faults(prefix);
+  if (options.strict || !reader.found_any()) reader.finish(prefix, name);
+  detail::require_one_reading(name, wanted, checkpoint, layouts);
+  load_state_dict(model, state, report.layout);
+  return report;
+}
+
+}  // namespace spvox
