@@ -12,6 +12,7 @@
 #include "spvox/backend.hpp"
 #include "spvox/kernel/conv_problem.hpp"
 #include "spvox/kernel/operands.hpp"
+#include "spvox/kernel/pack_weights.hpp"
 #include "spvox/kernel/reducers.hpp"
 
 namespace spvox {
@@ -49,44 +50,6 @@ struct DepthwiseLayout {
   }
 };
 
-/// The input gradient is a convolution with input and output channels exchanged. Pairs that are
-/// their own reverse take it with mirrored taps.
-enum class Orientation : std::uint8_t { forward, transposed, transposed_and_mirrored };
-
-template <class T, class Stored, class Element, class Layout>
-struct PackWeights {
-  FilterShape shape;
-  Orientation orientation;
-  Layout layout;
-  const Stored* weight;  // [out_channels, taps, group_inputs]
-  Element* packed;
-
-  /// A call packs this many input channels, which share its divisions.
-  static constexpr int batch = 16;
-
-  [[nodiscard]] std::int64_t calls() const {
-    return std::int64_t{shape.out_channels()} * shape.taps * ceil_div(shape.group_inputs, batch);
-  }
-
-  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    const int batches = ceil_div(shape.group_inputs, batch);
-    const auto line = static_cast<int>(i / batches);
-    const int first = static_cast<int>(i - std::int64_t{line} * batches) * batch;
-    const int group = line / shape.taps / shape.group_outputs;
-    const int out = line / shape.taps % shape.group_outputs;
-    const bool mirrored = orientation == Orientation::transposed_and_mirrored;
-    const int tap = mirrored ? shape.taps - 1 - line % shape.taps : line % shape.taps;
-    for (int in = first; in < lesser(first + batch, shape.group_inputs); ++in) {
-      const std::int64_t offset = orientation == Orientation::forward
-                                      ? layout.offset(tap, group, in, out)
-                                      : layout.offset(tap, group, out, in);
-      // Through `T`, so that a device which computes in a wider type still uses the same weights.
-      packed[offset] =
-          convert<Element>(convert<T>(weight[std::int64_t{line} * shape.group_inputs + in]));
-    }
-  }
-};
-
 enum class FilterKernel : std::uint8_t { multiply_windows, reduce_windows };
 
 /// Packed weights, and the kernel that they were packed for.
@@ -104,11 +67,8 @@ Filter pack_filter(const Device& device, const FilterShape& shape, const Stored*
   FilterShape turned = shape;
   if (orientation != Orientation::forward) std::swap(turned.group_inputs, turned.group_outputs);
   const auto pack = [&]<class Layout>(FilterKernel kernel, const Layout& layout) {
-    const auto packed = allocate_zeros<Element>(device, layout.size());
-    const PackWeights<typename Types::Weight, Stored, Element, Layout> body{
-        shape, orientation, layout, weight, packed.get()};
-    for_each(device, body.calls(), body);
-    return Filter{turned, kernel, packed};
+    using Packing = PackWeights<typename Types::Weight, Stored, Element, Layout>;
+    return Filter{turned, kernel, run_packing(device, Packing{shape, orientation, layout, weight})};
   };
   return shape.depthwise()
              ? pack(FilterKernel::reduce_windows, DepthwiseLayout{turned})

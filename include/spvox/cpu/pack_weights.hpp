@@ -1,0 +1,51 @@
+// Packs weights for the CPU's convolution, one whole cache line after another.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "spvox/cpu/convolution.hpp"
+#include "spvox/kernel/pack_weights.hpp"
+
+namespace spvox::detail {
+
+/// Writes `panel[depth, panel_width]` from `source[k * step + lane * lane_step]`, and zeros past
+/// the first `lanes`.
+template <class T, class Stored, class Element>
+void fill_panel(Element* panel, std::int64_t depth, int lanes, const Stored* source,
+                std::int64_t step, std::int64_t lane_step) {
+  for (std::int64_t k = 0; k < depth; ++k, panel += panel_width) {
+    for (int lane = 0; lane < lanes; ++lane) {
+      panel[lane] = convert<Element>(convert<T>(source[k * step + lane * lane_step]));
+    }
+    std::fill(panel + lanes, panel + panel_width, Element{0});
+  }
+}
+
+template <class T, class Stored, class Element, class Types>
+Buffer<Element> run_packing(const Cpu& cpu,
+                            PackWeights<T, Stored, Element, FilterLayout<Types, Cpu>> job) {
+  const FilterShape& shape = job.shape;
+  const bool forward = job.orientation == Orientation::forward;
+  const bool mirrored = job.orientation == Orientation::transposed_and_mirrored;
+  const std::int64_t output_step = std::int64_t{shape.taps} * shape.group_inputs;
+  const std::int64_t step = forward ? 1 : output_step;
+  const std::int64_t lane_step = forward ? output_step : 1;
+  const int channels = forward ? shape.group_outputs : shape.group_inputs;
+
+  auto packed = allocate<Element>(cpu, job.layout.size());
+  run_tasks(cpu, std::int64_t{shape.groups} * shape.taps, [&](std::int64_t task) {
+    const auto group = static_cast<int>(task / shape.taps);
+    const auto tap = static_cast<int>(task % shape.taps);
+    const Stored* source = job.weight + output_step * group * shape.group_outputs +
+                           std::int64_t{mirrored ? shape.taps - 1 - tap : tap} * shape.group_inputs;
+    for (int first = 0; first < channels; first += panel_width) {
+      fill_panel<T>(packed.get() + job.layout.offset(tap, group, 0, first), job.layout.depth,
+                    lesser(panel_width, channels - first), source + first * lane_step, step,
+                    lane_step);
+    }
+  });
+  return packed;
+}
+
+}  // namespace spvox::detail
