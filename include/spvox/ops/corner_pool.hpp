@@ -120,6 +120,29 @@ struct ScanBackward {
   }
 };
 
+template <class T, class Device>
+void corner_pool_as(const Tensor<const T, 4, Device>& map, CornerSide side,
+                    const Tensor<T, 4, Device>& output) {
+  Operands<Device> operands("corner_pool", map.device());
+  const Matrix<const T> input = operands.read("the map is", map);
+  T* const result = operands.write("the output is", output, map.shape()).data;
+  if (map.size() > 0) scan_corners(map.device(), CornerScan(side), map.shape(), input, result);
+}
+
+template <class T, class Device>
+void corner_pool_backward_as(const Tensor<const T, 4, Device>& map, CornerSide side,
+                             const Tensor<const T, 4, Device>& gradient,
+                             const Tensor<T, 4, Device>& map_gradient) {
+  Operands<Device> operands("corner_pool", map.device());
+  const auto values = read_gradient(operands, gradient, map.shape());
+  T* const result = operands.write("the map's gradient is", map_gradient, map.shape()).data;
+  if (map.size() == 0) return;
+  fill_bytes(map.device(), result, 0, map.size() * sizeof(T));
+  const CornerScan scan(side);
+  run_each(map.device(), map.size() / map.extent(scan.vertical ? 2 : 3),
+           ScanBackward<T>{scan, map.extent(2), map.extent(3), map.data(), values.data, result});
+}
+
 }  // namespace detail
 
 /// The running maximum of `map`, `[batch, channels, height, width]`, towards one side, with each
@@ -129,13 +152,8 @@ template <class U, class Device>
                                                                     CornerSide side) {
   using T = std::remove_const_t<U>;
   static_assert(detail::require_feature_type<T>);
-  const Device& device = map.device();
-  detail::Operands<Device> operands("corner_pool", device);
-  const detail::Matrix<const T> input = operands.read("the map is", map);
-  Tensor<T, 4, Device> result(device, map.shape());
-  if (result.size() == 0) return result;
-
-  detail::scan_corners(device, detail::CornerScan(side), map.shape(), input, result.data());
+  Tensor<T, 4, Device> result(map.device(), map.shape());
+  detail::corner_pool_as<T, Device>(map, side, result);
   return result;
 }
 
@@ -145,14 +163,8 @@ template <class U, class Device>
     const Tensor<U, 4, Device>& map, CornerSide side,
     const std::type_identity_t<Tensor<const U, 4, Device>>& gradient) {
   using T = std::remove_const_t<U>;
-  detail::Operands<Device> operands("corner_pool", map.device());
-  const auto values = detail::read_gradient(operands, gradient, map.shape());
-  auto result = Tensor<T, 4, Device>::zeros(map.device(), map.shape());
-  if (result.size() == 0) return result;
-  const detail::CornerScan scan(side);
-  detail::run_each(map.device(), map.size() / map.extent(scan.vertical ? 2 : 3),
-                   detail::ScanBackward<T>{scan, map.extent(2), map.extent(3), map.data(),
-                                           values.data, result.data()});
+  Tensor<T, 4, Device> result(map.device(), map.shape());
+  detail::corner_pool_backward_as<T, Device>(map, side, gradient, result);
   return result;
 }
 
