@@ -1,0 +1,234 @@
+/* The C interface of spvox: the functional layer on the caller's memory. Link `spvox::c`.
+ *
+ * A function that can fail returns a status, and on failure leaves its handle results as they were.
+ * Handles may be shared by threads, and destroyed in any order; destroying null does nothing.
+ * On a GPU a function only queues work on the device's stream, unless it says that it waits.
+ */
+#ifndef SPVOX_C_API_H
+#define SPVOX_C_API_H
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size, readability-identifier-naming): this is C */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* It grows when something is added. What is here never changes. */
+#define SPVOX_C_API_VERSION 1
+
+/* That of the library which was loaded. */
+int32_t spvox_c_api_version(void);
+
+/* The release, such as "1.1.0". */
+const char* spvox_version(void);
+
+/* As CMake names them, such as "75-real 90", or "" for a build without CUDA. */
+const char* spvox_cuda_architectures(void);
+
+/* ---- Errors ---- */
+
+typedef enum spvox_status {
+  SPVOX_OK = 0,
+  SPVOX_ERROR = 1, /* any that is not named below, such as one of the CUDA runtime */
+  SPVOX_INVALID_ARGUMENT = 2,
+  SPVOX_DEVICE_MISMATCH = 3,
+  SPVOX_OUT_OF_MEMORY = 4
+} spvox_status;
+
+/* The message of this thread's last failure. It is valid until the next one. */
+const char* spvox_last_error(void);
+
+/* ---- Devices ---- */
+
+typedef struct spvox_device spvox_device;
+
+/* Takes the place of a device's memory pool. Both functions may be called from any thread, until
+ * the device and all that was made on it have been destroyed. On a GPU they act in stream order. */
+typedef struct spvox_allocator {
+  /* Sets `*memory` to a multiple of 16, or leaves it null if there is no room. */
+  void (*allocate)(void** memory, size_t bytes, void* user);
+  void (*deallocate)(void* memory, void* user);
+  void* user;
+} spvox_allocator;
+
+/* `threads` counts the calling thread. `allocator` is copied, and may be null. */
+spvox_status spvox_cpu_create(int32_t threads, const spvox_allocator* allocator,
+                              spvox_device** device);
+
+/* Borrows `stream`, a `cudaStream_t` of that GPU. Null is its default stream. */
+spvox_status spvox_cuda_create(int32_t ordinal, void* stream, const spvox_allocator* allocator,
+                               spvox_device** device);
+
+void spvox_device_destroy(spvox_device* device);
+
+/* ---- Tensors ---- */
+
+typedef enum spvox_type {
+  SPVOX_INT32 = 0,
+  SPVOX_FLOAT64 = 1,
+  SPVOX_FLOAT32 = 2,
+  SPVOX_TF32 = 3, /* stored as a float, of whose fraction only 10 bits need count */
+  SPVOX_FLOAT16 = 4,
+  SPVOX_BFLOAT16 = 5
+} spvox_type;
+
+/* Describes contiguous row-major memory on the device of a call, which must last until the work is
+ * done. The last five types are feature types. Their sums are FLOAT32, but FLOAT64 for FLOAT64.
+ *
+ * An output must have the exact shape of the result and memory of its own. It is overwritten. */
+typedef struct spvox_tensor {
+  void* data;
+  int32_t type; /* a spvox_type */
+  int32_t rank;
+  int64_t shape[6];
+} spvox_tensor;
+
+/* ---- Coordinates ---- */
+
+/* Distinct cells in a batch of grids. They cache the pairs that are built from them. */
+typedef struct spvox_coordinates spvox_coordinates;
+
+typedef struct spvox_grid {
+  int32_t dimensions; /* 1 to 4 */
+  int32_t batch_size;
+  int32_t shape[4];
+} spvox_grid;
+
+/* Copies `indices`, INT32 [rows, 1 + dimensions] with the batch index first. Rows keep their order.
+ * Waits, and fails for a row outside the grid or two rows in one cell. */
+spvox_status spvox_coordinates_create(const spvox_device* device, const spvox_tensor* indices,
+                                      const spvox_grid* grid, spvox_coordinates** coordinates);
+
+/* The same for indices that may repeat, which gives their distinct cells, sorted. Writes the cell
+ * of each index to `cells`, INT32 [rows]. */
+spvox_status spvox_coordinates_merge(const spvox_device* device, const spvox_tensor* indices,
+                                     const spvox_grid* grid, const spvox_tensor* cells,
+                                     spvox_coordinates** coordinates);
+
+spvox_status spvox_coordinates_describe(const spvox_coordinates* coordinates, int64_t* rows,
+                                        spvox_grid* grid);
+
+/* Writes INT32 [rows, 1 + dimensions]. */
+spvox_status spvox_coordinates_indices(const spvox_coordinates* coordinates,
+                                       const spvox_tensor* indices);
+
+void spvox_coordinates_destroy(spvox_coordinates* coordinates);
+
+/* ---- Indice pairs ---- */
+
+/* Which input row each output reads through each tap. */
+typedef struct spvox_pairs spvox_pairs;
+
+typedef enum spvox_window_kind {
+  SPVOX_SUBMANIFOLD = 0, /* reads only `kernel_size` and `dilation` */
+  SPVOX_STRIDED = 1,     /* reads all but `output_padding` */
+  SPVOX_TRANSPOSED = 2,
+  SPVOX_INVERSE = 3 /* leads from the output of the strided window back to its input */
+} spvox_window_kind;
+
+/* Each array has a value for each dimension of the coordinates. */
+typedef struct spvox_window {
+  int32_t kind; /* a spvox_window_kind */
+  int32_t kernel_size[4];
+  int32_t stride[4];
+  int32_t padding[4];
+  int32_t dilation[4];
+  int32_t output_padding[4];
+} spvox_window;
+
+/* Finds the pairs in the cache of `coordinates`, or builds them on their device. Building any but
+ * submanifold pairs waits. For SPVOX_INVERSE, `coordinates` are the output. */
+spvox_status spvox_pairs_create(const spvox_coordinates* coordinates, const spvox_window* window,
+                                spvox_pairs** pairs);
+
+/* A new handle on the cells of the output. Those of a strided or transposed window are sorted. */
+spvox_status spvox_pairs_output(const spvox_pairs* pairs, spvox_coordinates** coordinates);
+
+/* Writes INT32 [output rows, taps]: the input row that an output reads through a tap, or -1. */
+spvox_status spvox_pairs_neighbors(const spvox_pairs* pairs, const spvox_tensor* neighbors);
+
+void spvox_pairs_destroy(spvox_pairs* pairs);
+
+/* ---- Operators on the device of their pairs ----
+ *
+ * `input` is [input rows, channels], of a feature type that outputs and gradients share. */
+
+/* `weight` is [out_channels, kernel..., channels / groups], of the input's type or that of its
+ * sums. It is packed on every call. `bias` is [out_channels] of the type of the sums, or null. */
+spvox_status spvox_convolve(const spvox_pairs* pairs, const spvox_tensor* input,
+                            const spvox_tensor* weight, const spvox_tensor* bias, int32_t groups,
+                            const spvox_tensor* output);
+
+/* `gradient` is the output's. Computes those of the last three that are not null; the weight's and
+ * the bias's have the type of the sums. */
+spvox_status spvox_convolve_backward(const spvox_pairs* pairs, const spvox_tensor* input,
+                                     const spvox_tensor* weight, int32_t groups,
+                                     const spvox_tensor* gradient,
+                                     const spvox_tensor* input_gradient,
+                                     const spvox_tensor* weight_gradient,
+                                     const spvox_tensor* bias_gradient);
+
+typedef enum spvox_reduction {
+  SPVOX_MAX = 0,
+  SPVOX_CLAMPED_MAX = 1, /* at least zero */
+  SPVOX_MEAN = 2
+} spvox_reduction;
+
+spvox_status spvox_pool(const spvox_pairs* pairs, const spvox_tensor* input, int32_t reduction,
+                        const spvox_tensor* output);
+
+/* The gradient of a maximum goes to the first tap that holds it. */
+spvox_status spvox_pool_backward(const spvox_pairs* pairs, const spvox_tensor* input,
+                                 int32_t reduction, const spvox_tensor* gradient,
+                                 const spvox_tensor* input_gradient);
+
+/* ---- Operators without pairs ---- */
+
+/* Row `r` of `sums` is the sum of the rows of `values` whose entry in `targets`, INT32 [rows], is
+ * `r`. The order of the sum is fixed. A target outside `sums` is left out. */
+spvox_status spvox_sum_rows(const spvox_device* device, const spvox_tensor* values,
+                            const spvox_tensor* targets, const spvox_tensor* sums);
+
+typedef enum spvox_side {
+  SPVOX_TOP = 0,
+  SPVOX_BOTTOM = 1,
+  SPVOX_LEFT = 2,
+  SPVOX_RIGHT = 3
+} spvox_side;
+
+/* The running maximum of `map`, [batch, channels, height, width], towards one side. */
+spvox_status spvox_corner_pool(const spvox_device* device, const spvox_tensor* map, int32_t side,
+                               const spvox_tensor* output);
+
+spvox_status spvox_corner_pool_backward(const spvox_device* device, const spvox_tensor* map,
+                                        int32_t side, const spvox_tensor* gradient,
+                                        const spvox_tensor* map_gradient);
+
+/* Arrays are in x, y, z order. The first points of a voxel, and the first voxels, are kept. */
+typedef struct spvox_voxel_options {
+  float voxel_size[3];
+  float range_min[3];
+  float range_max[3];
+  int32_t max_points;
+  int32_t max_voxels;
+} spvox_voxel_options;
+
+/* Voxelizes `points`, FLOAT32 [points, channels] with x, y and z first. Waits, and sets `*rows`.
+ *
+ * It writes that many sorted rows to the start of `indices`, INT32 [any, 4] of batch, z, y, x; of
+ * `voxels`, FLOAT32 [any, max_points, channels] padded with zeros; and of `counts`, INT32 [any].
+ * The lesser of `max_voxels` and the number of points is always enough room. `point_rows`,
+ * INT32 [points], gets the row of each point's voxel, or -1. */
+spvox_status spvox_voxelize(const spvox_device* device, const spvox_tensor* points,
+                            const spvox_voxel_options* options, const spvox_tensor* indices,
+                            const spvox_tensor* voxels, const spvox_tensor* counts,
+                            const spvox_tensor* point_rows, int64_t* rows);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
+
+#endif

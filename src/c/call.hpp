@@ -1,0 +1,127 @@
+// One call through the C interface: its arguments become C++ values, and its exception a status.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+
+#include "handles.hpp"
+
+namespace spvox::c {
+
+/// Records the exception being handled for `spvox_last_error`.
+spvox_status record_failure() noexcept;
+
+template <class T>
+constexpr spvox_type type_code() {
+  if (std::is_same_v<T, double>) return SPVOX_FLOAT64;
+  if (std::is_same_v<T, float>) return SPVOX_FLOAT32;
+  if (std::is_same_v<T, Tf32>) return SPVOX_TF32;
+  if (std::is_same_v<T, Half>) return SPVOX_FLOAT16;
+  if (std::is_same_v<T, BFloat16>) return SPVOX_BFLOAT16;
+  return SPVOX_INT32;
+}
+
+class Call {
+ public:
+  explicit Call(std::string_view operation) : operation_(operation) {}
+
+  /// The status of `body()`.
+  template <class Body>
+  static spvox_status run(const Body& body) noexcept {
+    try {
+      body();
+      return SPVOX_OK;
+    } catch (...) {
+      return record_failure();
+    }
+  }
+
+  /// The status of `body` on what `handle` holds.
+  template <class Handle, class Body>
+  spvox_status visit(const Handle* handle, const Body& body) const noexcept {
+    return run([&] { std::visit(body, given("the handle", handle).held); });
+  }
+
+  template <class... Parts>
+  [[noreturn]] void fail(const Parts&... parts) const {
+    detail::fail(operation_, parts...);
+  }
+
+  template <class T>
+  T& given(std::string_view name, T* pointer) const {
+    if (!pointer) fail(name, " must not be null");
+    return *pointer;
+  }
+
+  /// `value` as one of the enumerators from 0 to `last`.
+  template <class Enum>
+  [[nodiscard]] Enum choice(std::string_view name, std::int32_t value, Enum last) const {
+    const auto most = static_cast<std::int32_t>(last);
+    if (value < 0 || value > most) fail(name, " must be 0 to ", most, ", got ", value);
+    return static_cast<Enum>(value);
+  }
+
+  template <class T, int Rank, class Device>
+  Tensor<T, Rank, Device> borrow(std::string_view name, const Device& device,
+                                 const spvox_tensor* tensor) const {
+    require(name, given(name, tensor), type_code<std::remove_const_t<T>>(), Rank);
+    Shape<Rank> shape;
+    std::copy_n(tensor->shape, Rank, shape.begin());
+    return Tensor<T, Rank, Device>::borrow(device, shape, static_cast<T*>(tensor->data));
+  }
+
+  template <class T, int Rank, class Device>
+  std::optional<Tensor<T, Rank, Device>> borrow_if_given(std::string_view name,
+                                                         const Device& device,
+                                                         const spvox_tensor* tensor) const {
+    if (!tensor) return std::nullopt;
+    return borrow<T, Rank>(name, device, tensor);
+  }
+
+  /// Copies `result` to `target`, which must have its shape.
+  template <class T, int Rank, class Device>
+  void deliver(std::string_view name, const Tensor<T, Rank, Device>& result,
+               const spvox_tensor* target) const {
+    const auto output = borrow<std::remove_const_t<T>, Rank>(name, result.device(), target);
+    if (output.shape() != result.shape()) {
+      fail(name, " must have the shape ", result.shape(), ", got ", output.shape());
+    }
+    output.copy_from(result);
+  }
+
+  /// Calls `body(T{})` with the feature type of `tensor`.
+  template <class Body>
+  void with_feature_type(std::string_view name, const spvox_tensor* tensor,
+                         const Body& body) const {
+    switch (given(name, tensor).type) {
+      case SPVOX_FLOAT64: return body(double{});
+      case SPVOX_FLOAT32: return body(float{});
+      case SPVOX_TF32: return body(Tf32{});
+      case SPVOX_FLOAT16: return body(Half{});
+      case SPVOX_BFLOAT16: return body(BFloat16{});
+      default: fail(name, " must have a floating-point type, got ", type_name(tensor->type));
+    }
+  }
+
+ private:
+  static std::string_view type_name(std::int32_t type) {
+    constexpr std::array names{"int32", "float64", "float32", "tf32", "float16", "bfloat16"};
+    return type >= 0 && type < std::ssize(names) ? names.at(type) : "an unknown type";
+  }
+
+  void require(std::string_view name, const spvox_tensor& tensor, spvox_type type, int rank) const {
+    if (tensor.type != type) {
+      fail(name, " must be ", type_name(type), ", got ", type_name(tensor.type), "; convert it");
+    }
+    if (tensor.rank != rank) fail(name, " must have ", rank, " axes, got ", tensor.rank);
+  }
+
+  std::string_view operation_;
+};
+
+}  // namespace spvox::c

@@ -1,0 +1,40 @@
+// What the opaque handles hold.
+#pragma once
+
+#include <variant>
+
+#include "spvox/c_api.h"
+#include "spvox/compiled.hpp"
+
+namespace spvox::c {
+
+template <class... Devices>
+struct Backends {
+  using AnyDevice = std::variant<Devices...>;
+
+  template <template <int, class> class Object>
+  using Any = std::variant<Object<1, Devices>..., Object<2, Devices>..., Object<3, Devices>...,
+                           Object<4, Devices>...>;
+};
+
+#ifdef SPVOX_COMPILED_CUDA
+using Built = Backends<Cpu, Cuda>;
+#else
+using Built = Backends<Cpu>;
+#endif
+
+}  // namespace spvox::c
+
+// NOLINTBEGIN(readability-identifier-naming): the C header names them
+struct spvox_device {
+  spvox::c::Built::AnyDevice held;
+};
+
+struct spvox_coordinates {
+  spvox::c::Built::Any<spvox::Coordinates> held;
+};
+
+struct spvox_pairs {
+  spvox::c::Built::Any<spvox::IndicePairs> held;
+};
+// NOLINTEND(readability-identifier-naming)
