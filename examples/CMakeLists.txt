@@ -27,6 +27,12 @@ if(SPVOX_HAS_CUDA)
   endif()
 endif()
 
+if(TARGET spvox::c)
+  enable_language(C)
+  add_executable(c_interface c_interface.c)
+  target_link_libraries(c_interface PRIVATE spvox::c)
+endif()
+
 set(library spvox::spvox)
 if(TARGET spvox::compiled)
   set(library spvox::compiled)

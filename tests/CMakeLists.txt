@@ -85,6 +85,11 @@ if(SPVOX_BUILD_EXAMPLES)
   foreach(program backbone own_buffers realtime train)
     add_program_test(${program} ${program} -DDEVICE=cpu)
   endforeach()
+  if(SPVOX_BUILD_C)
+    add_test(NAME example.c_interface COMMAND c_interface)
+    set_tests_properties(example.c_interface PROPERTIES
+      PASS_REGULAR_EXPRESSION "^output 21 40, weight gradient 21 202")
+  endif()
 endif()
 
 add_executable(train_steps EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/scripts/peer/train_steps.cpp)

@@ -1,0 +1,1 @@
+"""What `cumm` is after `import spvox.as_spconv`."""

@@ -1,0 +1,6 @@
+"""What `spconv` is after `import spvox.as_spconv`. It has the layers too, as spconv 1 does."""
+
+from spvox.pytorch import *  # noqa: F403
+
+__version__ = "2.3.8"
+SPCONV_VERSION_NUMBERS = [2, 3, 8]

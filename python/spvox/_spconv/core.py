@@ -1,0 +1,5 @@
+"""`spconv.core`."""
+
+from spvox.pytorch.core import ConvAlgo
+
+__all__ = ["ConvAlgo"]

@@ -1,0 +1,293 @@
+"""Convolution layers."""
+
+import math
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from spvox._c_api import INVERSE, STRIDED, SUBMANIFOLD, TRANSPOSED
+from spvox.pytorch._convolve import convolve
+from spvox.pytorch._device import require_same_device, sum_type
+from spvox.pytorch._window_layer import Size, WindowLayer
+from spvox.pytorch.core import ConvAlgo, SparseConvTensor
+
+
+class SparseConvolution(WindowLayer):
+    """Any convolution. `weight` is `[out_channels, *kernel_size, in_channels / groups]`.
+
+    As in spconv, the values of a weight with one tap, stride 1 and one group lie in `[in, out]`
+    order under that shape. `algo`, `fp32_accum` and `large_kernel_fast_algo` have no effect.
+    """
+
+    def __init__(
+        self,
+        ndim: int,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size = 3,
+        stride: Size = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        subm: bool = False,
+        output_padding: Size = 0,
+        transposed: bool = False,
+        inverse: bool = False,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        record_voxel_count: bool = False,
+        *,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        kind = (
+            SUBMANIFOLD if subm else INVERSE if inverse else TRANSPOSED if transposed else STRIDED
+        )
+        sizes = kernel_size, stride, padding, dilation, output_padding
+        super().__init__(ndim, kind, sizes, indice_key, algo, record_voxel_count, name)
+        if (
+            min(in_channels, out_channels, groups) < 1
+            or math.gcd(in_channels, out_channels) % groups
+        ):
+            raise self._error(
+                "in_channels and out_channels must be positive multiples of groups, "
+                f"got {in_channels}, {out_channels} and {groups}"
+            )
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.fp32_accum = fp32_accum
+        one_tap = math.prod(self.kernel_size) == 1
+        self.conv1x1 = one_tap and groups == 1 and (subm or math.prod(self.stride) == 1)
+        shape = out_channels, *self.kernel_size, in_channels // groups
+        self.weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+        self.bias: nn.Parameter | None
+        self.register_parameter(
+            "bias", nn.Parameter(self.weight.new_empty(out_channels)) if bias else None
+        )
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        bound = 1 / math.sqrt(self.weight[0].numel())
+        nn.init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            nn.init.uniform_(self.bias, -bound, bound)
+
+    def extra_repr(self) -> str:
+        options = f"groups={self.groups}, bias={self.bias is not None}"
+        return f"{self.in_channels}, {self.out_channels}, {super().extra_repr()}, {options}"
+
+    def forward(
+        self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
+    ) -> SparseConvTensor:
+        """`add_input`, on the output's rows, is added to the result."""
+        self._require_sparse(input)
+        features, weight, bias = self._operands(input.features)
+        if self.conv1x1:
+            weight = weight.reshape(self.in_channels, self.out_channels).T
+        if self.conv1x1 and self._keeps_its_rows():
+            bias = None if bias is None else bias.to(features.dtype)
+            y = input.replace_feature(nn.functional.linear(features, weight.to(features), bias))
+        else:
+            if self.conv1x1:
+                weight = weight.reshape(self.weight.shape)
+            source, window, y = self._route_back(input) if self.inverse else self._route(input)
+            bias = None if bias is None else bias.to(sum_type(features.dtype))
+            place = source.cells, source.grid, window
+            y.features = convolve(features, weight, bias, *place, self.groups, y.indices.shape[0])
+        return y if add_input is None else y + add_input
+
+    def _keeps_its_rows(self) -> bool:
+        """Whether one tap with stride 1 is a matrix product, with no record for a later layer."""
+        padded = any(self.padding) or any(self.output_padding)
+        return self.subm or not (self.inverse or padded or self.indice_key is not None)
+
+    def _operands(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Under autocast an fp32 weight stays so: it is rounded as it is packed."""
+        weight: Tensor = self.weight
+        bias = self.bias
+        require_same_device(type(self).__name__, features, weight=weight, bias=bias)
+        if features.ndim != 2 or features.shape[1] != self.in_channels:
+            raise self._error(
+                f"features must be [rows, {self.in_channels}], got the shape {list(features.shape)}"
+            )
+        kind = features.device.type
+        autocast = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+        if autocast and features.is_floating_point() and features.dtype != torch.float64:
+            features = features.to(torch.get_autocast_dtype(kind))
+            weight = weight.to(features.dtype) if weight.element_size() == 2 else weight
+        fits = weight.dtype in (features.dtype, sum_type(features.dtype))
+        if not fits or not features.is_floating_point():
+            raise self._error(
+                f"the features are {features.dtype} but the weight is {weight.dtype}; "
+                "convert one with .to(dtype)"
+            )
+        return features, weight, bias
+
+
+class _Strided(SparseConvolution):
+    """An output wherever the window holds an input, or for a transposed layer, reaches from one."""
+
+    _ndim: ClassVar[int]
+    _transposed: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        record_voxel_count: bool = False,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+        *,
+        use_hash: bool = False,
+    ) -> None:
+        super().__init__(
+            *(self._ndim, in_channels, out_channels, kernel_size, stride, padding, dilation),
+            groups=groups,
+            bias=bias,
+            transposed=self._transposed,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            record_voxel_count=record_voxel_count,
+            name=name,
+        )
+
+
+class _Submanifold(SparseConvolution):
+    """The output has the input's rows. `stride` and `padding` have no effect."""
+
+    _ndim: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+        *,
+        use_hash: bool = False,
+    ) -> None:
+        super().__init__(
+            *(self._ndim, in_channels, out_channels, kernel_size, stride, padding, dilation),
+            groups=groups,
+            bias=bias,
+            subm=True,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            name=name,
+        )
+
+
+class _Inverse(SparseConvolution):
+    """The output has the rows of the input of the layer with that `indice_key`."""
+
+    _ndim: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        indice_key: str,
+        bias: bool = True,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            *(self._ndim, in_channels, out_channels, kernel_size),
+            bias=bias,
+            inverse=True,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            name=name,
+        )
+
+
+class SparseConv1d(_Strided):
+    _ndim = 1
+
+
+class SparseConv2d(_Strided):
+    _ndim = 2
+
+
+class SparseConv3d(_Strided):
+    _ndim = 3
+
+
+class SparseConv4d(_Strided):
+    _ndim = 4
+
+
+class SparseConvTranspose1d(_Strided):
+    _ndim, _transposed = 1, True
+
+
+class SparseConvTranspose2d(_Strided):
+    _ndim, _transposed = 2, True
+
+
+class SparseConvTranspose3d(_Strided):
+    _ndim, _transposed = 3, True
+
+
+class SparseConvTranspose4d(_Strided):
+    _ndim, _transposed = 4, True
+
+
+class SubMConv1d(_Submanifold):
+    _ndim = 1
+
+
+class SubMConv2d(_Submanifold):
+    _ndim = 2
+
+
+class SubMConv3d(_Submanifold):
+    _ndim = 3
+
+
+class SubMConv4d(_Submanifold):
+    _ndim = 4
+
+
+class SparseInverseConv1d(_Inverse):
+    _ndim = 1
+
+
+class SparseInverseConv2d(_Inverse):
+    _ndim = 2
+
+
+class SparseInverseConv3d(_Inverse):
+    _ndim = 3
+
+
+class SparseInverseConv4d(_Inverse):
+    _ndim = 4

@@ -1,0 +1,205 @@
+"""The sparse tensor."""
+
+import enum
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+import torch
+from torch import Tensor
+
+from spvox._c_api import SUBMANIFOLD
+from spvox._errors import InvalidArgument
+from spvox.pytorch._cells import cell_keys, check_indices, is_first_row
+from spvox.pytorch._device import require_same_device
+
+__all__ = ["ConvAlgo", "IndiceData", "SparseConvTensor", "expand_nd"]
+
+
+class ConvAlgo(enum.Enum):
+    """spconv's kernels. spvox has one, so this matters only to max pooling."""
+
+    Native = 0
+    MaskImplicitGemm = 1
+    MaskSplitImplicitGemm = 2
+
+
+def expand_nd(ndim: int, val: SupportsIndex | Iterable[SupportsIndex]) -> list[int]:
+    """One integer for each of `ndim` axes."""
+    sizes = [*map(operator.index, val if isinstance(val, Iterable) else [val] * ndim)]
+    if len(sizes) != ndim:
+        raise InvalidArgument(f"spvox: a size needs one value or {ndim}, got {sizes}")
+    return sizes
+
+
+def _version_of(indices: Tensor) -> int | None:
+    """The count of its changes in place, where PyTorch keeps one."""
+    return None if torch.compiler.is_compiling() or indices.is_inference() else indices._version
+
+
+class _Checked:
+    """Cells, and the indices that they were copied from, which their owner may change."""
+
+    def __init__(self, indices: Tensor, grid: list[int], cells: Tensor) -> None:
+        self.indices, self.grid, self.cells = indices, grid, cells
+        self.version = _version_of(indices)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"version": None}  # a copy of the indices counts anew
+
+    def is_current(self, indices: Tensor, grid: list[int]) -> bool:
+        version = _version_of(indices)
+        if version is None:
+            return False
+        return self.indices is indices and self.version == version and self.grid == grid
+
+
+class IndiceData:
+    """What a layer leaves under its `indice_key`, for an inverse convolution to undo it."""
+
+    def __init__(
+        self, source: _Checked, target: _Checked, window: list[int], algo: ConvAlgo | None
+    ) -> None:
+        self._source, self._target, self._window = source, target, window
+        self.indices, self.spatial_shape = source.indices, source.grid[1:]
+        self.out_indices, self.out_spatial_shape = target.indices, target.grid[1:]
+        ndim = len(self.spatial_shape)
+        self.ksize, self.stride, self.padding, self.dilation = [
+            window[1 + i * ndim : 1 + (i + 1) * ndim] for i in range(4)
+        ]
+        self.is_subm = window[0] == SUBMANIFOLD
+        self.algo = algo
+
+
+class SparseConvTensor:
+    """`features`, `[rows, channels]`, at `indices`, `[rows, 1 + ndim]` with the batch index first.
+
+    Any attribute may be assigned or changed in place. They are checked when a layer uses them. The
+    arguments after `batch_size` are kept, and but for `indice_dict` they have no effect.
+    """
+
+    def __init__(
+        self,
+        features: Tensor,
+        indices: Tensor,
+        spatial_shape: Iterable[int],
+        batch_size: int,
+        grid: Tensor | None = None,
+        voxel_num: Tensor | None = None,
+        indice_dict: dict[str, IndiceData] | None = None,
+        benchmark: bool = False,
+        permanent_thrust_allocator: bool = False,
+        enable_timer: bool = False,
+        force_algo: ConvAlgo | None = None,
+    ) -> None:
+        self._features = features
+        self.indices = indices
+        self.spatial_shape = [int(extent) for extent in spatial_shape]
+        self.batch_size = batch_size
+        self.indice_dict = {} if indice_dict is None else indice_dict
+        self.grid, self.voxel_num = grid, voxel_num
+        self.benchmark, self.force_algo = benchmark, force_algo
+        self._checked: _Checked | None = None
+
+    # Wrappers such as TRELLIS's copy these from tensor to tensor.
+    benchmark_record = thrust_allocator = int8_scale = _timer = None
+
+    def __repr__(self) -> str:
+        return f"SparseConvTensor[shape={self._features.shape}]"
+
+    @property
+    def features(self) -> Tensor:
+        return self._features
+
+    @features.setter
+    def features(self, features: Tensor) -> None:
+        self._features = features
+
+    @property
+    def spatial_size(self) -> int:
+        return math.prod(self.spatial_shape)
+
+    @property
+    def sparity(self) -> float:
+        """The share of cells that are active, as spconv 1 spells it."""
+        return len(self.indices) / self.spatial_size / self.batch_size
+
+    @classmethod
+    def from_dense(cls, x: Tensor) -> "SparseConvTensor":
+        """The cells of `[batch, *spatial_shape, channels]` that are not all zero."""
+        indices = x.ne(0).any(-1).nonzero()
+        return cls(x[indices.unbind(1)], indices.int(), x.shape[1:-1], x.shape[0])
+
+    def dense(self, channels_first: bool = True) -> Tensor:
+        """`[batch, channels, *spatial_shape]`, or with the channels last."""
+        checked = self._check("dense")
+        features, grid = self.features, checked.grid
+        spare = math.prod(grid)  # the row that takes all but the first row of a cell
+        first = is_first_row(features.detach(), checked.cells, grid)
+        keys = torch.where(first, cell_keys(checked.cells, grid), spare)
+        table = features.new_zeros(spare + 1, features.shape[1]).index_put_((keys,), features)
+        dense = table[:spare].view(*grid, features.shape[1])
+        return dense.movedim(-1, 1).contiguous() if channels_first else dense
+
+    def replace_feature(self, feature: Tensor) -> "SparseConvTensor":
+        """Other features on the same indices, which share their pairs."""
+        result = SparseConvTensor(
+            *(feature, self.indices, self.spatial_shape, self.batch_size),
+            *(self.grid, self.voxel_num, self.indice_dict, self.benchmark),
+            force_algo=self.force_algo,
+        )
+        result._checked = self._checked
+        return result
+
+    def shadow_copy(self) -> "SparseConvTensor":
+        return self.replace_feature(self.features)
+
+    def select_by_index(self, valid_indices: Tensor) -> "SparseConvTensor":
+        """The rows that a mask or their numbers pick."""
+        picked = self.features[valid_indices], self.indices[valid_indices]
+        return SparseConvTensor(*picked, self.spatial_shape, self.batch_size)
+
+    def find_indice_pair(self, key: str | None) -> IndiceData | None:
+        return None if key is None else self.indice_dict.get(key)
+
+    def minus(self) -> "SparseConvTensor":
+        return self.replace_feature(-self.features)
+
+    def __add__(self, other: "SparseConvTensor | Tensor") -> "SparseConvTensor":
+        """Row by row. `functional.sparse_add` takes tensors on different cells."""
+        addend = other.features if isinstance(other, SparseConvTensor) else other
+        return self.replace_feature(self.features + addend)
+
+    __radd__ = __add__
+
+    def _grid(self) -> list[int]:
+        return [int(self.batch_size), *[int(extent) for extent in self.spatial_shape]]
+
+    def _check(self, operation: str) -> _Checked:
+        """The cells of the indices as they are now."""
+        indices, grid = self.indices, self._grid()
+        require_same_device(operation, self.features, indices=indices)
+        if self.features.ndim != 2:
+            raise InvalidArgument(
+                f"spvox::{operation}: features must be [rows, channels], "
+                f"got the shape {list(self.features.shape)}"
+            )
+        if indices.dtype not in (torch.int32, torch.int64):
+            raise InvalidArgument(
+                f"spvox::{operation}: indices must be int32 or int64, got {indices.dtype}; "
+                "convert them with .int()"
+            )
+        if self._checked is None:
+            self._checked = self._recorded(indices)
+        if self._checked is None or not self._checked.is_current(indices, grid):
+            earlier = None if self._checked is None else self._checked.cells
+            self._checked = _Checked(indices, grid, check_indices(indices, grid, earlier))
+        return self._checked
+
+    def _recorded(self, indices: Tensor) -> _Checked | None:
+        """For a tensor that was made from the `indices` and the `indice_dict` of another."""
+        for data in self.indice_dict.values():
+            if isinstance(data, IndiceData) and data.out_indices is indices:
+                return data._target
+        return None

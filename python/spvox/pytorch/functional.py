@@ -1,0 +1,53 @@
+"""Functions that have no parameters."""
+
+import torch
+from torch import Tensor
+
+from spvox._c_api import SIDES
+from spvox._errors import InvalidArgument
+from spvox.pytorch import _corner_pool
+from spvox.pytorch._cells import cell_keys, first_positions, require_rows
+from spvox.pytorch._device import require_same_device
+from spvox.pytorch._rows import sum_rows
+from spvox.pytorch.core import SparseConvTensor
+
+__all__ = ["corner_pool", "sparse_add", "sparse_add_hash_based"]
+
+
+def corner_pool(input: Tensor, side: str) -> Tensor:
+    """The running maximum of `[batch, channels, height, width]` towards one side.
+
+    "top" scans up from the last row, "bottom" down from the first, "left" from the last column and
+    "right" from the first. A cell's gradient goes to the earliest of its maxima in that order.
+    """
+    if side not in SIDES:
+        raise InvalidArgument(f"spvox::corner_pool: side must be one of {SIDES}, got {side!r}")
+    pooled: Tensor = _corner_pool.corner_pool(input, SIDES.index(side))
+    return pooled
+
+
+def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
+    """The sum on the union of their cells, in sorted rows.
+
+    If one of them has a row for each of those cells, the sum has its rows and its `indice_dict`.
+    """
+    layouts = [(x._grid(), x.features.shape[1:]) for x in tens]
+    if not tens or any(layout != layouts[0] for layout in layouts):
+        raise InvalidArgument(
+            "spvox::sparse_add: give it tensors of one batch_size, spatial_shape and number of "
+            f"channels, got {[[*grid, *channels] for grid, channels in layouts]}"
+        )
+    for x in tens:
+        require_same_device("sparse_add", tens[0].features, addend=x.features)
+        require_rows(x.features, len(x.indices))
+    grid = layouts[0][0]
+    cells = torch.cat([x._check("sparse_add").cells for x in tens])
+    keys, rows = torch.unique(cell_keys(cells, grid), return_inverse=True)
+    sums = sum_rows(torch.cat([x.features for x in tens]), rows, len(keys))
+    for x, own in zip(tens, rows.split([len(x.indices) for x in tens]), strict=True):
+        if len(own) == len(keys) == len(own.unique()):
+            return x.replace_feature(sums[own])
+    return SparseConvTensor(sums, cells[first_positions(rows, len(keys))], grid[1:], grid[0])
+
+
+sparse_add_hash_based = sparse_add

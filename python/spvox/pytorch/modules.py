@@ -1,0 +1,111 @@
+"""Containers, and the way from PyTorch's own layers to sparse tensors."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from torch import Tensor, nn
+
+from spvox._errors import InvalidArgument
+from spvox.pytorch.core import SparseConvTensor
+
+_Rows = TypeVar("_Rows", Tensor, SparseConvTensor)
+
+
+class SparseModule(nn.Module):
+    """`SparseSequential` gives such a module the sparse tensor, and any other its features."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__()
+        self.name = name
+        self._sparse_unique_name = ""
+
+
+class _TakesEither(nn.Module):
+    """Lets one of PyTorch's layers take a sparse tensor too."""
+
+    def forward(self, input: _Rows) -> _Rows:
+        if isinstance(input, SparseConvTensor):
+            return input.replace_feature(super().forward(input.features))
+        output: Tensor = super().forward(input)
+        return output
+
+
+class SparseBatchNorm(_TakesEither, nn.BatchNorm1d):
+    pass
+
+
+class SparseSyncBatchNorm(_TakesEither, nn.SyncBatchNorm):
+    pass
+
+
+class SparseReLU(_TakesEither, nn.ReLU):
+    pass
+
+
+class SparseIdentity(_TakesEither, nn.Identity):
+    pass
+
+
+def is_spconv_module(module: nn.Module) -> bool:
+    """Whether it takes a sparse tensor."""
+    return isinstance(module, (SparseModule, _TakesEither))
+
+
+def assign_name_for_sparse_modules(module: nn.Module) -> None:
+    for name, member in module.named_modules():
+        if isinstance(member, SparseModule):
+            member._sparse_unique_name = name
+
+
+class SparseSequential(SparseModule):
+    """Modules in order, given by position, by keyword or as one `OrderedDict`.
+
+    Every module runs on an input with no rows too, so that each rank of a distributed job reaches
+    the same parameters and the same collectives.
+    """
+
+    def __init__(self, *args: nn.Module | OrderedDict[str, nn.Module], **kwargs: nn.Module) -> None:
+        super().__init__()
+        for given in (*args, OrderedDict(kwargs)):
+            if isinstance(given, OrderedDict):
+                for name, module in given.items():
+                    self.add(module, name)
+            else:
+                self.add(given)
+
+    def add(self, module: nn.Module, name: str | None = None) -> None:
+        name = str(len(self)) if name is None else name
+        if name in self._modules:
+            raise InvalidArgument(f"spvox::SparseSequential: {name!r} is taken; use another name")
+        self.add_module(name, module)
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[nn.Module]:
+        return iter([module for module in self._modules.values() if module is not None])
+
+    def __getitem__(self, idx: int) -> nn.Module:
+        return list(self)[idx]
+
+    def forward(self, input: Any) -> Any:  # noqa: ANN401
+        for module in self._modules.values():
+            if module is None:
+                continue
+            if isinstance(input, SparseConvTensor) and not is_spconv_module(module):
+                input = input.replace_feature(module(input.features))
+            else:
+                input = module(input)
+        return input
+
+
+class ToDense(SparseModule):
+    def forward(self, x: SparseConvTensor) -> Tensor:
+        return x.dense()
+
+
+class RemoveGrid(SparseModule):
+    def forward(self, x: SparseConvTensor) -> SparseConvTensor:
+        x.grid = None
+        return x

@@ -1,0 +1,61 @@
+"""Each test with a `device` runs on the CPU, and on the last GPU if there is one.
+
+A module `simtorch` on the path stands in for PyTorch's CUDA build, with simulated GPUs.
+"""
+
+import contextlib
+import importlib
+import importlib.util
+
+import pytest
+import torch
+
+import spvox
+from spvox.pytorch import _cuda
+
+SIMULATOR = importlib.util.find_spec("simtorch") and importlib.import_module("simtorch")
+if SIMULATOR:
+    _cuda.current_stream = SIMULATOR.stream
+    GPUS = [torch.device("sim", i) for i in range(torch.sim.device_count())]
+else:
+    count = torch.cuda.device_count() if spvox.cuda_architectures() else 0
+    GPUS = [torch.device("cuda", i) for i in range(count)]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+    torch.set_num_threads(1)  # with more, spconv's CPU build gives wrong results
+
+
+@pytest.fixture
+def gpu():
+    if not GPUS:
+        pytest.skip("it needs a GPU")
+    return GPUS[-1]
+
+
+@pytest.fixture
+def other_gpu():
+    if len(GPUS) < 2:
+        pytest.skip("it needs two GPUs")
+    return GPUS[0]
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    return request.getfixturevalue("gpu") if request.param == "gpu" else torch.device("cpu")
+
+
+@pytest.fixture
+def new_stream(gpu):
+    """Makes a fresh stream current, and waits on the way in and on the way out."""
+
+    @contextlib.contextmanager
+    def on_cuda():
+        torch.cuda.synchronize(gpu)
+        with torch.cuda.stream(torch.cuda.Stream(gpu)):
+            yield
+        torch.cuda.synchronize(gpu)
+
+    return (lambda: SIMULATOR.new_stream(gpu)) if SIMULATOR else on_cuda

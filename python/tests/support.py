@@ -1,0 +1,116 @@
+"""Inputs, a small network, and a dense convolution to compare with."""
+
+import itertools
+import math
+
+import torch
+from torch import nn
+
+import spvox.pytorch as spconv
+
+
+def random_tensor(shape, rows, channels, device="cpu", dtype=torch.float64, repeats=0):
+    """A batch of two, in no order. The last `repeats` rows lie on cells of earlier ones."""
+    keys = torch.randperm(2 * math.prod(shape))[:rows]
+    keys = torch.cat([keys, keys[torch.randint(max(len(keys) // 2, 1), [repeats])]])
+    indices = torch.stack(torch.unravel_index(keys, (2, *shape)), 1).int()
+    features = torch.randn(len(keys), channels).to(device, dtype).requires_grad_()
+    return spconv.SparseConvTensor(features, indices.to(device), shape, 2)
+
+
+def line(positions, values, device):
+    """One channel, on one row of a grid of 8 cubed."""
+    indices = torch.tensor([[0, 2, 2, x] for x in positions], dtype=torch.int32).view(-1, 4)
+    features = torch.tensor(values, dtype=torch.float32).view(-1, 1).to(device).requires_grad_()
+    return spconv.SparseConvTensor(features, indices.to(device), [8, 8, 8], 1)
+
+
+def fresh(x, library=spconv):
+    """The same values, with no pairs and no gradient yet."""
+    features = x.features.detach().clone().requires_grad_()
+    return library.SparseConvTensor(features, x.indices.clone(), x.spatial_shape, x.batch_size)
+
+
+def ones(layer, device):
+    nn.init.ones_(layer.weight)
+    return layer.to(device)
+
+
+def values(x):
+    return x.features.detach().cpu().flatten().tolist()
+
+
+def in_cell_order(x):
+    order = sorted(range(len(x.indices)), key=x.indices.cpu().tolist().__getitem__)
+    return x.indices.cpu()[order], x.features.cpu()[order]
+
+
+def close(actual, expected, tolerance=1e-12):
+    """Relative to the largest expected value."""
+    actual, expected = actual.detach().cpu().double(), expected.detach().cpu().double()
+    scale = float(expected.abs().max()) if expected.numel() else 0
+    torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance * scale)
+
+
+def scattered(features, indices, grid):
+    """`[*grid, channels]`."""
+    zeros = features.new_zeros(*grid, features.shape[1])
+    return zeros.index_put(indices.cpu().long().unbind(1), features, accumulate=True)
+
+
+def dense_convolution(x, weight, stride, padding, dilation, groups=1, transposed=False):
+    """Tap by tap, with the channels last, in any number of dimensions."""
+    kernel = weight.shape[1:-1]
+    axes = list(zip(x.shape[1:-1], kernel, stride, padding, dilation, strict=True))
+    if transposed:
+        few = x.shape[1:-1]
+        y = x.new_zeros(
+            len(x), *[(n - 1) * s + (k - 1) * d + 1 for n, k, s, _, d in axes], len(weight)
+        )
+    else:
+        few = [(n + 2 * p - (k - 1) * d - 1) // s + 1 for n, k, s, p, d in axes]
+        x = nn.functional.pad(x, [0, 0, *[p for p in padding[::-1] for _ in range(2)]])
+        y = x.new_zeros(len(x), *few, len(weight))
+    for tap in itertools.product(*map(range, kernel)):
+        matrix = torch.block_diag(*weight[(slice(None), *tap)].chunk(groups)).T
+        steps = zip(tap, few, stride, dilation, strict=True)
+        spread = slice(None), *[slice(t * d, t * d + (n - 1) * s + 1, s) for t, n, s, d in steps]
+        if transposed:
+            y[spread] += x @ matrix
+        else:
+            y += x[spread] @ matrix
+    return y[(slice(None), *[slice(p, -p or None) for p in padding])] if transposed else y
+
+
+class UNet(nn.Module):
+    """On either library, with a layer of each kind."""
+
+    def __init__(self, library=spconv, channels=3):
+        super().__init__()
+        self.stem = library.SparseSequential(
+            library.SubMConv3d(channels, 8, 3, bias=False, indice_key="fine"),
+            nn.BatchNorm1d(8),
+            nn.ReLU(),
+        )
+        self.middle = library.SparseSequential(
+            library.SparseConv3d(8, 16, 3, 2, 1, indice_key="down"),
+            nn.Tanh(),
+            library.SubMConv3d(16, 16, 3, indice_key="coarse"),
+            library.SparseInverseConv3d(16, 8, 3, "down"),
+        )
+        self.head = library.SubMConv3d(16, 5, 1)
+
+    def forward(self, x):
+        x = self.stem(x)
+        y = self.middle(x)
+        return self.head(y.replace_feature(torch.cat([x.features, y.features], 1)))
+
+
+def step(model, x, run=None):
+    """The output, and the gradients of the input and of each parameter."""
+    y = (model if run is None else run)(x).features
+    return y, *torch.autograd.grad(y.sin().sum(), [x.features, *model.parameters()])
+
+
+def same_bits(ours, theirs):
+    return all(torch.equal(a.cpu(), b.cpu()) for a, b in zip(ours, theirs, strict=True))
