@@ -52,3 +52,21 @@ build() {
   cmake -S "$root" --preset "$1"
   (cd "$root" && cmake --build --preset "$1" --parallel "$jobs" ${2:+--target "$2"})
 }
+
+# stage_package PRESET: puts the Python package, with that build's library, in build/PRESET/python.
+stage_package() {
+  build "$1" spvox_c
+  rm -rf "$root/build/$1/python"
+  cmake --install "$root/build/$1" --component python --prefix "$root/build/$1/python"
+  cp -r "$root/python/spvox" "$root/build/$1/python"
+}
+
+# torch_python [PYTHON_VERSION TORCH_VERSION]: prints an interpreter that has PyTorch's CPU build and
+# what the package's tests need, after installing them once.
+torch_python() {
+  local prefix
+  prefix=$(conda_tools "torch-${2:-2.13.0}" "python=${1:-3.11}" "pytorch=${2:-2.13.0}=cpu*" pip) || return
+  "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore \
+    numpy pytest safetensors spconv==2.3.8 >&2 || return
+  echo "$prefix/bin/python"
+}

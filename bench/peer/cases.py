@@ -1,12 +1,17 @@
 """The comparisons: a task for spvox, the same work for the peer, and how far apart they are."""
 
+import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
+from unittest import mock
 
 import torch
 from torch import nn
 
+import library
 import models
+import spvox.pytorch as package
 import voxels
 from compare_layers import Sparse, in_cell_order
 from library import HAS_SPCONV, spconv
@@ -20,11 +25,35 @@ class Case:
     peer: Callable[[], object]
     distance: Callable[[Tensors], float]
     """The relative L2 distance of spvox's results from the peer's; infinite for other cells."""
+    package: Callable[[], Tensors] | None = None
+    """The peer's own code on spvox.pytorch."""
+
+
+def models_on_the_package() -> ModuleType:
+    """A second copy of `models`."""
+    assert models.__spec__ and models.__spec__.loader
+    copy = importlib.util.module_from_spec(models.__spec__)
+    with mock.patch.object(library, "spconv", package):
+        models.__spec__.loader.exec_module(copy)
+    return copy
+
+
+def twin_of(model: nn.Module, name: str, x: Sparse) -> nn.Module:
+    """`model` on the package, with each layer in the same mode."""
+    twin = models_on_the_package().by_name(name, x.features.shape[1]).to(x.features)
+    twin.load_state_dict(model.state_dict())
+    for ours, theirs in zip(twin.modules(), model.modules(), strict=True):
+        ours.training = theirs.training
+    return twin
+
+
+def results_of(y: Sparse) -> Tensors:
+    return {"indices": y.indices, "features": y.features.detach()}
 
 
 def relative(ours: torch.Tensor, theirs: torch.Tensor) -> float:
     theirs = theirs.detach().cpu().double()
-    return float((ours.double().view_as(theirs) - theirs).norm() / theirs.norm())
+    return float((ours.cpu().double().view_as(theirs) - theirs).norm() / theirs.norm())
 
 
 def sparse_distance(ours: Tensors, theirs: Sparse) -> float:
@@ -39,9 +68,9 @@ def job_of(x: spconv.SparseConvTensor, model: nn.Module) -> Tensors:
     return {"features": x.features, "indices": x.indices, "shape": shape, **weights}
 
 
-def fresh(x: spconv.SparseConvTensor) -> spconv.SparseConvTensor:
+def fresh(x: spconv.SparseConvTensor, on: ModuleType = spconv) -> spconv.SparseConvTensor:
     """Without pairs."""
-    return spconv.SparseConvTensor(x.features, x.indices, x.spatial_shape, 1)
+    return on.SparseConvTensor(x.features, x.indices, x.spatial_shape, 1)
 
 
 def voxelizing(points: torch.Tensor) -> Case:
@@ -106,11 +135,15 @@ def layer(x: spconv.SparseConvTensor, channels: int) -> Case:
     x = spconv.SparseConvTensor(features, cells.to(x.indices), x.spatial_shape, 1)
     conv = spconv.SubMConv3d(channels, channels, 3, bias=False, indice_key="cached").to(features)
     cached = conv(x).replace_feature(features)
+    twin = package.SubMConv3d(channels, channels, 3, bias=False).to(features)
+    twin.load_state_dict(conv.state_dict())
+    twin_cached = twin(fresh(x, package)).replace_feature(features)
     return Case(
         {"task": "layer"},
         job_of(x, conv),
         lambda: conv(cached),
         lambda ours: sparse_distance(ours, conv(cached)),
+        lambda: results_of(twin(twin_cached)),
     )
 
 
@@ -125,11 +158,13 @@ def forward(name: str, x: spconv.SparseConvTensor) -> Case:
     model = calibrated(name, x)
     if x.features.is_cuda:
         model.eval()
+    twin = twin_of(model, name, x)
     return Case(
         {"task": "forward", "model": name},
         job_of(x, model),
         lambda: model(fresh(x)),
         lambda ours: sparse_distance(ours, model(fresh(x))),
+        lambda: results_of(twin(fresh(x, package))),
     )
 
 
@@ -144,16 +179,22 @@ def training(name: str, x: spconv.SparseConvTensor) -> Case:
         norm.bias += 3
     key, first = next(model.named_parameters())
 
-    def peer() -> Sparse:
+    twin = twin_of(model, name, x)
+
+    def step(network: nn.Module, on: ModuleType) -> Sparse:
         with torch.enable_grad():
-            model.zero_grad()
-            y: Sparse = model(fresh(x))
+            network.zero_grad()
+            y: Sparse = network(fresh(x, on))
             y.features.backward(y.features.detach())
         return y
+
+    def peer() -> Sparse:
+        return step(model, spconv)
 
     return Case(
         {"task": "train", "model": name, "parameter": key},
         job_of(x, model),
         peer,
         lambda ours: sparse_distance(ours, peer()) + relative(ours["gradient"], first.grad),
+        lambda: results_of(step(twin, package)) | {"gradient": twin.get_parameter(key).grad},
     )

@@ -1,4 +1,4 @@
-"""Runs spvox and spconv in turn on the same voxels and weights, and prints the ratios."""
+"""Runs spconv, spvox in C++ and spvox.pytorch in turn on the same voxels and weights."""
 
 import argparse
 import contextlib
@@ -73,6 +73,9 @@ def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -
             threaded = Worker(setup, case.tensors, case.options, options.threads)
             clocks += [stack.enter_context(threaded).seconds, ours.peak_flops]
         distance = case.distance(ours.results)
+        if case.package:
+            clocks.append(partial(seconds, case.package))
+            distance = max(distance, case.distance(case.package()))
         # Slow cases get the least number of rounds, and quick ones more.
         rounds: list[list[float]] = []
         start = time.perf_counter()
@@ -87,8 +90,10 @@ def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -
     line += f"{median(lambda r: r[0] / r[1]):7.2f}"
     line += f"{median(lambda r: r[1] / r[2]):9.2f}" if on_cpu else " " * 9
     line += f"{median(lambda r: flop / r[1] / r[3]):7.0%}" if on_cpu and flop else " " * 7
+    if case.package:
+        line += f"{median(lambda r: 1e3 * r[-1]):10.2f}{median(lambda r: r[0] / r[-1]):7.2f}"
     agreed = distance <= TOLERANCES[on_cpu, case.options["task"] == "train"]
-    print(f"{line}{distance:10.1e}{'' if agreed else '  DIFFERENT'}", flush=True)
+    print(f"{line:<108}{distance:10.1e}{'' if agreed else '  DIFFERENT'}", flush=True)
     return median(lambda r: r[0] / r[1]) if agreed else None
 
 
@@ -110,7 +115,7 @@ def plan(setup: Setup, options: argparse.Namespace) -> Iterator[tuple[str, Calla
     yield "spmiddlefhd, forward and backward", partial(cases.training, "spmiddlefhd", x)
     yield "spmiddlefhd, all pairs", partial(cases.all_pairs, x)
     yield "voxelizing", partial(cases.voxelizing, points)
-    for channels in (16, 32, 64, 128, 256):
+    for channels in (16, 32, 64, 128, 256, 512):
         yield f"layer, {channels} channels", partial(cases.layer, x, channels)
     for scan in options.others or [options.scan]:
         # spconv's keys hold 2^31 cells, so both models get the points in nuScenes' range.
@@ -165,7 +170,8 @@ def main() -> int:
         )
         threads = f"{options.threads} threads"
         print(
-            f"{'':<50}{'peer':>9}{'spvox':>9}{'ratio':>7}{threads:>10}{'peak':>6}{'distance':>10}"
+            f"{'':<50}{'peer':>9}{'C++':>9}{'ratio':>7}{threads:>10}{'peak':>6}"
+            f"{'PyTorch':>10}{'ratio':>7}{'distance':>10}"
         )
         chosen = [(title, make) for title, make in planned if re.search(options.only, title)]
         results = {title: compare(title, make(), setup, options) for title, make in chosen}

@@ -22,6 +22,15 @@ else:
     GPUS = [torch.device("cuda", i) for i in range(count)]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpus", type=int, default=0, help="fail if there are fewer GPUs than this")
+
+
+def pytest_configure(config):
+    if len(GPUS) < config.getoption("--gpus"):
+        raise pytest.UsageError(f"there are only {len(GPUS)} GPUs")
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounterWithBackend
+import torch._dynamo
 
 import spvox.pytorch as spconv
 from spvox._c_api import INVERSE, MAX, STRIDED, SUBMANIFOLD
@@ -60,14 +60,14 @@ def test_a_compiled_layer_takes_another_voxel(device):
     assert values(compiled(line([3, 4, 5], [1, 2, 4], device))) == [3, 7, 6]
 
 
+@torch._dynamo.config.patch(error_on_recompile=True, capture_dynamic_output_shape_ops=True)
 def test_one_graph_trains_on_any_number_of_voxels(device):
-    counter, model = CompileCounterWithBackend("aot_eager"), UNet().double().to(device)
-    compiled = torch.compile(model, backend=counter, fullgraph=True, dynamic=True)
+    model = UNet().double().to(device)
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True, dynamic=True)
     for rows, repeats in ((40, 0), (57, 0), (23, 6)):
         x = random_tensor([7, 9, 11], rows, 3, device, repeats=repeats)
         for ours, theirs in zip(step(model, fresh(x), compiled), step(model, x), strict=True):
             close(ours, theirs, 1e-9)
-    assert counter.frame_count == 1
 
 
 def test_the_default_compiler_sees_indices_change_in_place():

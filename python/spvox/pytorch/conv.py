@@ -115,7 +115,7 @@ class SparseConvolution(WindowLayer):
                 f"features must be [rows, {self.in_channels}], got the shape {list(features.shape)}"
             )
         kind = features.device.type
-        autocast = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+        autocast = kind != "meta" and torch.is_autocast_enabled(kind)
         if autocast and features.is_floating_point() and features.dtype != torch.float64:
             features = features.to(torch.get_autocast_dtype(kind))
             weight = weight.to(features.dtype) if weight.element_size() == 2 else weight

@@ -93,7 +93,7 @@ class SparseConvTensor:
         enable_timer: bool = False,
         force_algo: ConvAlgo | None = None,
     ) -> None:
-        self._features = features
+        self.features = features
         self.indices = indices
         self.spatial_shape = [int(extent) for extent in spatial_shape]
         self.batch_size = batch_size
@@ -106,15 +106,16 @@ class SparseConvTensor:
     benchmark_record = thrust_allocator = int8_scale = _timer = None
 
     def __repr__(self) -> str:
-        return f"SparseConvTensor[shape={self._features.shape}]"
+        return f"SparseConvTensor[shape={self.features.shape}]"
 
+    # The rarer name is the property, because PyTorch 2.4's compiler loses a call of a setter.
     @property
-    def features(self) -> Tensor:
-        return self._features
+    def _features(self) -> Tensor:
+        return self.features
 
-    @features.setter
-    def features(self, features: Tensor) -> None:
-        self._features = features
+    @_features.setter
+    def _features(self, features: Tensor) -> None:
+        self.features = features
 
     @property
     def spatial_size(self) -> int:
