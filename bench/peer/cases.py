@@ -40,7 +40,7 @@ def models_on_the_package() -> ModuleType:
 
 def twin_of(model: nn.Module, name: str, x: Sparse) -> nn.Module:
     """`model` on the package, with each layer in the same mode."""
-    twin = models_on_the_package().by_name(name, x.features.shape[1]).to(x.features)
+    twin = models_on_the_package().by_name(name, x.features.shape[1])
     twin.load_state_dict(model.state_dict())
     for ours, theirs in zip(twin.modules(), model.modules(), strict=True):
         ours.training = theirs.training
@@ -52,8 +52,8 @@ def results_of(y: Sparse) -> Tensors:
 
 
 def relative(ours: torch.Tensor, theirs: torch.Tensor) -> float:
-    theirs = theirs.detach().cpu().double()
-    return float((ours.cpu().double().view_as(theirs) - theirs).norm() / theirs.norm())
+    theirs = theirs.detach().double()
+    return float((ours.double().view_as(theirs) - theirs).norm() / theirs.norm())
 
 
 def sparse_distance(ours: Tensors, theirs: Sparse) -> float:
@@ -131,11 +131,11 @@ def layer(x: spconv.SparseConvTensor, channels: int) -> Case:
     for _ in range({16: 0, 32: 1}.get(channels, 2)):
         _, x = pairs_of(spconv.SparseConv3d(1, 1, 3, 2, 1), x)
     cells, _ = in_cell_order(x.indices, x.indices)
-    features = torch.randn(len(cells), channels).to(x.features)
-    x = spconv.SparseConvTensor(features, cells.to(x.indices), x.spatial_shape, 1)
-    conv = spconv.SubMConv3d(channels, channels, 3, bias=False, indice_key="cached").to(features)
+    features = torch.randn(len(cells), channels)
+    x = spconv.SparseConvTensor(features, cells.int(), x.spatial_shape, 1)
+    conv = spconv.SubMConv3d(channels, channels, 3, bias=False, indice_key="cached")
     cached = conv(x).replace_feature(features)
-    twin = package.SubMConv3d(channels, channels, 3, bias=False).to(features)
+    twin = package.SubMConv3d(channels, channels, 3, bias=False)
     twin.load_state_dict(conv.state_dict())
     twin_cached = twin(fresh(x, package)).replace_feature(features)
     return Case(
@@ -148,16 +148,13 @@ def layer(x: spconv.SparseConvTensor, channels: int) -> Case:
 
 
 def calibrated(name: str, x: spconv.SparseConvTensor) -> nn.Module:
-    channels = x.features.shape[1]
-    model = models.by_name(name, channels).to(x.features)
+    model = models.by_name(name, x.features.shape[1])
     models.calibrate(model, fresh(x))
     return model
 
 
 def forward(name: str, x: spconv.SparseConvTensor) -> Case:
     model = calibrated(name, x)
-    if x.features.is_cuda:
-        model.eval()
     twin = twin_of(model, name, x)
     return Case(
         {"task": "forward", "model": name},

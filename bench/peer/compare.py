@@ -22,21 +22,12 @@ from cases import Case
 from chart import write_chart
 from worker import Setup, Worker
 
-# By whether it is on the CPU, so in fp32, and whether a gradient is compared.
-TOLERANCES = {
-    (True, False): 1e-4,
-    (True, True): 1e-2,
-    (False, False): 5e-2,
-    (False, True): 0.1,
-}
+TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-2
 
 
 def seconds(work: Callable[[], object]) -> float:
-    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
-    wait()
     start = time.perf_counter()
     work()
-    wait()
     return time.perf_counter() - start
 
 
@@ -65,13 +56,11 @@ def favour_the_peer(probe: Case) -> str:
 
 def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -> float | None:
     """Prints a line. Returns the ratio, unless the results differ."""
-    on_cpu = setup.device == "cpu"
     with contextlib.ExitStack() as stack:
         ours = stack.enter_context(Worker(setup, case.tensors, case.options))
+        threaded = stack.enter_context(Worker(setup, case.tensors, case.options, options.threads))
         clocks: list[Callable[[], float]] = [partial(seconds, case.peer), ours.seconds]
-        if on_cpu:
-            threaded = Worker(setup, case.tensors, case.options, options.threads)
-            clocks += [stack.enter_context(threaded).seconds, ours.peak_flops]
+        clocks += [threaded.seconds, ours.peak_flops]
         distance = case.distance(ours.results)
         if case.package:
             clocks.append(partial(seconds, case.package))
@@ -88,29 +77,25 @@ def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -
     flop = float(ours.results.get("flop", 0))
     line = f"{title:<50}{median(lambda r: 1e3 * r[0]):9.2f}{median(lambda r: 1e3 * r[1]):9.2f}"
     line += f"{median(lambda r: r[0] / r[1]):7.2f}"
-    line += f"{median(lambda r: r[1] / r[2]):9.2f}" if on_cpu else " " * 9
-    line += f"{median(lambda r: flop / r[1] / r[3]):7.0%}" if on_cpu and flop else " " * 7
+    line += f"{median(lambda r: r[1] / r[2]):9.2f}"
+    line += f"{median(lambda r: flop / r[1] / r[3]):7.0%}" if flop else " " * 7
     if case.package:
         line += f"{median(lambda r: 1e3 * r[-1]):10.2f}{median(lambda r: r[0] / r[-1]):7.2f}"
-    agreed = distance <= TOLERANCES[on_cpu, case.options["task"] == "train"]
+    agreed = distance <= (GRADIENT_TOLERANCE if case.options["task"] == "train" else TOLERANCE)
     print(f"{line:<108}{distance:10.1e}{'' if agreed else '  DIFFERENT'}", flush=True)
     return median(lambda r: r[0] / r[1]) if agreed else None
 
 
-def read_scan(path: Path | None, setup: Setup, channels: int, device: str) -> torch.Tensor:
+def read_scan(path: Path | None, setup: Setup, channels: int) -> torch.Tensor:
     with Worker(setup, {}, {"task": "read", "scan": str(path or "")}) as reader:
         points = reader.results["points"]
     points = points[points.isfinite().all(1)]
-    return torch.nn.functional.pad(points, (0, channels - points.shape[1])).to(device)
+    return torch.nn.functional.pad(points, (0, channels - points.shape[1]))
 
 
 def plan(setup: Setup, options: argparse.Namespace) -> Iterator[tuple[str, Callable[[], Case]]]:
-    def voxelized(points: torch.Tensor, grid: voxels.Grid) -> object:
-        x = voxels.voxelize_plainly(points, grid)
-        return x.replace_feature(x.features.to(options.dtype))
-
-    points = read_scan(options.scan, setup, 4, options.peer_device)
-    x = voxelized(points, voxels.KITTI)
+    points = read_scan(options.scan, setup, 4)
+    x = voxels.voxelize_plainly(points, voxels.KITTI)
     yield "spmiddlefhd, forward", partial(cases.forward, "spmiddlefhd", x)
     yield "spmiddlefhd, forward and backward", partial(cases.training, "spmiddlefhd", x)
     yield "spmiddlefhd, all pairs", partial(cases.all_pairs, x)
@@ -119,12 +104,12 @@ def plan(setup: Setup, options: argparse.Namespace) -> Iterator[tuple[str, Calla
         yield f"layer, {channels} channels", partial(cases.layer, x, channels)
     for scan in options.others or [options.scan]:
         # spconv's keys hold 2^31 cells, so both models get the points in nuScenes' range.
-        points = read_scan(scan, setup, 5, options.peer_device)
+        points = read_scan(scan, setup, 5)
         points = points[voxels.cells_of(points, voxels.NUSCENES)[1]]
         near = points[:, :4].contiguous()
         inputs = {
-            "voxelres8x": voxelized(points, voxels.NUSCENES),
-            "spunet": voxelized(near, voxels.fitted_grid(near.cpu())),
+            "voxelres8x": voxels.voxelize_plainly(points, voxels.NUSCENES),
+            "spunet": voxels.voxelize_plainly(near, voxels.fitted_grid(near)),
         }
         for model, x in inputs.items():
             title = f"{model}, {re.split('[._]', scan.name)[0] if scan else 'street'}, forward"
@@ -139,7 +124,6 @@ def parse_options() -> argparse.Namespace:
         "scan", type=Path, nargs="?", help="for SpMiddleFHD and the layers; default a street scene"
     )
     parser.add_argument("others", type=Path, nargs="*", help="scans for the other two backbones")
-    parser.add_argument("--device", default="cpu", help="cpu in fp32, or cuda:N in fp16")
     parser.add_argument("--instruction-set", default="", help="spvox's, such as avx2")
     parser.add_argument("--threads", type=int, default=2, help="for spvox against itself on one")
     parser.add_argument("--rounds", type=int, default=7, help="the least for each case")
@@ -148,10 +132,6 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error(f"--rounds must be at least 1, got {options.rounds}")
-    options.peer_device = options.device if torch.cuda.is_available() else "cpu"
-    options.dtype = torch.float32 if options.peer_device == "cpu" else torch.float16
-    if options.peer_device != "cpu":
-        torch.cuda.set_device(options.device)
     return options
 
 
@@ -160,11 +140,10 @@ def main() -> int:
     torch.manual_seed(0)
     torch.set_num_threads(1)  # with more, spconv's CPU build gives wrong results
     with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
-        setup = Setup(options.worker, Path(folder), options.device, options.instruction_set)
+        setup = Setup(options.worker, Path(folder), options.instruction_set)
         planned = list(plan(setup, options))
-        print(f"peer: {library.NAME}, on {options.peer_device}; spvox on {options.device}")
-        if options.device == "cpu":
-            print(f"its BLAS: {favour_the_peer(planned[0][1]())}, on one thread")
+        blas = favour_the_peer(planned[0][1]())
+        print(f"peer: {library.NAME}, with {blas} BLAS; fp32, on one thread")
         print(
             "Times are medians in ms. Ratios are medians over rounds, each of which runs all sides."
         )
@@ -177,7 +156,7 @@ def main() -> int:
         results = {title: compare(title, make(), setup, options) for title, make in chosen}
     ratios = {title: ratio for title, ratio in results.items() if ratio}
     if options.chart:
-        caption = f"Times as fast as {library.NAME}, on {options.device}"
+        caption = f"Times as fast as {library.NAME}, on the CPU"
         write_chart(options.chart, caption, ratios)
     return 0 if ratios and len(ratios) == len(results) else 1
 

@@ -14,7 +14,6 @@ Tensors = dict[str, torch.Tensor]
 class Setup:
     program: Path
     folder: Path
-    device: str
     instruction_set: str
 
 
@@ -23,9 +22,9 @@ class Worker:
         self, setup: Setup, tensors: Tensors, options: dict[str, str], threads: int = 1
     ) -> None:
         job, results = setup.folder / "job", setup.folder / "results"
-        options = options | {"device": setup.device, "instruction_set": setup.instruction_set}
+        options = options | {"device": "cpu", "instruction_set": setup.instruction_set}
         options |= {"threads": str(threads), "results": str(results)}
-        save_file({key: value.cpu().contiguous() for key, value in tensors.items()}, job, options)
+        save_file({key: value.contiguous() for key, value in tensors.items()}, job, options)
         self.process = subprocess.Popen(
             [setup.program, job], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
