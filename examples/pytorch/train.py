@@ -93,7 +93,8 @@ def main() -> None:
     if options.device == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
-        model = nn.SyncBatchNorm.convert_sync_batchnorm(model)  # it trains only on GPUs
+        # SyncBatchNorm trains only on GPUs.
+        model = nn.SyncBatchNorm.convert_sync_batchnorm(model)  # type: ignore[no-untyped-call]
     dist.init_process_group("nccl" if options.device == "cuda" else "gloo")
     train(model.to(device), device, options.steps)
     if dist.get_rank() == 0:

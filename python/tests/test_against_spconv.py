@@ -7,7 +7,7 @@ import spconv.pytorch as theirs
 import torch
 
 import spvox.pytorch as ours
-from support import UNet, close, fresh, in_cell_order, random_tensor, step
+from support import UNet, close, fresh, in_cell_order, line, ones, random_tensor, step, values
 
 theirs.ops.get_current_stream = lambda: 0  # its backward pass asks for one even on the CPU
 CLASSES = [name for name, value in vars(theirs).items() if inspect.isclass(value)]
@@ -85,3 +85,49 @@ def test_the_pairs_are_the_same(device):
 
     x = random_tensor([7, 7], 30, 1)
     assert listed(ours, x.indices.to(device)) == listed(theirs, x.indices)
+
+
+def on_a_line(library, positions, features):
+    return fresh(line(positions, features, "cpu"), library)
+
+
+def negative_maximum(library):
+    return values(library.SparseMaxPool3d(2)(on_a_line(library, [2, 3], [-1, -4])))
+
+
+def gradient_of_equal_maxima(library):
+    x = on_a_line(library, [2, 3], [4, 4])
+    library.SparseMaxPool3d(2)(x).features.sum().backward()
+    return x.features.grad.flatten().tolist()
+
+
+def dilated_transposed_extent(library):
+    layer = library.SparseConvTranspose3d(1, 1, 3, 2, dilation=2)
+    return layer(on_a_line(library, [7], [1])).spatial_shape[2]
+
+
+def mean_in_an_empty_slot(library):
+    points = torch.tensor([[0.5, 0, 0], [1.5, 0, 0]])
+    voxelizer = library.utils.PointToVoxel([1] * 3, [0, 0, 0, 2, 2, 2], 3, 9, 2)
+    return voxelizer(points, empty_mean=True)[0][:, 1, 0].tolist()
+
+
+def neighbours_moved_apart_under_one_key(library):
+    conv = ones(library.SubMConv3d(1, 1, 3, bias=False, indice_key="key"), "cpu")
+    x = conv(on_a_line(library, [3, 4], [1, 2]))
+    x.indices[1, 3] = 6
+    return values(conv(x))
+
+
+@pytest.mark.parametrize(
+    ("run", "wrong", "right"),
+    [
+        (negative_maximum, [0], [-1]),
+        (gradient_of_equal_maxima, [1, 1], [1, 0]),
+        (dilated_transposed_extent, 17, 19),
+        (mean_in_an_empty_slot, [0.5, 2], [0.5, 1.5]),
+        (neighbours_moved_apart_under_one_key, [6, 6], [3, 3]),
+    ],
+)
+def test_where_spconv_is_wrong_the_results_differ(run, wrong, right):
+    assert (run(theirs), run(ours)) == (wrong, right)

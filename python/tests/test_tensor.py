@@ -148,6 +148,9 @@ def test_tables_join_and_add(conv, device):
     assert values(spconv.SparseSequential(branches, spconv.AddTable())(x)) == [4, 5]
     assert values(conv(x, x)) == values(conv(x) + x) == [4, 5]
     assert values(spconv.SparseReLU()(x.minus())) == [0, 0]
+    y = alias = conv(x)
+    y += x
+    assert values(alias) == [4, 5]
 
 
 def test_pooling_keeps_negative_values_and_fills_empty_samples_with_zeros(device):

@@ -174,6 +174,10 @@ class SparseConvTensor:
 
     __radd__ = __add__
 
+    def __iadd__(self, other: "SparseConvTensor | Tensor") -> "SparseConvTensor":
+        self.features += other.features if isinstance(other, SparseConvTensor) else other
+        return self
+
     def _grid(self) -> list[int]:
         return [int(self.batch_size), *[int(extent) for extent in self.spatial_shape]]
 
