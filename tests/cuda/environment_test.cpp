@@ -44,6 +44,7 @@ TEST_SUITE("cuda") {
 
   TEST_CASE("an error that the caller left unread is reported under its own name") {
     const Device gpu = device();
+    gpu.set_pair_method(spvox::PairMethod::sort);  // CUB reads that error; our own kernels do not
     const auto cells = block_of_ones(3);
     const cudaError_t theirs = cudaSetDevice(gpu_count());
     REQUIRE(theirs != cudaSuccess);
