@@ -39,6 +39,7 @@ class Operators {
     add_row_layers();
     add_selections();
     add_points();
+    add_boxes();
     if (scale.roominess == 1) add_dense_maps();
   }
 
@@ -150,6 +151,21 @@ class Operators {
     add("pillars", [clouds = clouds_, options] { return spvox::pillarize(clouds, options); });
     add("voxels_to_points",
         [x = x_, voxels = voxels_] { return spvox::voxels_to_points(x, voxels); });
+  }
+
+  /// A box of a car's size at each voxel, so that most overlap many others.
+  void add_boxes() const {
+    const auto means = voxels_.tensor.features().to_vector();
+    const std::int64_t rows = x_.rows();
+    std::vector<float> values;
+    for (auto mean = means.begin(); mean != means.end(); mean += voxels_.tensor.channels())
+      values.insert(values.end(), {mean[0], mean[1], mean[2], 4, 2, 1.5F, 9 * mean[3]});
+    const spvox::Tensor<float, 2, Device> boxes(on_, {rows, 7}, values);
+    const auto scores = x_.features().template reshape<1>({rows * channels}).slice(0, rows);
+    add("nms", [=] { return spvox::nms(boxes, scores, 0.2F); });
+    add("box_iou",
+        [boxes] { return spvox::box_iou(boxes, boxes.slice(0, 100), spvox::Overlap::volume); });
+    add("top_k", [x = x_] { return spvox::top_k(x, 500); });
   }
 
   /// On the grid of a detection head.

@@ -44,6 +44,8 @@ conda_tools() {
   echo "$prefix"
 }
 
+onnxruntime_root() { conda_tools onnxruntime 'onnxruntime-cpp=*=*cpu'; }
+
 cuda_root() { echo "${CUDA_PATH:-$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")}"; }
 
 # build PRESET [TARGET]
@@ -67,6 +69,6 @@ torch_python() {
   local prefix
   prefix=$(conda_tools "torch-${2:-2.13.0}" "python=${1:-3.11}" "pytorch=${2:-2.13.0}=cpu*" pip) || return
   "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore \
-    numpy pytest safetensors spconv==2.3.8 >&2 || return
+    numpy onnx pytest safetensors shapely spconv==2.3.8 >&2 || return
   echo "$prefix/bin/python"
 }

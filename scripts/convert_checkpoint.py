@@ -1,5 +1,6 @@
-"""Turns the sparse backbone of an OpenPCDet, SE-SSD or Pointcept checkpoint into safetensors.
+"""Turns a checkpoint of OpenPCDet, mmdetection3d, CenterPoint, SE-SSD or Pointcept into safetensors.
 
+It keeps the sparse backbone, or all of VoxelNeXt.
 It needs torch, numpy and safetensors, but neither spconv nor the project that saved the file.
 """
 
@@ -16,6 +17,14 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 FIRST_WEIGHTS = ("middle_conv.0.weight", "conv_input.0.weight")
+# Where each layout has the kernel of a weight. spconv 2.1 uses both places.
+KERNEL_STARTS = {
+    "spconv1": [0],
+    "spconv2.0": [0],
+    "spconv2.1": [0, 1],
+    "spconv2": [1],
+    "plain": [1],
+}
 
 
 class Ignored:
@@ -73,6 +82,8 @@ def find_prefix(weights: dict[str, torch.Tensor]) -> str:
         raise ValueError(
             f"found {len(found)} known backbones {found}; give a --prefix, or '' for all keys"
         )
+    if f"{found[0]}shared_conv.0.weight" in weights:  # VoxelNeXt, whose head is sparse too
+        return found[0].removesuffix("backbone_3d.")
     return found[0]
 
 
@@ -80,11 +91,13 @@ def check_layout(weights: dict[str, torch.Tensor], layout: str) -> None:
     """Shapes cannot prove a layout, but the cubic first kernel can rule one out."""
     for key in set(FIRST_WEIGHTS) & weights.keys():
         shape = list(weights[key].shape)
-        if len(set(shape[:3] if layout == "spconv1" else shape[1:4])) != 1:
+        if all(len(set(shape[start : start + 3])) != 1 for start in KERNEL_STARTS[layout]):
             raise ValueError(f"{key} has the shape {shape}, which is not {layout}; check --layout")
 
 
-def convert(source: Path, target: Path, layout: str, prefix: str | None, entry: str | None) -> str:
+def convert(
+    source: Path, target: Path, layout: str | None, prefix: str | None, entry: str | None
+) -> str:
     if target.exists() and target.samefile(source):
         raise ValueError(f"{target} is the checkpoint itself; name another output")
     weights = read_weights(source, entry)
@@ -96,11 +109,15 @@ def convert(source: Path, target: Path, layout: str, prefix: str | None, entry: 
     }
     if not own:
         raise ValueError(f"no key starts with '{prefix}'; the first are {list(weights)[:3]}")
+    done = f"{target}: the {len(own)} tensors under '{prefix}'"
+    if layout is None:
+        save_file(own, target)
+        return f"{done}; loading takes the layout from their shapes, or asks for it"
     check_layout(own, layout)
     save_file(
         own, target, {"format": "spvox-weights", "format_version": "1", "weight_layout": layout}
     )
-    return f"{target}: the {len(own)} tensors under '{prefix}', in the layout {layout}"
+    return f"{done}, in the layout {layout}"
 
 
 def main() -> None:
@@ -109,9 +126,8 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the .safetensors file to write")
     parser.add_argument(
         "--layout",
-        required=True,
-        choices=("spconv1", "spconv2"),
-        help="the spconv that trained it: 1.x, or 2.2 and later",
+        choices=list(KERNEL_STARTS),
+        help="the spconv that trained it, where spconv2 is 2.2 and later; or plain",
     )
     parser.add_argument("--prefix", help="the keys to keep; by default those of the backbone")
     parser.add_argument("--entry", help="where the weights are; default model_state or state_dict")

@@ -226,6 +226,23 @@ spvox_status spvox_voxelize(const spvox_device* device, const spvox_tensor* poin
                             const spvox_tensor* voxels, const spvox_tensor* counts,
                             const spvox_tensor* point_rows, int64_t* rows);
 
+/* ---- Boxes ----
+ *
+ * Boxes are FLOAT32 [count, 7] or wider: the middle x, y, z, the sides along and across the heading
+ * and on z, and the yaw. One with a side that is not above zero, or with a value that is not
+ * finite, overlaps nothing. */
+
+typedef enum spvox_overlap { SPVOX_BIRDS_EYE_VIEW = 0, SPVOX_VOLUME = 1 } spvox_overlap;
+
+/* Writes FLOAT32 [count of a, count of b]: the intersection over the union of each pair. */
+spvox_status spvox_box_iou(const spvox_device* device, const spvox_tensor* a, const spvox_tensor* b,
+                           int32_t overlap, const spvox_tensor* result);
+
+/* Greedy suppression by the IoU seen from above. `scores` is FLOAT32 [count]. Fills `kept`,
+ * INT32 [1 or more], with the rows of the best boxes that are left, and then with -1. */
+spvox_status spvox_nms(const spvox_device* device, const spvox_tensor* boxes,
+                       const spvox_tensor* scores, float threshold, const spvox_tensor* kept);
+
 #ifdef __cplusplus
 }
 #endif

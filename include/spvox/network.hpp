@@ -15,6 +15,7 @@
 #include "spvox/cpu/backend.hpp"
 #include "spvox/network/pass.hpp"
 #include "spvox/network/read_program.hpp"
+#include "spvox/network/rescale.hpp"
 
 namespace spvox {
 
@@ -40,6 +41,7 @@ class Network {
           const NetworkOptions& options = {})
       : options_(options) {
     auto [program, constants] = detail::read_program(path);
+    detail::rescale_filters<T>(program, constants);
     auto capacities = capacities_for(program, options);
     const auto loaded =
         std::make_shared<Loaded>(Loaded{device, std::move(program), std::move(capacities)});

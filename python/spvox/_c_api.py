@@ -12,6 +12,7 @@ from spvox._errors import DeviceMismatch, Error, InvalidArgument, OutOfMemory
 INT32, FLOAT64, FLOAT32, TF32, FLOAT16, BFLOAT16 = range(6)
 SUBMANIFOLD, STRIDED, TRANSPOSED, INVERSE = range(4)
 MAX, CLAMPED_MAX, MEAN = range(3)
+BIRDS_EYE_VIEW, VOLUME = range(2)
 SIDES = ("top", "bottom", "left", "right")
 
 Allocate = CFUNCTYPE(None, POINTER(c_void_p), c_size_t, c_void_p)
@@ -102,6 +103,8 @@ def _load() -> ctypes.CDLL:
         "sum_rows": [handle, tensor, tensor, tensor],
         "corner_pool": [handle, tensor, c_int32, tensor],
         "corner_pool_backward": [handle, tensor, c_int32, tensor, tensor],
+        "box_iou": [handle, tensor, tensor, c_int32, tensor],
+        "nms": [handle, tensor, tensor, c_float, tensor],
         "voxelize": [handle, tensor, POINTER(VoxelOptions), tensor, tensor, tensor, tensor, rows],
     }
     loaded = ctypes.CDLL(str(files("spvox") / "libspvox_c.so"))

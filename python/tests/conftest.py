@@ -6,6 +6,9 @@ A module `simtorch` on the path stands in for PyTorch's CUDA build, with simulat
 import contextlib
 import importlib
 import importlib.util
+import os
+import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -35,6 +38,15 @@ def pytest_configure(config):
 def seeded():
     torch.manual_seed(0)
     torch.set_num_threads(1)  # with more, spconv's CPU build gives wrong results
+
+
+@pytest.fixture
+def example(tmp_path):
+    """Runs one of the C++ examples in `tmp_path`."""
+    if "SPVOX_EXAMPLES" not in os.environ:
+        pytest.skip("it needs the C++ examples")
+    folder = Path(os.environ["SPVOX_EXAMPLES"]).resolve()
+    return lambda name, *words: subprocess.run([folder / name, *words], check=True, cwd=tmp_path)
 
 
 @pytest.fixture

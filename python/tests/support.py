@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import shapely
 import torch
 from torch import nn
 
@@ -114,3 +115,26 @@ def step(model, x, run=None):
 
 def same_bits(ours, theirs):
     return all(torch.equal(a.cpu(), b.cpu()) for a, b in zip(ours, theirs, strict=True))
+
+
+def overlaps(a, b):
+    """The areas that boxes share when seen from above, by shapely."""
+
+    def outlines(boxes):
+        x, y, _, length, width, _, yaw = boxes[:, :7].double().T
+        signs = torch.tensor([[1, 1], [-1, 1], [-1, -1], [1, -1]]) / 2
+        corners = torch.complex(length[:, None] * signs[:, 0], width[:, None] * signs[:, 1])
+        corners = corners * (1j * yaw).exp()[:, None] + torch.complex(x, y)[:, None]
+        return shapely.polygons(torch.view_as_real(corners).numpy())
+
+    shared = shapely.intersection(outlines(a)[:, None], outlines(b), grid_size=1e-9)
+    return torch.from_numpy(shapely.area(shared))
+
+
+def greedy_nms(boxes, scores, threshold):
+    kept, areas = [], boxes[:, 3] * boxes[:, 4]
+    for row in scores.argsort(descending=True, stable=True).tolist():
+        shared = overlaps(boxes[[row]], boxes[kept])
+        if not (shared / (areas[row] + areas[kept] - shared) > threshold).any():
+            kept.append(row)
+    return kept

@@ -1,7 +1,6 @@
 """Two processes over gloo, on this machine."""
 
 import copy
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -74,14 +73,12 @@ def test_a_converted_norm_sees_the_features_even_of_an_empty_batch():
     assert seen == [(nn.SyncBatchNorm, 20), (nn.SyncBatchNorm, 0)]
 
 
-@pytest.mark.skipif("SPVOX_BACKBONE" not in os.environ, reason="it needs the C++ example")
-def test_the_example_saves_weights_that_give_the_same_scores_in_cpp(tmp_path):
+def test_the_example_saves_weights_that_give_the_same_scores_in_cpp(example, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     subprocess.run([*torchrun, EXAMPLE, "--steps=2", "--output", tmp_path], check=True)
-    backbone = [Path(os.environ["SPVOX_BACKBONE"]).resolve(), "scene.npy", "--model", "spunet"]
-    backbone += ["--weights", "weights.safetensors", "--layout", "spconv2"]
-    subprocess.run([*backbone, "--output", "cpp.safetensors"], check=True, cwd=tmp_path)
+    weights = "--weights", "weights.safetensors", "--layout", "spconv2"
+    example("backbone", "scene.npy", "--model", "spunet", *weights, "--output", "cpp.safetensors")
     (cells, scores), (expected_cells, expected) = (
         in_cell_order(SimpleNamespace(**load_file(tmp_path / f"{name}.safetensors")))
         for name in ("cpp", "scores")

@@ -1,5 +1,6 @@
 // Runs the C++ of the docs that needs no GPU.
 #include <spvox/io/safetensors.hpp>
+#include <spvox/network.hpp>
 
 #include "support/checks.hpp"
 #include "support/device.hpp"
@@ -71,7 +72,21 @@ TEST_CASE("functions without layers") {
   CHECK((dw.to_vector() == backward(conv, x, dy).weight.to_vector()));
 }
 
-TEST_CASE("training, checkpoints and weights") {
+void run_network(const Cpu& cpu, const spvox::SparseTensor<float, 3, Cpu>& x) {
+#include "run_network.inc"
+  CHECK(map.extent(1) == 32);
+  CHECK(cells.channels() == 8);
+}
+
+TEST_CASE("boxes") {
+  const Cpu cpu{1};
+  const spvox::VoxelNeXt<float, Cpu> model(cpu, {.classes = {1}});
+  const auto points = spvox::Tensor<float, 2, Cpu>::zeros(cpu, {1, 5});
+#include "detection.inc"
+  CHECK(count > 0);
+}
+
+TEST_CASE("training, checkpoints, weights and networks") {
   const test::Scratch scratch;
   const auto before = std::filesystem::current_path();
   std::filesystem::current_path(scratch.path());
@@ -98,12 +113,16 @@ TEST_CASE("training, checkpoints and weights") {
   auto model = net;
   spvox::initialize(model, 5);
 #include "load_weights.inc"
+  CHECK(report.prefix == "module.backbone.");
   CHECK((model.head.weight().to_vector() == net.head.weight().to_vector()));
 
   const auto& conv = net.conv;
   const auto& x = batches[0].first;
 #include "layer_dump.inc"
   CHECK(spvox::io::read_safetensors("dump.safetensors").tensors.contains("stem.conv.features"));
+
+  std::filesystem::copy_file(test::fixture_path("samples/every_node.onnx"), "model.onnx");
+  run_network(device, test::Input<>{{6, 7, 8}, {}, {}, 4}.on(device));
   std::filesystem::current_path(before);
 }
 

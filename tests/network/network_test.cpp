@@ -110,7 +110,17 @@ TEST_SUITE("network") {
                                  {"[5, 5, 5]", "[4, 4, 4]", "any_shape"});
     check_error<InvalidArgument>([&] { return network(Input<>{4, {}, {}, 2}.on(on)); },
                                  {"2 channels", "takes 1"});
+
+    // Weights beyond fp16 at either end still give results that it holds.
+    for (const auto& [weight, input] :
+         {std::pair(0x1p17F, 0x3p-16F), std::pair(0x1p-26F, 0x3p13F)}) {
+      file.constants["w"].values = {weight};
+      const auto x = Input<>{4, {{0, 1, 2, 3}}, {input}}.on<spvox::Half>(on);
+      CHECK(values_of(network_of<spvox::Half>(on, file)(x)["y"].values())[0] == weight * input);
+    }
     file.constants["w"].values = {1e5};
+    file.nodes.push_back({"ScaleShift", "z", {"y", file.add_constant("s", {1}), "s"}});
+    file.outputs = {"z"};
     check_error<InvalidArgument>([&] { return network_of<spvox::Half>(on, file); },
                                  {"'w' holds 100000", "use float"});
   }

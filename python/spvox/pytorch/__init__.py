@@ -1,6 +1,6 @@
 """spconv's interface for PyTorch: `import spvox.pytorch as spconv`."""
 
-from spvox.pytorch import functional, ops
+from spvox.pytorch import boxes, functional, ops
 from spvox.pytorch import spatial as spatial
 from spvox.pytorch import utils as utils
 from spvox.pytorch.conv import (
@@ -22,6 +22,7 @@ from spvox.pytorch.conv import (
     SubMConv4d,
 )
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
+from spvox.pytorch.export import export_onnx
 from spvox.pytorch.identity import Identity
 from spvox.pytorch.modules import (
     RemoveGrid,
@@ -90,6 +91,8 @@ __all__ = [
     "SubMConv4d",
     "ToDense",
     "assign_name_for_sparse_modules",
+    "boxes",
+    "export_onnx",
     "functional",
     "ops",
 ]

@@ -1,0 +1,236 @@
+"""The nodes of PyTorch's functions, by their names without the underscores around them.
+
+Each takes the trace and then that function's arguments, before it has run.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from spvox.pytorch._onnx.symbols import Cells, Dense, Merge, Rows, Stack, Symbol, Unexportable
+from spvox.pytorch._onnx.trace import Trace
+
+
+def _on_rows(kind: str, trace: Trace, x: Tensor, *constants: Tensor, **attributes: float) -> Rows:
+    rows = trace.expect(Rows, x)
+    given = map(trace.constant, constants)
+    return Rows(trace.node(kind, [rows.node], *given, **attributes), rows.cells)
+
+
+def _activation(kind: str, trace: Trace, input: Tensor, inplace: bool = False) -> Rows:
+    return _on_rows(kind, trace, input)
+
+
+def _leaky_relu(
+    trace: Trace, input: Tensor, negative_slope: float = 0.01, inplace: bool = False
+) -> Rows:
+    return _on_rows("LeakyRelu", trace, input, alpha=float(negative_slope))
+
+
+def _gelu(trace: Trace, input: Tensor, approximate: str = "none") -> Rows:
+    if approximate != "none":
+        raise Unexportable(f"gelu with the approximation '{approximate}'")
+    return _on_rows("Gelu", trace, input)
+
+
+def _per_channel(trace: Trace, x: Tensor, value: Tensor | float | None, absent: float) -> Tensor:
+    if not isinstance(value, Tensor):
+        value = torch.tensor(absent if value is None else value, dtype=torch.float64)
+    if trace.constant(value).ndim > 2 or value.shape[:-1].numel() != 1:
+        raise Unexportable
+    return value.detach().cpu().double().flatten().expand(x.shape[-1])
+
+
+def _scale_shift(
+    trace: Trace, x: Tensor, scale: Tensor | float | None, shift: Tensor | float | None
+) -> Rows:
+    trace.expect(Rows, x)
+    constants = _per_channel(trace, x, scale, 1), _per_channel(trace, x, shift, 0)
+    return _on_rows("ScaleShift", trace, x, *constants)
+
+
+def _batch_norm(
+    trace: Trace,
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Rows:
+    trace.expect(Rows, input)
+    if training:
+        raise Unexportable("a batch norm without running statistics")
+    of = partial(_per_channel, trace, input)
+    scale = of(weight, 1) / (of(running_var, 1) + eps).sqrt()
+    return _scale_shift(trace, input, scale, of(bias, 0) - of(running_mean, 0) * scale)
+
+
+def _layer_norm(
+    trace: Trace,
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Rows:
+    if len(normalized_shape) != 1:
+        raise Unexportable
+    of = partial(_per_channel, trace, input)
+    return _on_rows("LayerNorm", trace, input, of(weight, 1), of(bias, 0), epsilon=float(eps))
+
+
+def _linear(trace: Trace, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Rows:
+    if weight.ndim != 2:
+        raise Unexportable
+    bias = weight.new_zeros(len(weight)) if bias is None else bias
+    return _on_rows("Linear", trace, input, weight, bias)
+
+
+def _sum(trace: Trace, terms: Sequence[Rows]) -> Rows:
+    if any(term.cells is not terms[0].cells for term in terms):
+        raise Unexportable("a sum of tensors on different cells")
+    return reduce(lambda a, b: Rows(trace.node("Add", [a.node, b.node]), a.cells), terms)
+
+
+def _add(trace: Trace, input: Tensor, other: Tensor | float) -> Symbol:
+    if not isinstance(other, Tensor):
+        return _same(trace, input) if other == 0 else _scale_shift(trace, input, 1, other)
+    if trace.symbol(input) is None:
+        return _scale_shift(trace, other, 1, input)
+    if trace.symbol(other) is None:
+        return _scale_shift(trace, input, 1, other)
+    if input.shape != other.shape:
+        raise Unexportable("a sum that broadcasts")
+    return _sum(trace, [trace.expect(Rows, input), trace.expect(Rows, other)])
+
+
+def _multiply(trace: Trace, input: Tensor, other: Tensor | float) -> Rows:
+    if trace.symbol(input) is None and isinstance(other, Tensor):
+        input, other = other, input
+    return _scale_shift(trace, input, other, 0)
+
+
+def _subtract(trace: Trace, input: Tensor, other: Tensor | float) -> Rows:
+    return _scale_shift(trace, input, 1, -_per_channel(trace, input, other, 0))
+
+
+def _divide(trace: Trace, input: Tensor, other: Tensor | float) -> Rows:
+    return _scale_shift(trace, input, 1 / _per_channel(trace, input, other, 1), 0)
+
+
+def _parts(trace: Trace, x: Tensor) -> list[Rows]:
+    symbol = trace.symbol(x)
+    return symbol.parts if isinstance(symbol, Stack) else [trace.expect(Rows, x)]
+
+
+def _cat(trace: Trace, tensors: Sequence[Tensor], dim: int = 0) -> Symbol:
+    if dim % 2 == 0:
+        return Stack([part for x in tensors for part in _parts(trace, x)])
+    parts = [trace.expect(Rows, x) for x in tensors]
+    if any(part.cells is not parts[0].cells for part in parts):
+        raise Unexportable("a concatenation of tensors on different cells")
+    return Rows(trace.node("Concat", [part.node for part in parts], axis=1), parts[0].cells)
+
+
+def _merged(trace: Trace, parts: list[Rows], targets: Tensor) -> Rows:
+    """`sparse_add` of tensors that share their rows comes to a plain sum."""
+    rows = torch.arange(len(targets) // len(parts), device=targets.device)
+    shared = all(part.cells is parts[0].cells for part in parts)
+    if shared and len(parts) > 1 and torch.equal(targets, rows.repeat(len(parts))):
+        return _sum(trace, parts)
+    node = trace.node("Overlay", [part.node for part in parts])
+    return Rows(node, Cells(merge=Merge(node, parts, targets)))
+
+
+def _sum_rows(trace: Trace, values: Tensor, rows: Tensor, count: int) -> Rows:
+    return _merged(trace, _parts(trace, values), rows.long())
+
+
+def _index_add(trace: Trace, input: Tensor, dim: int, index: Tensor, source: Tensor) -> Rows:
+    if dim != 0 or isinstance(trace.symbol(input), Rows) or input.any():
+        raise Unexportable
+    return _sum_rows(trace, source, index, len(input))
+
+
+def _scatter_add(trace: Trace, input: Tensor, dim: int, index: Tensor, src: Tensor) -> Rows:
+    if index.shape != src.shape or index.ndim != 2 or (index != index[:, :1]).any():
+        raise Unexportable
+    return _index_add(trace, input, dim, index[:, 0], src)
+
+
+def _getitem(trace: Trace, x: Tensor, order: object) -> Rows:
+    """Only a new order for the rows of a merge, as `sparse_add` may give them."""
+    rows = trace.expect(Rows, x)
+    merge = rows.cells and rows.cells.merge
+    if not merge or merge.node is not rows.node or not isinstance(order, Tensor):
+        raise Unexportable
+    if not torch.equal(order.sort().values.long(), torch.arange(len(x), device=order.device)):
+        raise Unexportable
+    return _merged(trace, merge.parts, order.argsort()[merge.targets])
+
+
+def _same(trace: Trace, x: Tensor, *others: object, **options: object) -> Symbol:
+    """The file has one floating-point type, and no device."""
+    symbol = trace.symbol(x)
+    types = [getattr(given, "dtype", given) for given in (*others, *options.values())]
+    if symbol is None or any(isinstance(t, torch.dtype) and not t.is_floating_point for t in types):
+        raise Unexportable
+    return symbol
+
+
+def _dropout(
+    trace: Trace, input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Symbol:
+    if training and p > 0:
+        raise Unexportable("a dropout that stays on in evaluation")
+    return _same(trace, input)
+
+
+def _reshape(name: str, trace: Trace, x: Tensor, *sizes: Any, **options: Any) -> Symbol:  # noqa: ANN401
+    shape = list(getattr(torch.empty(x.shape, device="meta"), name)(*sizes, **options).shape)
+    if shape == list(x.shape):
+        return _same(trace, x)
+    dense = trace.expect(Dense, x)
+    if trace.batch_size > 1 and not (dense.batch_first and shape[0] == trace.batch_size):
+        raise Unexportable(f"a {name} that mixes the samples of the batch")
+    shape[0] //= trace.batch_size
+    return Dense(trace.node("Reshape", [dense.node], dims=shape), dense.batch_first)
+
+
+def _permute(name: str, trace: Trace, x: Tensor, *axes: Any, **options: Any) -> Dense:  # noqa: ANN401
+    dense = trace.expect(Dense, x)
+    numbered = torch.empty([2 + axis for axis in range(x.ndim)], device="meta")
+    order = [extent - 2 for extent in getattr(numbered, name)(*axes, **options).shape]
+    node = trace.node("Transpose", [dense.node], dims=order)
+    return Dense(node, dense.batch_first and order[0] == 0)
+
+
+_COPIES = "bfloat16 clone contiguous cpu cuda detach double float half requires_grad to type_as"
+
+FUNCTIONS: dict[str, Callable[..., Symbol]] = {
+    **dict.fromkeys(_COPIES.split(), _same),
+    **{name: partial(_activation, name.title()) for name in ("relu", "sigmoid", "silu")},
+    **{name: partial(_reshape, name) for name in ("view", "reshape", "flatten", "squeeze")},
+    **{name: partial(_permute, name) for name in ("permute", "transpose", "movedim")},
+    **dict.fromkeys(("add", "iadd", "radd"), _add),
+    **dict.fromkeys(("mul", "imul", "rmul"), _multiply),
+    **dict.fromkeys(("sub", "isub"), _subtract),
+    **dict.fromkeys(("div", "truediv", "itruediv"), _divide),
+    **dict.fromkeys(("cat", "concat", "concatenate"), _cat),
+    "batch_norm": _batch_norm,
+    "dropout": _dropout,
+    "gelu": _gelu,
+    "getitem": _getitem,
+    "index_add": _index_add,
+    "layer_norm": _layer_norm,
+    "leaky_relu": _leaky_relu,
+    "linear": _linear,
+    "scatter_add": _scatter_add,
+    "sum_rows.default": _sum_rows,
+}

@@ -1,0 +1,116 @@
+"""The nodes of the package's own layers. Each takes its layer's arguments, and then the result."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from spvox.pytorch._onnx.overlay import output_bound, settle
+from spvox.pytorch._onnx.symbols import Attribute, Cells, Dense, Merge, Rows, Unexportable
+from spvox.pytorch._onnx.trace import Trace
+from spvox.pytorch._window_layer import WindowLayer
+from spvox.pytorch.conv import SparseConvolution
+from spvox.pytorch.core import ConvAlgo, SparseConvTensor
+from spvox.pytorch.modules import SparseModule
+from spvox.pytorch.pool import SparseGlobalMaxPool, SparseMaxPool
+
+
+def sparse_rows(trace: Trace, x: SparseConvTensor) -> tuple[Rows, Cells]:
+    """The features of `x`, on its indices as they are now."""
+    if trace.symbol(x.features) is None:
+        raise Unexportable("features that do not follow from the input by PyTorch's functions")
+    rows = trace.expect(Rows, x.features)
+    cells, shape = rows.cells, list(x.spatial_shape)
+    if cells is None:
+        raise Unexportable("a sparse tensor of the samples' rows")
+    if cells.indices is None and cells.merge is not None:
+        settle(cells, cells.merge, x.indices, shape)
+    same = cells.indices is not None and torch.equal(cells.indices.long(), x.indices.long())
+    if same and cells is trace.cells and not trace.grid_is_fixed:
+        cells.shape = shape
+    trace.grid_is_fixed = True
+    if same and cells.shape == shape:
+        return rows, cells
+    node, moved = trace.node("Overlay", [rows.node]), Cells()
+    targets = torch.arange(len(x.indices), device=x.indices.device)
+    settle(moved, Merge(node, [rows], targets), x.indices, shape)
+    return Rows(node, moved), moved
+
+
+def _window(
+    layer: WindowLayer, x: SparseConvTensor, cells: Cells, y: SparseConvTensor
+) -> tuple[dict[str, Attribute], Cells]:
+    """The attributes of a layer's window, and the cells of its output."""
+    window: dict[str, Attribute] = {"kernel_size": layer.kernel_size}
+    window["input_spatial_shape"] = cells.shape
+    geometry = layer.stride, layer.padding, layer.dilation, layer.output_padding
+    if layer.inverse:
+        data = x.indice_dict[layer.indice_key or ""]
+        geometry = data.stride, data.padding, data.dilation, [0] * layer.ndim
+    stride, padding, dilation, output_padding = geometry
+    pointwise = math.prod(layer.kernel_size + stride) == 1 and not any(padding + output_padding)
+    if layer.subm or pointwise:
+        return window | {"subm": 1, "dilation": dilation}, cells
+
+    key = layer.transposed, *layer.kernel_size, *(size for sizes in geometry for size in sizes)
+    if layer.inverse:
+        origin = cells.origin
+        if origin is None or origin.reached.get(key) is not cells:
+            raise Unexportable("an inverse layer on other cells than its indice_key's layer gave")
+        return window | {"inverse": 1, "rulebook": cells.rulebook}, origin
+    found = Cells(y.indices.clone(), list(y.spatial_shape), origin=cells)
+    found.rulebook = f"{cells.rulebook}/{len(cells.reached)}"
+    found = cells.reached.setdefault(key, found)
+    return window | {
+        "stride": stride,
+        "padding": padding,
+        "dilation": dilation,
+        "output_padding": output_padding,
+        "transposed": int(layer.transposed),
+        "rulebook": found.rulebook,
+        "output_bound": output_bound(y.indices),
+    }, found
+
+
+def convolution(
+    trace: Trace,
+    y: SparseConvTensor,
+    layer: SparseConvolution,
+    input: SparseConvTensor,
+    add_input: SparseConvTensor | None = None,
+) -> Rows:
+    rows, cells = sparse_rows(trace, input)
+    weight = trace.constant(layer.weight)
+    if layer.conv1x1:
+        weight = weight.reshape(layer.in_channels, layer.out_channels).T.reshape(weight.shape)
+    bias = weight.new_zeros(layer.out_channels) if layer.bias is None else layer.bias
+    window, output = _window(layer, input, cells, y)
+    node = trace.node("SparseConvolution", [rows.node], weight, bias, groups=layer.groups, **window)
+    if add_input is None:
+        return Rows(node, output)
+    residual = trace.expect(Rows, add_input.features)
+    if residual.cells is not output:
+        raise Unexportable("an add_input on other cells")
+    return Rows(trace.node("Add", [node, residual.node]), output)
+
+
+def pooling(trace: Trace, y: SparseConvTensor, layer: WindowLayer, input: SparseConvTensor) -> Rows:
+    rows, cells = sparse_rows(trace, input)
+    largest = "clamped_max" if layer.algo is ConvAlgo.Native else "max"
+    mode = largest if isinstance(layer, SparseMaxPool) else "mean"
+    window, output = _window(layer, input, cells, y)
+    return Rows(trace.node("SparsePooling", [rows.node], mode=mode, **window), output)
+
+
+def global_pooling(trace: Trace, y: Tensor, layer: SparseModule, input: SparseConvTensor) -> Rows:
+    rows, cells = sparse_rows(trace, input)
+    mode = "max" if isinstance(layer, SparseGlobalMaxPool) else "mean"
+    node = trace.node("GlobalPooling", [rows.node], mode=mode, input_spatial_shape=cells.shape)
+    return Rows(node, None)
+
+
+def dense(trace: Trace, y: Tensor, x: SparseConvTensor, channels_first: bool = True) -> Dense:
+    rows, cells = sparse_rows(trace, x)
+    node = trace.node("ScatterDense", [rows.node], input_spatial_shape=cells.shape)
+    last = [0, *range(2, y.ndim), 1]
+    return Dense(node if channels_first else trace.node("Transpose", [node], dims=last))

@@ -1,0 +1,50 @@
+"""Overlap and suppression of rotated boxes.
+
+A box is x, y, z of its middle, its sides along and across its heading and on z, and its yaw,
+anticlockwise from x. Further columns are ignored. A box with a side that is not above zero, or with
+a value that is not finite, overlaps nothing. Results have no gradient.
+"""
+
+import torch
+from torch import Tensor
+
+from spvox._c_api import BIRDS_EYE_VIEW, VOLUME, library
+from spvox._errors import InvalidArgument
+from spvox.pytorch._device import device_of
+
+__all__ = ["iou_3d", "iou_bev", "nms"]
+
+
+def iou_bev(a: Tensor, b: Tensor) -> Tensor:
+    """`[len(a), len(b)]`: the intersection over the union of each pair, seen from above."""
+    return _iou(a, b, BIRDS_EYE_VIEW)
+
+
+def iou_3d(a: Tensor, b: Tensor) -> Tensor:
+    """The same of their volumes."""
+    return _iou(a, b, VOLUME)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def nms(boxes: Tensor, scores: Tensor, threshold: float, max_boxes: int | None = None) -> Tensor:
+    """The rows of the boxes that no better, kept box overlaps by more than `threshold`, best first.
+
+    Boxes are compared from above. One whose score is NaN takes no part.
+    """
+    if max_boxes is not None and max_boxes < 1:
+        raise InvalidArgument(f"spvox::nms: max_boxes must be at least 1, got {max_boxes}")
+    device = device_of(boxes)
+    room = max(min(scores.numel(), max_boxes or scores.numel()), 1)
+    kept = boxes.new_empty(room, dtype=torch.int32)
+    views = [*map(device.view, (boxes.float(), scores.float(), kept))]
+    library.spvox_nms(device.handle, views[0], views[1], threshold, views[2])
+    return kept[kept >= 0].long()
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _iou(a: Tensor, b: Tensor, overlap: int) -> Tensor:
+    device = device_of(a)
+    result = a.new_empty((*a.shape[:1], *b.shape[:1]), dtype=torch.float32)
+    views = [*map(device.view, (a.float(), b.float(), result))]
+    library.spvox_box_iou(device.handle, views[0], views[1], overlap, views[2])
+    return result

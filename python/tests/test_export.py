@@ -1,0 +1,181 @@
+"""Models through export_onnx and the C++ example infer, against their own results."""
+
+import os
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import onnx
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+import networks
+import spvox
+import spvox.pytorch as spconv
+from support import close, fresh, in_cell_order, random_tensor
+
+SP_UNET = Path(__file__).parents[2] / "examples/pytorch/sp_unet.py"
+
+
+class Function(nn.Module):
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.layers = function, nn.ModuleList(layers)
+
+    def forward(self, x):
+        return self.function(x, *self.layers)
+
+
+def voxels(shape, rows, channels):
+    return random_tensor(shape, rows, channels, dtype=torch.float32)
+
+
+@pytest.fixture
+def infer(example, tmp_path):
+    """Runs model.onnx, which ONNX's checker must accept."""
+
+    def run(x, *options):
+        onnx.checker.check_model(tmp_path / "model.onnx")
+        save_file({"indices": x.indices, "features": x.features.detach()}, tmp_path / "input")
+        example("infer", "model.onnx", "--input", "input", "--output", "output", *options)
+        return load_file(tmp_path / "output")
+
+    return run
+
+
+def check_outputs(actual, expected, tolerance=2e-5):
+    keys = set()
+    for name, y in expected.items():
+        if isinstance(y, torch.Tensor):
+            close(actual[name], y, tolerance)
+            keys.add(name)
+            continue
+        saved = {part: actual[f"{name}.{part}"] for part in ("indices", "features")}
+        (cells, values), (their_cells, theirs) = map(in_cell_order, (SimpleNamespace(**saved), y))
+        assert torch.equal(cells, their_cells.int())
+        close(values, theirs, tolerance)
+        keys |= {f"{name}.{part}" for part in saved}
+    assert set(actual) == keys
+
+
+def test_spunet_makes_the_round_trip_on_another_grid(infer, tmp_path):
+    x, other = voxels([32, 32, 32], 300, 4), voxels([48, 16, 32], 200, 4)
+    model = networks.calibrated(runpy.run_path(SP_UNET)["SpUNet"](4, 5), x)
+    spconv.export_onnx(model, x, tmp_path / "model.onnx")
+    graph = onnx.load(tmp_path / "model.onnx").graph
+    assert [port.name for port in (*graph.input, *graph.output)] == ["input", "output"]
+    assert "ScaleShift" not in {node.op_type for node in graph.node}
+    check_outputs(infer(other, "--grid", "48,16,32"), {"output": model(other)}, 1e-4)
+
+
+def test_a_backbone_ends_in_its_dense_map(infer, tmp_path):
+    def bev(x, backbone):
+        x = spconv.SparseConvTensor(x.features, x.indices.int(), [41, 32, 48], x.batch_size)
+        dense = backbone(x).dense()
+        batch, channels, depth, height, width = dense.shape
+        return dense.view(batch, channels * depth, height, width)
+
+    x = voxels([40, 32, 48], 300, 5)
+    model = networks.calibrated(Function(bev, networks.backbone8x(spconv, 5, True)), x)
+    spconv.export_onnx(model, x, tmp_path / "model.onnx")
+    check_outputs(infer(x), {"output": model(x)})
+    first = x.select_by_index(x.indices[:, 0] == 0)
+    check_outputs(infer(first, "--dtype", "f16"), {"output": model(x)[:1]}, 2e-2)
+
+
+def test_voxelnext_makes_the_round_trip(infer, tmp_path):
+    x, other = voxels([41, 96, 128], 60, 5), voxels([41, 96, 128], 40, 5)
+    model = networks.calibrated(networks.VoxelNeXt(spconv), x)
+    spconv.export_onnx(model, x, tmp_path / "model.onnx")
+    heads = enumerate(model(other))
+    expected = {f"output.{i}.{name}": y for i, head in heads for name, y in head.items()}
+    check_outputs(infer(other), expected, 1e-4)
+
+
+@pytest.mark.skipif("SPVOX_TEST_DATA" not in os.environ, reason="it needs the reference data")
+def test_a_trained_network_gives_its_stored_outputs(infer, tmp_path):
+    def stored(name):
+        return load_file(Path(os.environ["SPVOX_TEST_DATA"]) / f"smart_tree/{name}.safetensors")
+
+    model = networks.smart_tree(spconv)
+    model.load_state_dict(stored("weights"))
+    x = spconv.SparseConvTensor(**stored("input"), spatial_shape=[104, 200, 160], batch_size=1)
+    spconv.export_onnx(model, x, tmp_path / "model.onnx")
+    assert all(module.training for module in model.modules())
+    for dtype, tolerance in (("f32", 1e-5), ("f16", 3e-3)):
+        outputs = infer(x, "--dtype", dtype)
+        for name, expected in stored("expected").items():
+            assert (outputs[name] - expected).norm() < tolerance * expected.norm()
+
+
+@pytest.mark.parametrize("ndim", [1, 2, 3, 4])
+def test_every_layer_and_function(ndim, infer, tmp_path):
+    def run(x, conv, pool, mean, back, spread, rows, head):
+        y = conv(x)
+        coarse = pool(y) + mean(y)
+        fine = rows(back(coarse, add_input=y))
+        fine.features *= torch.arange(6.0)
+        joined = spconv.JoinTable()([fine, x])
+        union = spconv.functional.sparse_add(y.replace_feature(y.features / 3 - 1), spread(coarse))
+        samples = [spconv.SparseGlobalMaxPool()(joined), spconv.SparseGlobalAvgPool()(union)]
+        return {
+            "same": x,
+            "joined": joined,
+            "twice": spconv.functional.sparse_add(y, y).features,
+            "union": union,
+            "class": head(torch.cat(samples, -1)),
+            "map": coarse.dense(False).transpose(1, -1).contiguous().flatten(1),
+        }
+
+    def layer(kind, *arguments, **options):
+        return getattr(spconv, f"{kind}{ndim}d")(*arguments, **options)
+
+    rows = [nn.GELU(), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, 6), nn.LayerNorm(6), nn.SiLU()]
+    model = Function(
+        run,
+        layer("SubMConv", 2, 4, 3, dilation=2, groups=2),
+        layer("SparseMaxPool", 2, indice_key="half", algo=spconv.ConvAlgo.Native),
+        layer("SparseAvgPool", 2),
+        layer("SparseInverseConv", 4, 4, 2, "half"),
+        layer("SparseConvTranspose", 4, 4, 2, 2),
+        spconv.SparseSequential(*rows, nn.LeakyReLU(0.2, inplace=True)),
+        nn.Sequential(nn.Linear(12, 3), nn.BatchNorm1d(3), nn.Sigmoid()),
+    )
+    x, other = (voxels([60, 4, 6, 2][:ndim], 50, 2) for _ in range(2))
+    networks.calibrated(model, x).eval()
+    spconv.export_onnx(model, x, tmp_path / "model.onnx")
+    check_outputs(infer(other), model(fresh(other)))
+
+
+def changed_in_part(x):
+    x.features[:, 0] = 0
+    return x
+
+
+def shifted(x):
+    return spconv.SparseConvTensor(x.features, x.indices // 2 * 2, x.spatial_shape, 2)
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (spconv.SparseSequential(nn.Tanh(), spconv.SubMConv3d(3, 3, 3)), "tanh in 'layers.0.0'"),
+        (spconv.SparseSequential(nn.GELU("tanh")), "gelu with the approximation"),
+        (spconv.SparseSequential(nn.BatchNorm1d(3, track_running_stats=False)), "running stat"),
+        (Function(lambda x: x + x.indices[:, 1:].float()), "computed from indices"),
+        (Function(lambda x: x.features * x.features), "this use of mul"),
+        (Function(lambda x: nn.functional.max_pool3d(x.dense(), 2)), "max_pool3d"),
+        (Function(lambda x: x.dense().flatten()), "mixes the samples"),
+        (Function(lambda x: x.select_by_index(x.features[:, 0] > 0)), "getitem"),
+        (Function(lambda x: torch.from_numpy(x.features.numpy())), "no layer's result"),
+        (Function(changed_in_part), "setitem"),
+        (Function(shifted), "indices"),
+    ],
+)
+def test_what_cannot_be_exported_is_named(function, cause, tmp_path):
+    model = Function(lambda x, inner: inner(x), function)
+    with pytest.raises(spvox.InvalidArgument, match=f"export_onnx: 'output' needs .*{cause}"):
+        spconv.export_onnx(model, voxels([4, 4, 4], 30, 3), tmp_path / "model.onnx")
+    assert not (tmp_path / "model.onnx").exists()
