@@ -1,6 +1,6 @@
-"""Turns a checkpoint of OpenPCDet, mmdetection3d, CenterPoint, SE-SSD or Pointcept into safetensors.
+"""Turns a checkpoint's sparse backbone, or all of VoxelNeXt, into safetensors.
 
-It keeps the sparse backbone, or all of VoxelNeXt.
+It knows those of OpenPCDet, mmdetection3d, CenterPoint, SE-SSD and Pointcept.
 It needs torch, numpy and safetensors, but neither spconv nor the project that saved the file.
 """
 

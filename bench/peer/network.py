@@ -48,7 +48,7 @@ def compare(name: str, programs: Path, scan: Path, simulator: str | None, folder
     points = voxels.read_scan(scan)
     grids = {"spmiddlefhd": voxels.KITTI, "voxelres8x": voxels.NUSCENES}
     points = torch.nn.functional.pad(points, (0, int(name == "voxelres8x")))
-    x = voxels.voxelize(points, grids.get(name) or voxels.fitted_grid(points))
+    x = voxels.voxelize_plainly(points, grids.get(name) or voxels.fitted_grid(points))
     model = models.by_name(name, points.shape[1])
     models.calibrate(model, x)
     export_onnx(model, x, folder / "model.onnx")

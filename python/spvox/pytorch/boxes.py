@@ -25,7 +25,6 @@ def iou_3d(a: Tensor, b: Tensor) -> Tensor:
     return _iou(a, b, VOLUME)
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
 def nms(boxes: Tensor, scores: Tensor, threshold: float, max_boxes: int | None = None) -> Tensor:
     """The rows of the boxes that no better, kept box overlaps by more than `threshold`, best first.
 
@@ -41,7 +40,6 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float, max_boxes: int | None =
     return kept[kept >= 0].long()
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _iou(a: Tensor, b: Tensor, overlap: int) -> Tensor:
     device = device_of(a)
     result = a.new_empty((*a.shape[:1], *b.shape[:1]), dtype=torch.float32)

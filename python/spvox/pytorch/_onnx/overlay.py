@@ -1,7 +1,7 @@
 """Finds how a model moved cells, from where they were and where they are now.
 
-Models do that with index arithmetic of any form. The file can say only that an axis is a multiple of
-one of the old ones, so those are the maps that are tried, on every row of the example.
+Models do that with index arithmetic of any form. The file can say only that an axis is a multiple
+of one of the old ones, so those are the maps that are tried, on every row of the example.
 """
 
 import torch
@@ -27,9 +27,10 @@ def settle(cells: Cells, merge: Merge, indices: Tensor, shape: list[int]) -> Non
     dim = len(sources[0][1]) if sources else 0
     if len(olds) != len(merge.parts) or any(len(grid) != dim for _, grid in sources):
         raise Unexportable("a sum of rows that are not those of sparse tensors of one dimension")
-    if not len(indices.unique(dim=0)) == len(indices) == len(merge.targets.unique()):
+    distinct = torch.unique(indices, dim=0)
+    if not len(distinct) == len(indices) == len(torch.unique(merge.targets)):
         raise Unexportable("indices that repeat, or that no row is added to")
-    news = indices.long()[merge.targets].split([len(old) for old in olds])
+    news = torch.split(indices.long()[merge.targets], [len(old) for old in olds])
     moved = Unexportable("a change of indices other than dropping, reordering or stretching axes")
     if len(shape) > dim or not torch.equal(torch.cat(olds)[:, 0], torch.cat(news)[:, 0]):
         raise moved
@@ -60,7 +61,7 @@ def settle(cells: Cells, merge: Merge, indices: Tensor, shape: list[int]) -> Non
         "output_bound": output_bound(indices),
     }
     cells.indices, cells.shape = indices.clone(), shape
-    cells.in_order = torch.equal(indices.unique(dim=0), indices)
+    cells.in_order = torch.equal(distinct, indices)
 
 
 def output_bound(indices: Tensor) -> int:

@@ -41,7 +41,7 @@ def _tensors(value: object) -> Iterator[Tensor]:
 
 class Recorder(TorchFunctionMode):
     def __init__(self, trace: Trace) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._trace = trace
         self._thread = threading.get_ident()
         self._in_layer = False

@@ -30,7 +30,7 @@ class Merge:
 
 @dataclass(eq=False)
 class Cells:
-    """The rows that some tensors share. Those of a merge get their indices when a layer takes them."""
+    """The rows that some tensors share. A merge's get their indices when a layer takes them."""
 
     indices: Tensor | None = None
     shape: list[int] = field(default_factory=list)
