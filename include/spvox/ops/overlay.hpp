@@ -154,7 +154,7 @@ SparseTensor<T, Dim, Device> overlay(std::string_view operation,
 template <int Dim, class X, class Sum, std::size_t N>
 auto overlay(std::string_view operation, const std::array<Tracked<X, Sum>, N>& parts,
              const std::array<Projection, N>& projections, std::optional<int> capacity) {
-  const auto [y, projected] = std::apply(
+  const auto overlaid = std::apply(
       [&](const auto&... part) {
         return overlay_parts<Dim>(operation, std::array{part.value()...}, projections, capacity);
       },
@@ -162,10 +162,11 @@ auto overlay(std::string_view operation, const std::array<Tracked<X, Sum>, N>& p
   std::vector<std::pair<decltype(trace_of(parts[0]).slot), std::int64_t>> terms;
   for (const auto& part : parts)
     terms.emplace_back(trace_of(part).slot, part.coordinates().capacity());
-  return derive(trace_of(parts[0]).recording, y, true,
-                [terms, cells = y.coordinates(), projected = projected](auto& /*playing*/,
-                                                                        const auto& gradient) {
-                  const auto all = spvox::features_at(decltype(y)(gradient, cells), projected);
+  using Result = decltype(overlaid.sum);
+  return derive(trace_of(parts[0]).recording, overlaid.sum, true,
+                [terms, cells = overlaid.sum.coordinates(), projected = overlaid.projected](
+                    auto& /*playing*/, const auto& gradient) {
+                  const auto all = spvox::features_at(Result(gradient, cells), projected);
                   std::int64_t first = 0;
                   for (const auto& [slot, rows] : terms) {
                     if (slot) slot->add(all.slice(first, first + rows));
