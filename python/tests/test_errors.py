@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 import torch
 
@@ -27,6 +28,8 @@ def raises(message, kind=spvox.InvalidArgument):
         ("dilation must be 1 to 2^31 - 1, got [0, 0, 0]", lambda: SUBM(1, 1, 3, dilation=0)),
         ("stride must be 1 to 2^31 - 1", lambda: spconv.SparseMaxPool3d(2, 2**32 + 2)),
         ("multiples of groups, got 4, 6 and 4", lambda: SUBM(4, 6, 3, groups=4)),
+        ("integer multiples of groups, got 2.0, 6 and 1", lambda: SUBM(4 / 2, 6, 3)),
+        ("the input must be a torch.Tensor, got list", lambda: spconv.CornerPool("top")([1])),
         (
             "'a' is taken",
             lambda: spconv.SparseSequential(a=torch.nn.ReLU()).add(SUBM(1, 1, 1), "a"),
@@ -60,6 +63,11 @@ def test_a_bad_argument_is_named(message, make):
         ("are torch.float64 but the weight is torch.float32", "features", lambda f: f.double()),
         ("features are torch.int32", "features", lambda f: f.int()),
         ("must have 3 axes, got the spatial_shape [8, 8]", "spatial_shape", lambda _: [8, 8]),
+        ("features must be a torch.Tensor, got ndarray", "features", lambda _: np.ones((2, 1))),
+        ("indices must be a torch.Tensor, got list", "indices", lambda i: i.tolist()),
+        ("must be dense, got torch.sparse_coo", "features", lambda _: torch.ones(2, 1).to_sparse()),
+        ("an integer for each axis, got [8, 8, None]", "spatial_shape", lambda _: [8, 8, None]),
+        ("batch_size must be an integer, got None", "batch_size", lambda _: None),
         ("got 0 and [8, 8, 8]", "batch_size", lambda _: 0),
         ("got 1 and [8, 8, 4294967304]", "spatial_shape", lambda _: [8, 8, 2**32 + 8]),
         ("over 2^62 cells", "spatial_shape", lambda _: [2**30] * 3),

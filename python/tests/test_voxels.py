@@ -93,6 +93,7 @@ def test_the_gradient_of_points_sums_in_their_voxels(device):
         ("must be positive", lambda: PointToVoxel([0, 1, 1], RANGE, 4, 1, 1)),
         ("got 0 and 1", lambda: PointToVoxel(SIZE, RANGE, 4, 0, 1)),
         ("got the shape", lambda: PointToVoxel(SIZE, RANGE, 4, 1, 1)(torch.ones(2, 3))),
+        ("got ndarray", lambda: PointToVoxel(SIZE, RANGE, 3, 1, 1)(np.ones((2, 3)))),
         ("on cpu but", lambda: PointToVoxel(SIZE, RANGE, 3, 1, 1, "cuda")(torch.ones(2, 3))),
         (
             "voxel 2, outside",

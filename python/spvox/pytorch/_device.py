@@ -86,7 +86,20 @@ def device_of(tensor: Tensor) -> Device:
     return _devices.get(key) or _devices.setdefault(key, Device(*key))
 
 
+def require_tensor(operation: str, name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise InvalidArgument(
+            f"spvox::{operation}: {name} must be a torch.Tensor, got {type(value).__name__}; "
+            "convert it with torch.as_tensor"
+        )
+    if value.layout != torch.strided:
+        raise InvalidArgument(
+            f"spvox::{operation}: {name} must be dense, got {value.layout}; use .to_dense()"
+        )
+
+
 def require_same_device(operation: str, features: Tensor, **others: Tensor | None) -> None:
+    require_tensor(operation, "features", features)
     for name, other in others.items():
         if other is not None and other.device != features.device:
             raise DeviceMismatch(

@@ -1,7 +1,7 @@
 """Convolution layers."""
 
 import math
-from typing import ClassVar
+from typing import ClassVar, SupportsIndex
 
 import torch
 from torch import Tensor, nn
@@ -50,12 +50,11 @@ class SparseConvolution(WindowLayer):
         )
         sizes = kernel_size, stride, padding, dilation, output_padding
         super().__init__(ndim, kind, sizes, indice_key, algo, record_voxel_count, name)
-        if (
-            min(in_channels, out_channels, groups) < 1
-            or math.gcd(in_channels, out_channels) % groups
-        ):
+        counts = in_channels, out_channels, groups
+        positive = all(isinstance(count, SupportsIndex) and count >= 1 for count in counts)
+        if not positive or in_channels % groups or out_channels % groups:
             raise self._error(
-                "in_channels and out_channels must be positive multiples of groups, "
+                "in_channels and out_channels must be positive integer multiples of groups, "
                 f"got {in_channels}, {out_channels} and {groups}"
             )
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups

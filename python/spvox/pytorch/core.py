@@ -12,7 +12,7 @@ from torch import Tensor
 from spvox._c_api import SUBMANIFOLD
 from spvox._errors import InvalidArgument
 from spvox.pytorch._cells import cell_keys, check_indices, is_first_row
-from spvox.pytorch._device import require_same_device
+from spvox.pytorch._device import require_same_device, require_tensor
 
 __all__ = ["ConvAlgo", "IndiceData", "SparseConvTensor", "expand_nd"]
 
@@ -31,6 +31,15 @@ def expand_nd(ndim: int, val: SupportsIndex | Iterable[SupportsIndex]) -> list[i
     if len(sizes) != ndim:
         raise InvalidArgument(f"spvox: a size needs one value or {ndim}, got {sizes}")
     return sizes
+
+
+def _extents(given: Iterable[int]) -> list[int]:
+    try:
+        return [int(extent) for extent in given]
+    except (TypeError, ValueError):
+        raise InvalidArgument(
+            f"spvox::SparseConvTensor: spatial_shape needs an integer for each axis, got {given}"
+        ) from None
 
 
 def _version_of(indices: Tensor) -> int | None:
@@ -95,7 +104,7 @@ class SparseConvTensor:
     ) -> None:
         self.features = features
         self.indices = indices
-        self.spatial_shape = [int(extent) for extent in spatial_shape]
+        self.spatial_shape = _extents(spatial_shape)
         self.batch_size = batch_size
         self.indice_dict = {} if indice_dict is None else indice_dict
         self.grid, self.voxel_num = grid, voxel_num
@@ -179,11 +188,17 @@ class SparseConvTensor:
         return self
 
     def _grid(self) -> list[int]:
-        return [int(self.batch_size), *[int(extent) for extent in self.spatial_shape]]
+        try:
+            return [int(self.batch_size), *_extents(self.spatial_shape)]
+        except TypeError:
+            raise InvalidArgument(
+                f"spvox::SparseConvTensor: batch_size must be an integer, got {self.batch_size}"
+            ) from None
 
     def _check(self, operation: str) -> _Checked:
         """The cells of the indices as they are now."""
         indices, grid = self.indices, self._grid()
+        require_tensor(operation, "indices", indices)
         require_same_device(operation, self.features, indices=indices)
         if self.features.ndim != 2:
             raise InvalidArgument(

@@ -7,7 +7,7 @@ from spvox._c_api import SIDES
 from spvox._errors import InvalidArgument
 from spvox.pytorch import _corner_pool
 from spvox.pytorch._cells import cell_keys, first_positions, require_rows
-from spvox.pytorch._device import require_same_device
+from spvox.pytorch._device import require_same_device, require_tensor
 from spvox.pytorch._rows import sum_rows
 from spvox.pytorch.core import SparseConvTensor
 
@@ -20,6 +20,7 @@ def corner_pool(input: Tensor, side: str) -> Tensor:
     "top" scans up from the last row, "bottom" down from the first, "left" from the last column and
     "right" from the first. A cell's gradient goes to the earliest of its maxima in that order.
     """
+    require_tensor("corner_pool", "the input", input)
     if side not in SIDES:
         raise InvalidArgument(f"spvox::corner_pool: side must be one of {SIDES}, got {side!r}")
     pooled: Tensor = _corner_pool.corner_pool(input, SIDES.index(side))

@@ -10,7 +10,7 @@ from torch import Tensor
 from spvox._c_api import VoxelOptions, library
 from spvox._errors import DeviceMismatch, InvalidArgument
 from spvox.pytorch._cells import first_positions
-from spvox.pytorch._device import device_of
+from spvox.pytorch._device import device_of, require_tensor
 from spvox.pytorch._rows import take_rows
 
 __all__ = ["PointToVoxel", "gather_features_by_pc_voxel_id"]
@@ -102,6 +102,7 @@ class PointToVoxel:
         or with their `empty_mean`; their indices, `[rows, ndim]`; their numbers of points; and the
         row of each point, or -1. Rows are in the order of their first points.
         """
+        require_tensor("PointToVoxel", "points", pc)
         if pc.device.type != self.device.type:
             raise DeviceMismatch(
                 f"spvox::PointToVoxel: the points are on {pc.device} but the voxelizer is for "
