@@ -16,6 +16,8 @@ from spvox.pytorch import _cuda
 SIMULATOR = importlib.util.find_spec("simtorch") and importlib.import_module("simtorch")
 if SIMULATOR:
     _cuda.current_stream = SIMULATOR.stream
+    # opcheck saves the accelerator's generator, and the simulated one draws from the CPU's.
+    torch.sim.get_rng_state, torch.sim.set_rng_state = torch.get_rng_state, torch.set_rng_state
     GPUS = [torch.device("sim", i) for i in range(torch.sim.device_count())]
 else:
     count = torch.cuda.device_count() if spvox.cuda_architectures() else 0

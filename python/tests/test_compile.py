@@ -14,18 +14,19 @@ def nothing_compiled():
     torch.compiler.reset()
 
 
-def samples(repeats):
+def samples(repeats, device):
     """Arguments for every operator."""
-    x = random_tensor([5, 5], 12, 2, repeats=repeats)
+    x = random_tensor([5, 5], 12, 2, device, repeats=repeats)
     grid, window = [2, 5, 5], [3, 3, 2, 2, 1, 1, 1, 1, 0, 0]
     cells, f, rows = x.indices, x.features, len(x.indices)
     subm, strided = (cells, grid, [SUBMANIFOLD, *window]), (cells, grid, [STRIDED, *window])
     outputs = len(torch.ops.spvox.output_cells(*strided))
 
     def normal(*shape):
-        return torch.randn(shape, dtype=torch.float64, requires_grad=True)
+        return torch.randn(shape, dtype=torch.float64).to(device).requires_grad_()
 
-    weight, coarse, picks = normal(2, 3, 3, 2), normal(outputs, 2), torch.tensor([2, -1, 2, 0])
+    weight, coarse = normal(2, 3, 3, 2), normal(outputs, 2)
+    picks = torch.tensor([2, -1, 2, 0]).to(device)
     return [
         ("check_indices", cells.long(), grid, cells),
         ("output_cells", *strided),
@@ -45,10 +46,14 @@ def samples(repeats):
 
 
 @pytest.mark.parametrize("repeats", [0, 3])
-def test_every_operator_passes_opcheck(repeats):
-    calls = samples(repeats)
+def test_every_operator_passes_opcheck(repeats, device):
+    calls = samples(repeats, device)
+    checks = ["test_schema", "test_faketensor", "test_aot_dispatch_dynamic"]
+    if device.type != "sim":  # PyTorch has this one only for its own devices
+        checks.append("test_autograd_registration")
     for name, *arguments in calls:
-        torch.library.opcheck(getattr(torch.ops.spvox, name).default, tuple(arguments))
+        operator = getattr(torch.ops.spvox, name).default
+        torch.library.opcheck(operator, tuple(arguments), test_utils=checks)
     registered = {n for n in torch._C._dispatch_get_all_op_names() if n.startswith("spvox::")}
     assert {f"spvox::{call[0]}" for call in calls} == registered
 
