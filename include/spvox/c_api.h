@@ -107,6 +107,26 @@ spvox_status spvox_coordinates_merge(const spvox_device* device, const spvox_ten
                                      const spvox_grid* grid, const spvox_tensor* cells,
                                      spvox_coordinates** coordinates);
 
+/* In the place of a grid, for signed cells. Each position is a multiple of the tensor stride. */
+typedef struct spvox_no_grid {
+  int32_t dimensions; /* 1 to 4 */
+  int32_t batch_size;
+  int32_t tensor_stride[4];
+} spvox_no_grid;
+
+/* These two again, for signed cells. Their grid is described as the smallest that holds them. */
+spvox_status spvox_signed_coordinates_create(const spvox_device* device,
+                                             const spvox_tensor* indices,
+                                             const spvox_no_grid* options,
+                                             spvox_coordinates** coordinates);
+spvox_status spvox_signed_coordinates_merge(const spvox_device* device, const spvox_tensor* indices,
+                                            const spvox_no_grid* options, const spvox_tensor* cells,
+                                            spvox_coordinates** coordinates);
+
+/* Writes INT32 [count]: the row at each of `cells`, INT32 [count, 1 + dimensions], or -1. */
+spvox_status spvox_find_rows(const spvox_coordinates* coordinates, const spvox_tensor* cells,
+                             const spvox_tensor* rows);
+
 spvox_status spvox_coordinates_describe(const spvox_coordinates* coordinates, int64_t* rows,
                                         spvox_grid* grid);
 
@@ -151,6 +171,34 @@ spvox_status spvox_pairs_neighbors(const spvox_pairs* pairs, const spvox_tensor*
 
 void spvox_pairs_destroy(spvox_pairs* pairs);
 
+/* ---- MinkowskiEngine's geometry ----
+ *
+ * Output `u` reads input `u + offset`. The offsets of an axis start at 0, or are centred if there
+ * is an odd number of them, and are multiples of the dilation and of the finer tensor stride. */
+
+typedef struct spvox_kernel {
+  int32_t size[4];
+  int32_t dilation[4];
+  int32_t from_zero; /* if not 0, an odd axis starts at 0 too */
+} spvox_kernel;
+
+/* With `t` as `stride` times the input's tensor stride: */
+typedef enum spvox_new_cells {
+  SPVOX_FLOOR = 0,    /* floor(c / t) * t of each cell; it needs no kernel */
+  SPVOX_EXPANDED = 1, /* those c + offset that are multiples of t */
+  SPVOX_GENERATED = 2 /* every c + offset, at the input's tensor stride divided by `stride` */
+} spvox_new_cells;
+
+/* Makes sorted cells of that `kind`. `stride` has a value for each dimension. Waits. */
+spvox_status spvox_coordinates_derive(const spvox_coordinates* input, int32_t kind,
+                                      const int32_t* stride, const spvox_kernel* kernel,
+                                      spvox_coordinates** coordinates);
+
+/* The pairs whose output is `target`. If `transposed` is not 0, input `c` goes to `c + offset`. The
+ * coarser cells must not have the larger batch. */
+spvox_status spvox_pairs_onto(const spvox_coordinates* input, const spvox_coordinates* target,
+                              const spvox_kernel* kernel, int32_t transposed, spvox_pairs** pairs);
+
 /* ---- Operators on the device of their pairs ----
  *
  * `input` is [input rows, channels], of a feature type that outputs and gradients share. */
@@ -173,7 +221,8 @@ spvox_status spvox_convolve_backward(const spvox_pairs* pairs, const spvox_tenso
 typedef enum spvox_reduction {
   SPVOX_MAX = 0,
   SPVOX_CLAMPED_MAX = 1, /* at least zero */
-  SPVOX_MEAN = 2
+  SPVOX_MEAN = 2,
+  SPVOX_SUM = 3
 } spvox_reduction;
 
 spvox_status spvox_pool(const spvox_pairs* pairs, const spvox_tensor* input, int32_t reduction,

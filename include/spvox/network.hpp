@@ -73,6 +73,7 @@ class Network {
   [[nodiscard]] NetworkOutputs<T, Device> operator()(const SparseTensor<U, Dim, Other>& x,
                                                      Observe&& observe = nullptr) const {
     if constexpr (detail::require_input<T, Device, SparseTensor<U, Dim, Other>>) {
+      detail::cell_set_of(x.coordinates()).grid.require_stated("Network");
       check_input(static_cast<int>(detail::matrix_of(x).extent(1)),
                   {x.shape().begin(), x.shape().end()});
       detail::Pass<T, Device> pass(*loaded_, x.features(),

@@ -1,4 +1,4 @@
-// Coordinates and indice pairs.
+// Coordinates.
 #include <algorithm>
 #include <cstdint>
 
@@ -7,52 +7,60 @@
 namespace spvox::c {
 namespace {
 
-template <int Dim>
-Extents<Dim> extents_of(const std::int32_t* values) {
-  Extents<Dim> extents;
-  for (int axis = 0; axis < Dim; ++axis) extents[axis] = values[axis];
-  return extents;
+/// The last arguments of `Coordinates` and `merge_duplicates`, given to `use`.
+template <int Dim, class Use>
+auto with_place(const spvox_grid& grid, const Use& use) {
+  return use(detail::extents_of<Dim>(grid.shape), grid.batch_size);
 }
 
-/// Sets `*coordinates` to `make(indices, shape)`.
-template <class Make>
+template <int Dim, class Use>
+auto with_place(const spvox_no_grid& options, const Use& use) {
+  return use(NoGrid<Dim>{detail::extents_of<Dim>(options.tensor_stride), options.batch_size});
+}
+
+/// Sets `*coordinates` to `make(indices, place...)`.
+template <class Place, class Make>
 spvox_status make_coordinates(const Call& call, const spvox_device* device,
-                              const spvox_tensor* indices, const spvox_grid* grid,
+                              const spvox_tensor* indices, const Place* place,
                               spvox_coordinates** coordinates, const Make& make) {
   return call.visit(device, [&](const auto& on) {
     auto& result = call.given("the result", coordinates);
     const auto rows = call.borrow<const std::int32_t, 2>("indices", on, indices);
-    const auto finish = [&](const auto& shape) {
-      result = new spvox_coordinates{make(rows, shape)};
+    const auto finish = [&](const auto&... last) {
+      result = new spvox_coordinates{make(rows, last...)};
     };
-    switch (call.given("grid", grid).dimensions) {
-      case 1: return finish(extents_of<1>(grid->shape));
-      case 2: return finish(extents_of<2>(grid->shape));
-      case 3: return finish(extents_of<3>(grid->shape));
-      case 4: return finish(extents_of<4>(grid->shape));
-      default: call.fail("a grid has 1 to 4 dimensions, got ", grid->dimensions);
+    switch (call.given("grid", place).dimensions) {
+      case 1: return with_place<1>(*place, finish);
+      case 2: return with_place<2>(*place, finish);
+      case 3: return with_place<3>(*place, finish);
+      case 4: return with_place<4>(*place, finish);
+      default: call.fail("a grid has 1 to 4 dimensions, got ", place->dimensions);
     }
   });
 }
 
-template <int Dim, class Device>
-IndicePairs<Dim, Device> pairs_of(const Call& call, const Coordinates<Dim, Device>& input,
-                                  const spvox_window& window) {
-  const auto kernel_size = extents_of<Dim>(window.kernel_size);
-  const auto stride = extents_of<Dim>(window.stride);
-  const auto padding = extents_of<Dim>(window.padding);
-  const auto dilation = extents_of<Dim>(window.dilation);
-  const StridedPairOptions<Dim> strided{kernel_size, stride, padding, dilation};
-  switch (call.choice("the window's kind", window.kind, SPVOX_INVERSE)) {
-    case SPVOX_SUBMANIFOLD:
-      return submanifold_pairs(input, SubmanifoldPairOptions<Dim>{kernel_size, dilation});
-    case SPVOX_TRANSPOSED:
-      return transposed_pairs(
-          input, TransposedPairOptions<Dim>{kernel_size, stride, padding,
-                                            extents_of<Dim>(window.output_padding), dilation});
-    case SPVOX_INVERSE: return inverse_pairs(strided_pairs(input, strided));
-    default: return strided_pairs(input, strided);
-  }
+template <class Place>
+spvox_status create(const spvox_device* device, const spvox_tensor* indices, const Place* place,
+                    spvox_coordinates** coordinates) {
+  return make_coordinates(
+      Call("coordinates_create"), device, indices, place, coordinates,
+      []<class Device, int Dim, template <int> class Bounds>(
+          const Tensor<const std::int32_t, 2, Device>& rows, const Bounds<Dim>& bounds,
+          auto... batch) { return Coordinates<Dim, Device>(rows, bounds, batch...); });
+}
+
+template <class Place>
+spvox_status merge(const spvox_device* device, const spvox_tensor* indices, const Place* place,
+                   const spvox_tensor* cells, spvox_coordinates** coordinates) {
+  const Call call("coordinates_merge");
+  const auto distinct = [&]<class Device>(const Tensor<const std::int32_t, 2, Device>& rows,
+                                          const auto&... last) {
+    const auto unused = Tensor<float, 2, Device>::zeros(rows.device(), {rows.extent(0), 1});
+    const auto merged = merge_duplicates(unused, rows, last..., Merge::first);
+    call.deliver("cells", find_rows(merged.coordinates(), rows), cells);
+    return merged.coordinates();
+  };
+  return make_coordinates(call, device, indices, place, coordinates, distinct);
 }
 
 }  // namespace
@@ -63,25 +71,35 @@ using namespace spvox::c;
 
 spvox_status spvox_coordinates_create(const spvox_device* device, const spvox_tensor* indices,
                                       const spvox_grid* grid, spvox_coordinates** coordinates) {
-  return make_coordinates(Call("coordinates_create"), device, indices, grid, coordinates,
-                          [&]<int Dim, class Device>(const Tensor<const int32_t, 2, Device>& rows,
-                                                     const Extents<Dim>& shape) {
-                            return Coordinates<Dim, Device>(rows, shape, grid->batch_size);
-                          });
+  return create(device, indices, grid, coordinates);
 }
 
 spvox_status spvox_coordinates_merge(const spvox_device* device, const spvox_tensor* indices,
                                      const spvox_grid* grid, const spvox_tensor* cells,
                                      spvox_coordinates** coordinates) {
-  const Call call("coordinates_merge");
-  const auto merge = [&]<class Device>(const Tensor<const int32_t, 2, Device>& rows,
-                                       const auto& shape) {
-    const auto unused = Tensor<float, 2, Device>::zeros(rows.device(), {rows.extent(0), 1});
-    const auto merged = merge_duplicates(unused, rows, shape, grid->batch_size, Merge::first);
-    call.deliver("cells", find_rows(merged.coordinates(), rows), cells);
-    return merged.coordinates();
-  };
-  return make_coordinates(call, device, indices, grid, coordinates, merge);
+  return merge(device, indices, grid, cells, coordinates);
+}
+
+spvox_status spvox_signed_coordinates_create(const spvox_device* device,
+                                             const spvox_tensor* indices,
+                                             const spvox_no_grid* options,
+                                             spvox_coordinates** coordinates) {
+  return create(device, indices, options, coordinates);
+}
+
+spvox_status spvox_signed_coordinates_merge(const spvox_device* device, const spvox_tensor* indices,
+                                            const spvox_no_grid* options, const spvox_tensor* cells,
+                                            spvox_coordinates** coordinates) {
+  return merge(device, indices, options, cells, coordinates);
+}
+
+spvox_status spvox_find_rows(const spvox_coordinates* coordinates, const spvox_tensor* cells,
+                             const spvox_tensor* rows) {
+  const Call call("find_rows");
+  return call.visit(coordinates, [&](const auto& known) {
+    const auto queries = call.borrow<const int32_t, 2>("cells", known.device(), cells);
+    call.deliver("rows", find_rows(known, queries), rows);
+  });
 }
 
 spvox_status spvox_coordinates_describe(const spvox_coordinates* coordinates, int64_t* rows,
@@ -103,28 +121,3 @@ spvox_status spvox_coordinates_indices(const spvox_coordinates* coordinates,
 }
 
 void spvox_coordinates_destroy(spvox_coordinates* coordinates) { delete coordinates; }
-
-spvox_status spvox_pairs_create(const spvox_coordinates* coordinates, const spvox_window* window,
-                                spvox_pairs** pairs) {
-  const Call call("pairs_create");
-  return call.visit(coordinates, [&](const auto& cells) {
-    auto& result = call.given("the result", pairs);
-    result = new spvox_pairs{pairs_of(call, cells, call.given("window", window))};
-  });
-}
-
-spvox_status spvox_pairs_output(const spvox_pairs* pairs, spvox_coordinates** coordinates) {
-  const Call call("pairs_output");
-  return call.visit(pairs, [&](const auto& table) {
-    auto& result = call.given("the result", coordinates);
-    result = new spvox_coordinates{table.output()};
-  });
-}
-
-spvox_status spvox_pairs_neighbors(const spvox_pairs* pairs, const spvox_tensor* neighbors) {
-  const Call call("pairs_neighbors");
-  return call.visit(
-      pairs, [&](const auto& table) { call.deliver("neighbors", table.neighbors(), neighbors); });
-}
-
-void spvox_pairs_destroy(spvox_pairs* pairs) { delete pairs; }

@@ -54,7 +54,7 @@ PackedWeight<T, Device> unpacked(const Tensor<const Stored, Rank, Device>& weigh
                                      detail::is_narrow<Stored>});
 }
 
-static_assert(Reduction{SPVOX_MAX} == Reduction::max && Reduction{SPVOX_MEAN} == Reduction::mean);
+static_assert(Reduction{SPVOX_MAX} == Reduction::max && Reduction{SPVOX_SUM} == Reduction::sum);
 static_assert(CornerSide{SPVOX_TOP} == CornerSide::top &&
               CornerSide{SPVOX_LEFT} == CornerSide::left &&
               CornerSide{SPVOX_RIGHT} == CornerSide::right);
@@ -110,7 +110,7 @@ spvox_status spvox_pool(const spvox_pairs* pairs, const spvox_tensor* input, int
   const Call call("pool");
   return on_pairs(call, pairs, input, [&]<class X>(const auto& table, const X& x) {
     using T = typename X::value_type;
-    pool_into(x, table, call.choice("reduction", reduction, Reduction::mean),
+    pool_into(x, table, call.choice("reduction", reduction, Reduction::sum),
               call.borrow<T, 2>("the output", x.device(), output));
   });
 }
@@ -121,7 +121,7 @@ spvox_status spvox_pool_backward(const spvox_pairs* pairs, const spvox_tensor* i
   const Call call("pool_backward");
   return on_pairs(call, pairs, input, [&]<class X>(const auto& table, const X& x) {
     using T = typename X::value_type;
-    pool_backward_into(x, table, call.choice("reduction", reduction, Reduction::mean),
+    pool_backward_into(x, table, call.choice("reduction", reduction, Reduction::sum),
                        call.borrow<const T, 2>("the gradient", x.device(), gradient),
                        call.borrow<T, 2>("the input's gradient", x.device(), input_gradient));
   });

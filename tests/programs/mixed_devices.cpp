@@ -72,6 +72,14 @@ void mix([[maybe_unused]] Parts<Cpu>& cpu, [[maybe_unused]] Parts<Cuda>& gpu) {
   auto y = spvox::nms(gpu.x.features(), cpu.norm.weight(), 0.5F);
 #elif defined(NETWORK)
   auto y = cpu.network(gpu.x);
+#elif defined(MULTIPLY)
+  auto y = spvox::multiply(gpu.x, cpu.x);
+#elif defined(BROADCAST)
+  auto y = spvox::broadcast(cpu.x.features(), gpu.x);
+#elif defined(PAIRS_ONTO)
+  auto y = spvox::pairs_onto(gpu.x.coordinates(), cpu.x.coordinates());
+#elif defined(INTERPOLATE)
+  auto y = spvox::interpolate(gpu.x, cpu.x.features());
 #elif defined(GRADIENT)
   auto y = spvox::backward(gpu.conv, gpu.x, cpu.x.features());
 #elif defined(TAPE)

@@ -201,6 +201,37 @@ TEST_SUITE("gradients") {
     }
   }
 
+  TEST_CASE("so have arithmetic on rows, and the moves between cells") {
+    const Device on = device();
+    for (const SparseDoubles& x : fine_inputs(on)) {
+      const int channels = x.channels();
+      check_function("multiply, subtract, scale, softmax, dropout", x, [](const auto& y) {
+        return spvox::dropout(
+            spvox::subtract(spvox::multiply(y, spvox::softmax(y)), spvox::scale(y, 0.3)), 0.4, 5);
+      });
+      check_function("slice, collapse, view from above", x, [](const auto& y) {
+        const auto fine =
+            spvox::pad_grid(spvox::subdivide(spvox::slice_channels(y, 1, 3), {1, 2, 1}), 4);
+        const auto flat = spvox::collapse(fine, 2, spvox::Merge::max, 400);
+        const auto map = spvox::birds_eye_view(fine, spvox::AxisOrder::xyz);
+        return spvox::weighted_sum(flat, weights_like(flat.value().features())) +
+               spvox::weighted_sum(map, weights_like(map.value()));
+      });
+      check_layer("group norm",
+                  spvox::GroupNorm<double, Device>(on, {channels, channels == 3 ? 1 : 2}), x);
+      const auto classes = tensor_on<double, 1>(on, {channels}, Random(43).values(channels));
+      const auto labels = spvox::argmax(x.with_features(weights_like(x.features())));
+      check_gradients(
+          "parameter, class weights",
+          spvox::Parameter<double, 2, Device>(on, {{1, channels}, 1, 0.5}), x,
+          [&](const auto& gamma, const auto& y) {
+            const auto weights = spvox::Sigmoid{}(classes.template reshape<2>({1, channels}));
+            return spvox::cross_entropy(spvox::multiply(y, spvox::broadcast(gamma.beside(y), y)),
+                                        labels, weights.template reshape<1>({channels}));
+          });
+    }
+  }
+
   TEST_CASE("so have the look-ups and the losses") {
     const Device on = device();
     Random random(45);

@@ -18,6 +18,10 @@
   F(search_cells<Dim, Device>) \
   F(united_cells<Dim, Device>) \
   F(kept_cells<Dim, Device>) \
+  F(padded_cells<Dim, Device>) \
+  F(fit_grid<Dim, Device>) \
+  F(find_reached<Dim, Device>) \
+  F(find_pairs_between<Dim, Device>) \
   F(merge_cells<Dim, Device>) \
   F(segments_of_samples<Dim, Device>) \
   F(cells_from_keys<std::uint32_t, Dim, Device>) \
@@ -57,6 +61,10 @@
   F(voxelize_records<3, Device>) \
   F(run_each<UnpackRecords, Device>) \
   F(run_each<ProjectCells, Device>) \
+  F(run_each<MoveIndices, Device>) \
+  F(run_each<FindCorners, Device>) \
+  F(floor_positions<Device>) \
+  F(label_rows<Device>) \
   F(rank_keys<Device>) \
   F(run_each<SplitPlaces, Device>) \
   F(run_each<PairwiseIou, Device>) \
@@ -74,6 +82,7 @@
 
 #define SPVOX_CONVERSION_INSTANCES(F, T, To, Device) \
   F(convert_elements<To, T, Device>) \
+  F(write_planes<T, To, Device>) \
   F(write_dense<T, To, Device>)
 
 #define SPVOX_ACTIVATION_INSTANCES(F, T, Formula, Device) \
@@ -122,7 +131,12 @@
   F(merge_rows<T, Device>) \
   F(unmerge_rows<T, Device>) \
   F(gather_from_dense<T, Device>) \
-  F(write_planes<T, T, Device>) \
+  F(combine_rows<T, Device>) \
+  F(softmax_rows<T, Device>) \
+  F(normalize_groups<T, Device>) \
+  F(drop_values<T, Device>) \
+  F(blend_corners<T, Device>) \
+  F(run_each<FindLargest<T>, Device>) \
   F(run_each<KeyScores<T>, Device>) \
   F(run_each<DecodeHead<T>, Device>) \
   F(scan_corners<T, Device>) \
@@ -138,6 +152,7 @@
   F(uniform_parameter<T, Device>) \
   F(clip_rows<T, Device>) \
   F(run_each<BlendStatistics<T>, Device>) \
+  F(run_each<SetSampleTerms<T>, Device>) \
   F(run_each<AddInto<T>, Device>) \
   F(run_each<Blend<T>, Device>) \
   F(run_each<ApplyRule<UpdateRule<SGDOptions, T>, T>, Device>) \

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "spvox/nn/convolution.hpp"
+#include "spvox/nn/convert.hpp"
 #include "spvox/sparse/pair_plan.hpp"
 
 namespace spvox::detail {
@@ -17,6 +17,13 @@ struct Unobserved {
   template <class... Arguments>
   void operator()(const Arguments&...) const {}
 };
+
+template <class Observe, class Layer, class Sparse>
+Sparse run_observed(Observe& observe, const std::string& key, const Layer& layer, const Sparse& x) {
+  Sparse y = layer(x);
+  observe(key, layer, x, std::as_const(y));
+  return y;
+}
 
 /// A convolution and its batch norm. `Sparse` is a sparse tensor, or a tracked one.
 template <template <int> class OptionsFor, class T, class Device, int Dim = 3>
@@ -85,6 +92,14 @@ struct PlainStage {
   }
 };
 
+struct BlockKeys {
+  const char* first = ".conv1";
+  const char* first_norm = ".bn1";
+  const char* second = ".conv2";
+  const char* second_norm = ".bn2";
+  const char* projection = ".proj";
+};
+
 /// Makes the parts of one model in the order that they run. Each takes the channels of the one
 /// before, and a seed of its own.
 template <class T, class Device>
@@ -102,7 +117,7 @@ class PartMaker {
     options.in_channels = std::exchange(channels, options.out_channels);
     options.bias = bias;
     options.seed = seed_++;
-    if constexpr (Dim == 3) {
+    if constexpr (Dim == 3 && requires { decltype(geometry_of(options))::kind; }) {
       const auto geometry = geometry_of(options);
       plan.add(PairStep<3>{geometry.name, geometry.window, geometry.capacity});
     }
@@ -125,16 +140,17 @@ class PartMaker {
     return unit<OptionsFor>(key + ".0", key + ".1", options);
   }
 
-  ResidualBlock<T, Device> block(const std::string& key, int width, bool bias) {
+  ResidualBlock<T, Device> block(const std::string& key, int width, bool bias,
+                                 const BlockKeys& keys = {}) {
     const int in_channels = channels;
     const SubMConvOptions<3> options{.out_channels = width};
     ResidualBlock<T, Device> made{
-        unit<SubMConvOptions>(key + ".conv1", key + ".bn1", options, bias),
-        unit<SubMConvOptions>(key + ".conv2", key + ".bn2", options, bias)};
+        unit<SubMConvOptions>(key + keys.first, key + keys.first_norm, options, bias),
+        unit<SubMConvOptions>(key + keys.second, key + keys.second_norm, options, bias)};
     if (in_channels != width) {
       channels = in_channels;
       made.projection = unit<SubMConvOptions>(
-          key + ".proj", SubMConvOptions<3>{.out_channels = width, .kernel_size = 1});
+          key + keys.projection, SubMConvOptions<3>{.out_channels = width, .kernel_size = 1});
     }
     return made;
   }
@@ -144,13 +160,6 @@ class PartMaker {
   std::uint64_t seed_;
   double momentum_;
 };
-
-/// `copy` with the parameters of `model`.
-template <class Copy, class Model>
-Copy with_state_of(Copy copy, const Model& model) {
-  load_state_dict(copy, state_dict(model, WeightLayout::spconv2), WeightLayout::spconv2);
-  return copy;
-}
 
 inline void require_grid(std::string_view model, const Extents<3>& expected,
                          const Extents<3>& shape) {

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "spvox/models/parts.hpp"
-#include "spvox/ops/combine.hpp"
+#include "spvox/models/u_net.hpp"
 
 namespace spvox {
 
@@ -58,23 +58,8 @@ class SpUNet {
   template <class Sparse, class Observe = detail::Unobserved>
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
     detail::prepare_pairs(plan_, x.coordinates());
-    x = input_.run(observe, x);
-    std::vector<Sparse> skips;
-    for (const auto& [down, blocks] : encoder_) {
-      skips.push_back(x);
-      x = down.run(observe, x);
-      for (const auto& block : blocks) x = block.run(observe, x);
-    }
-    for (const auto& [up, blocks] : decoder_) {
-      x = up.run(observe, x, Fused<Sparse>{.activation = ReLU{}}, skips.back().coordinates());
-      x = concatenate(x, skips.back());
-      skips.pop_back();
-      for (const auto& block : blocks) x = block.run(observe, x);
-    }
-    if (!final_) return x;
-    const Sparse scores = (*final_)(x);
-    observe(std::string("final"), *final_, std::as_const(x), scores);
-    return scores;
+    x = net_.run("SpUNet", observe, std::move(x));
+    return final_ ? detail::run_observed(observe, "final", *final_, x) : x;
   }
 
   template <DevicePolicy Target>
@@ -84,30 +69,14 @@ class SpUNet {
 
   template <class Visit>
   void for_each_member(Visit&& visit) {
-    input_.for_each_member(visit);
-    for (auto& stage : encoder_) stage.for_each_member(visit);
-    for (auto& stage : decoder_) stage.for_each_member(visit);
+    net_.for_each_member("SpUNet", visit);
     visit("final", final_);
   }
 
  private:
-  template <template <int> class OptionsFor>
-  struct Stage {
-    detail::Unit<OptionsFor, T, Device> resample;
-    Blocks blocks;
-
-    template <class Visit>
-    void for_each_member(Visit& visit) {
-      resample.for_each_member(visit);
-      for (auto& block : blocks) block.for_each_member(visit);
-    }
-  };
-
-  SpUNet(Maker make, const Options& options)
-      : options_(checked(options)),
-        input_(make.template unit<SubMConvOptions>(
-            "conv_input",
-            SubMConvOptions<3>{.out_channels = options.base_channels, .kernel_size = 5})) {
+  SpUNet(Maker make, const Options& options) : options_(detail::checked_u_net("SpUNet", options)) {
+    net_.stem.push_back(make.unit(
+        "conv_input", SubMConvOptions<3>{.out_channels = options.base_channels, .kernel_size = 5}));
     const std::size_t depth = options.channels.size() / 2;
     const auto blocks_of = [&](const std::string& key, std::size_t stage) {
       Blocks blocks;
@@ -126,8 +95,8 @@ class SpUNet {
           .out_channels = options.channels[level], .kernel_size = 2, .stride = 2};
       if (!options.capacities.empty()) down.capacity = options.capacities[level];
       const std::string number = std::to_string(level);
-      encoder_.push_back({make.template unit<SparseConvOptions>("down." + number, down),
-                          blocks_of("enc." + number, level)});
+      net_.encoder.push_back({make.template unit<SparseConvOptions>("down." + number, down),
+                              blocks_of("enc." + number, level)});
     }
     for (std::size_t stage = depth; stage < 2 * depth; ++stage) {
       const std::size_t level = 2 * depth - 1 - stage;
@@ -136,7 +105,7 @@ class SpUNet {
           "up." + number,
           SparseInverseConvOptions<3>{.out_channels = options.channels[stage], .kernel_size = 2});
       make.channels += skipped[level];
-      decoder_.push_back({up, blocks_of("dec." + number, stage)});
+      net_.decoder.push_back({up, blocks_of("dec." + number, stage)});
     }
     if (options.classes > 0) {
       final_ = make.template conv<SubMConvOptions>(
@@ -145,28 +114,8 @@ class SpUNet {
     plan_ = make.plan;
   }
 
-  static Options checked(const Options& options) {
-    const std::size_t stages = options.channels.size();
-    if (stages == 0 || stages % 2 != 0 || options.blocks.size() != stages) {
-      detail::fail("SpUNet",
-                   "channels and blocks need a value for each stage down and as many up, ", "got ",
-                   options.channels, " and ", options.blocks);
-    }
-    if (!options.capacities.empty() && options.capacities.size() != stages / 2) {
-      detail::fail("SpUNet", "capacities must be empty or have one for each of the ", stages / 2,
-                   " strided layers, got ", options.capacities);
-    }
-    for (const int count : options.blocks) detail::require_at_least("SpUNet", "blocks", count, 1);
-    for (const int width : options.channels) detail::checked_channels("SpUNet", "channels", width);
-    detail::checked_channels("SpUNet", "base_channels", options.base_channels);
-    detail::require_at_least("SpUNet", "classes", options.classes, 0);
-    return options;
-  }
-
   Options options_;
-  detail::Unit<SubMConvOptions, T, Device> input_;
-  std::vector<Stage<SparseConvOptions>> encoder_;
-  std::vector<Stage<SparseInverseConvOptions>> decoder_;
+  detail::UNet<SparseConvOptions, SparseInverseConvOptions, T, Device> net_;
   std::optional<SubMConv3d<T, Device>> final_;
   detail::PairPlan<3> plan_;
 };

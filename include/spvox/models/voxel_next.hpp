@@ -124,10 +124,7 @@ class VoxelNeXt {
 
     template <class Observe, class Sparse>
     Sparse run(Observe& observe, const Sparse& x) const {
-      const Sparse y = hidden.run(observe, x);
-      Sparse result = last(y);
-      observe(key, last, y, std::as_const(result));
-      return result;
+      return detail::run_observed(observe, key, last, hidden.run(observe, x));
     }
   };
 

@@ -13,7 +13,6 @@
 #include "spvox/ops/activation.hpp"
 #include "spvox/ops/overlay.hpp"
 #include "spvox/ops/pooling.hpp"
-#include "spvox/points/voxel_options.hpp"
 
 namespace spvox::detail {
 

@@ -60,7 +60,7 @@ inline std::vector<int> input_grid(const InputFile& file, const std::vector<cons
     return node->has(key) || node->saved.type == "SparseConvolution";
   });
   const Node& node = first == nodes.end() ? *nodes[0] : **first;
-  const auto dim = lesser<std::size_t>(node.integers(key).size(), MapPlaces::max_dim);
+  const auto dim = lesser<std::size_t>(node.integers(key).size(), max_dimensions);
   return node.sizes(key, dim, 1);
 }
 

@@ -115,11 +115,12 @@ class BatchNorm1d : public detail::Stateful {
 
   template <class Visit>
   void for_each_tensor(const Visit& visit) {
-    visit({"weight"}, state_.parameters.weight);
-    visit({"bias"}, state_.parameters.bias);
-    visit({"running_mean", detail::Role::statistic}, state_.running.mean);
-    visit({"running_var", detail::Role::statistic}, state_.running.variance);
-    visit({"num_batches_tracked", detail::Role::counter}, state_.batches_tracked);
+    using detail::Role;
+    visit({"weight", Role::parameter, "bn."}, state_.parameters.weight);
+    visit({"bias", Role::parameter, "bn."}, state_.parameters.bias);
+    visit({"running_mean", Role::statistic, "bn."}, state_.running.mean);
+    visit({"running_var", Role::statistic, "bn."}, state_.running.variance);
+    visit({"num_batches_tracked", Role::counter, "bn."}, state_.batches_tracked);
   }
 
   void refresh() { state_.folded = state_.fold(); }

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "spvox/nn/conv_options.hpp"
+#include "spvox/nn/minkowski_options.hpp"
 #include "spvox/nn/weighted_layer.hpp"
 
 namespace spvox {
@@ -18,7 +19,9 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
   using Sparse = SparseTensor<T, Dim, Device>;
   using Cells = Coordinates<Dim, Device>;
   using Geometry = decltype(detail::geometry_of(OptionsFor<Dim>{}));
-  static constexpr bool inverse = Geometry::kind == detail::ConvKind::inverse;
+  static constexpr bool inverse = std::is_same_v<OptionsFor<Dim>, SparseInverseConvOptions<Dim>>;
+  static constexpr bool takes_target =
+      inverse || std::is_same_v<Geometry, detail::MinkowskiGeometry<Dim>>;
 
  public:
   using Options = OptionsFor<Dim>;
@@ -47,12 +50,16 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
     return geometry_.pairs(input);
   }
 
-  /// The pairs of an inverse convolution. Throws `InvalidArgument` unless one `SparseConv` or
-  /// pooling layer of this kernel size made `input` from `target`.
+  /// The pairs onto `target`. An inverse convolution throws `InvalidArgument` unless one
+  /// `SparseConv` or pooling layer of this kernel size made `input` from `target`.
   [[nodiscard]] IndicePairs<Dim, Device> pairs(const Cells& input, const Cells& target) const
-    requires inverse
+    requires takes_target
   {
-    return detail::find_inverse_pairs(geometry_.name, input, target, geometry_.window);
+    if constexpr (inverse) {
+      return detail::find_inverse_pairs(geometry_.name, input, target, geometry_.window);
+    } else {
+      return geometry_.pairs(input, target);
+    }
   }
 
   /// Runs on the device of `x`. Waits only as `pairs` does.
@@ -70,10 +77,11 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
     static_assert(detail::require_input<T, Device, SparseTensor<U, Dim, Other>>);
   }
 
-  /// An inverse convolution, whose output is on `target`.
+  /// With its output on `target`. An inverse convolution needs one, and a Minkowski layer may have
+  /// one.
   [[nodiscard]] Sparse operator()(const Sparse& x, const Cells& target,
                                   const Fused<Sparse>& fused = {}) const
-    requires inverse
+    requires takes_target
   {
     return this->forward(x, [&] { return pairs(x.coordinates(), target); }, fused);
   }
@@ -89,7 +97,7 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
   template <class X, class S>
   [[nodiscard]] auto operator()(const Tracked<X, S>& x, const Cells& target,
                                 const Fused<Tracked<detail::ResultFor<X>, S>>& fused = {}) const
-    requires inverse
+    requires takes_target
   {
     return detail::record_with_steps(*this, x, fused, target);
   }
@@ -104,8 +112,8 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
   Convolution(const Device& device, const Options& options, const Geometry& geometry,
               const detail::FilterShape& filter)
       : detail::WeightedLayer<T, Dim + 2, Device>(
-            geometry.name, device, filter, weight_shape(options),
-            role_of(geometry.window, options.groups), options.bias, detail::Random(options.seed)),
+            geometry.name, device, filter, weight_shape(options), role_of(geometry.window, filter),
+            options.bias, detail::Random(options.seed)),
         options_(options),
         geometry_(geometry) {}
 
@@ -116,9 +124,12 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
     return shape;
   }
 
-  static detail::Role role_of(const detail::Window<Dim>& window, int groups) {
-    const bool matrix = window.taps() == 1 && window.stride == 1 && groups == 1;
-    return matrix ? detail::Role::matrix_kernel : detail::Role::kernel;
+  static detail::Role role_of(const detail::Window<Dim>& window,
+                              const detail::FilterShape& filter) {
+    if (filter.groups > 1)
+      return filter.depthwise() ? detail::Role::depthwise_kernel : detail::Role::kernel;
+    return window.taps() == 1 && window.stride == 1 ? detail::Role::matrix_kernel
+                                                    : detail::Role::kernel;
   }
 
   Options options_;
@@ -169,6 +180,28 @@ using SparseInverseConv3d = SparseInverseConv<T, 3, Device>;
 template <class T, class Device>
 using SparseInverseConv4d = SparseInverseConv<T, 4, Device>;
 
+template <class T, int Dim, class Device>
+using MinkowskiConv = Convolution<MinkowskiConvOptions, T, Dim, Device>;
+template <class T, class Device>
+using MinkowskiConv1d = MinkowskiConv<T, 1, Device>;
+template <class T, class Device>
+using MinkowskiConv2d = MinkowskiConv<T, 2, Device>;
+template <class T, class Device>
+using MinkowskiConv3d = MinkowskiConv<T, 3, Device>;
+template <class T, class Device>
+using MinkowskiConv4d = MinkowskiConv<T, 4, Device>;
+
+template <class T, int Dim, class Device>
+using MinkowskiConvTranspose = Convolution<MinkowskiConvTransposeOptions, T, Dim, Device>;
+template <class T, class Device>
+using MinkowskiConvTranspose1d = MinkowskiConvTranspose<T, 1, Device>;
+template <class T, class Device>
+using MinkowskiConvTranspose2d = MinkowskiConvTranspose<T, 2, Device>;
+template <class T, class Device>
+using MinkowskiConvTranspose3d = MinkowskiConvTranspose<T, 3, Device>;
+template <class T, class Device>
+using MinkowskiConvTranspose4d = MinkowskiConvTranspose<T, 4, Device>;
+
 /// For `layer(x)` with no fused steps. It finds the pairs as the layer does.
 template <template <int> class Options, class T, int Dim, class Device>
 [[nodiscard]] LayerGradients<T, Dim + 2, Device> backward(
@@ -180,9 +213,9 @@ template <template <int> class Options, class T, int Dim, class Device>
       layer, x, [&] { return layer.pairs(x.coordinates()); }, gradient, wanted);
 }
 
-template <class T, int Dim, class Device>
+template <template <int> class Options, class T, int Dim, class Device>
 [[nodiscard]] LayerGradients<T, Dim + 2, Device> backward(
-    const SparseInverseConv<T, Dim, Device>& layer,
+    const Convolution<Options, T, Dim, Device>& layer,
     const std::type_identity_t<SparseTensor<T, Dim, Device>>& x,
     const std::type_identity_t<Coordinates<Dim, Device>>& target,
     const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient,

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "spvox/ops/activation.hpp"
+#include "spvox/ops/dropout.hpp"
 #include "spvox/ops/norm_parameters.hpp"
 #include "spvox/state/model_state.hpp"
 
@@ -16,7 +17,7 @@ namespace spvox::detail {
 /// SplitMix64. Unlike the standard distributions, it gives the same values on every platform.
 class Random {
  public:
-  explicit Random(std::uint64_t seed) : state_(seed) {}
+  explicit Random(std::uint64_t seed) : seed_(seed) {}
 
   /// `count` values, uniform in `[-bound, bound)`.
   template <class T>
@@ -40,17 +41,13 @@ class Random {
     return values;
   }
 
-  std::uint64_t next() {
-    std::uint64_t bits = state_ += 0x9e3779b97f4a7c15;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-    return bits ^ (bits >> 31);
-  }
+  std::uint64_t next() { return random_bits(seed_, draws_++); }
 
  private:
   double symmetric() { return static_cast<double>(next() >> 11) * 0x1p-52 - 1; }
 
-  std::uint64_t state_;
+  std::uint64_t seed_;
+  std::uint64_t draws_ = 0;
 };
 
 /// A copy of `value` that can replace `parameter`. Layers replace parameters and never write to
@@ -92,6 +89,8 @@ void require_channels(std::string_view operation, const X& x, int channels,
 
 template <>
 inline constexpr bool has_only_options<LeakyReLU> = true;
+template <>
+inline constexpr bool has_only_options<Dropout> = true;
 
 /// Hands on what a layer's backward function returned.
 template <class Playing, class Layer, class SlotPointer, class T, int Rank, class Device>

@@ -68,10 +68,6 @@ Reduction reduction_of(const SparseAvgPoolOptions<Dim>& /*options*/) {
   return Reduction::mean;
 }
 
-/// A sparse tensor, which may be tracked.
-template <class X>
-concept OnCoordinates = PlainOrTracked<X> && requires(const X& x) { x.coordinates(); };
-
 }  // namespace detail
 
 /// Use it through `SparseMaxPool3d`, `SparseAvgPool3d` and the other aliases below. Its output rows

@@ -1,12 +1,14 @@
 // Layers applied one after another.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "spvox/nn/convolution.hpp"
 
@@ -14,6 +16,16 @@ namespace spvox {
 
 template <class... Layers>
 class Sequential;
+
+/// A layer of a `Sequential`, with the name that its keys start with.
+template <class Layer>
+struct Named {
+  explicit Named(std::string own_name, Layer own_layer)
+      : name(std::move(own_name)), layer(std::move(own_layer)) {}
+
+  std::string name;
+  Layer layer;
+};
 
 namespace detail {
 
@@ -23,6 +35,19 @@ template <class T, int Dim, class Device>
 inline constexpr bool takes_target<SparseInverseConv<T, Dim, Device>> = true;
 template <class... Layers>
 inline constexpr bool takes_target<Sequential<Layers...>> = (takes_target<Layers> || ...);
+
+/// Such a layer also runs without one, and then makes new cells.
+template <class Layer>
+inline constexpr bool accepts_target = takes_target<Layer>;
+template <class T, int Dim, class Device>
+inline constexpr bool accepts_target<MinkowskiConvTranspose<T, Dim, Device>> = true;
+template <class... Layers>
+inline constexpr bool accepts_target<Sequential<Layers...>> = (accepts_target<Layers> || ...);
+
+template <class Layer>
+inline constexpr bool is_named = false;
+template <class Layer>
+inline constexpr bool is_named<Named<Layer>> = true;
 
 template <class Layer>
 inline constexpr bool is_batch_norm = false;
@@ -43,21 +68,36 @@ auto moved_to(const Layer& layer, const Target& target) {
 }  // namespace detail
 
 /// `Sequential net{conv, norm, ReLU{}}`. A layer is anything that can be called on the output of
-/// the one before, another `Sequential` included, and its keys start with its position. To be
+/// the one before, another `Sequential` included, and its keys start with its position, or
+/// with its name in `Sequential{Named("conv", conv), ...}`. To be
 /// saved or trained, a layer that holds any data needs a `for_each_member`, even an empty one.
 ///
 /// A batch norm, a ReLU or leaky ReLU, or both after a convolution or a `Linear` run in its
 /// epilogue.
 template <class... Layers>
 class Sequential {
- public:
-  explicit Sequential(Layers... layers) : layers_(std::move(layers)...) {}
+  static_assert(!(detail::is_named<Layers> || ...),
+                "spvox: name all layers of a Sequential, or none");
 
-  /// If a layer is an inverse convolution, also give the coordinates that it returns to.
+ public:
+  explicit Sequential(Layers... layers) : state_{{std::move(layers)...}, {}} {}
+
+  explicit Sequential(Named<Layers>... members)
+    requires(sizeof...(Layers) > 0)
+      : state_{{std::move(members.layer)...}, {members.name...}} {
+    for (const std::string& name : state_.names) {
+      if (name.empty() || std::ranges::count(state_.names, name) > 1)
+        detail::fail("Sequential", "each layer needs a name of its own, got ", state_.names);
+    }
+  }
+
+  /// If a layer is an inverse convolution, also give the coordinates that it returns to. A
+  /// `MinkowskiConvTranspose` takes them too.
   template <class Input, class... Target>
   [[nodiscard]] auto operator()(const Input& x, const Target&... target) const {
     static_assert(
-        sizeof...(Target) == detail::takes_target<Sequential>,
+        sizeof...(Target) == 0 ? !detail::takes_target<Sequential>
+                               : sizeof...(Target) == 1 && detail::accepts_target<Sequential>,
         "spvox: give a Sequential the coordinates to return to if, and only if, it has an "
         "inverse convolution; it takes no observer");
     return run_from<0>(x, target...);
@@ -65,33 +105,48 @@ class Sequential {
 
   template <std::size_t Index>
   [[nodiscard]] auto& layer() {
-    return std::get<Index>(layers_);
+    return std::get<Index>(state_.layers);
   }
 
   template <std::size_t Index>
   [[nodiscard]] const auto& layer() const {
-    return std::get<Index>(layers_);
+    return std::get<Index>(state_.layers);
   }
 
   /// Layers without parameters are copied.
   template <DevicePolicy Target>
   [[nodiscard]] auto to(const Target& target) const {
-    return std::apply(
-        [&](const Layers&... layers) {
-          return Sequential<decltype(detail::moved_to(layers, target))...>(
-              detail::moved_to(layers, target)...);
-        },
-        layers_);
+    const auto move = [&](const auto& one) { return detail::moved_to(one, target); };
+    return detail::Access::make<
+        Sequential<decltype(detail::moved_to(std::declval<const Layers&>(), target))...>>(
+        std::in_place, state_, move);
   }
 
   template <class Visit>
   void for_each_member(Visit&& visit) {
-    int position = 0;
-    std::apply([&](Layers&... layers) { (visit(std::to_string(position++), layers), ...); },
-               layers_);
+    std::size_t position = 0;
+    [[maybe_unused]] const auto next_name = [&] {
+      return state_.names.empty() ? std::to_string(position++) : state_.names[position++];
+    };
+    std::apply([&](Layers&... layers) { (visit(next_name(), layers), ...); }, state_.layers);
   }
 
  private:
+  friend detail::Access;
+
+  struct State {
+    std::tuple<Layers...> layers;
+    std::vector<std::string> names;
+  };
+
+  /// With `change(layer)` of each layer of another.
+  template <class Other, class Change>
+  Sequential(std::in_place_t /*unused*/, const Other& other, const Change& change)
+      : state_{std::apply(
+                   [&](const auto&... layers) { return std::tuple<Layers...>(change(layers)...); },
+                   other.layers),
+               other.names} {}
+
   struct End {};
 
   template <std::size_t Index>
@@ -118,7 +173,7 @@ class Sequential {
   /// Runs one layer, with the steps that it can fuse.
   template <std::size_t Index, class Input, class... Target>
   [[nodiscard]] auto run_one(const Input& x, const Target&... target) const {
-    if constexpr (sizeof...(Target) > 0 && !detail::takes_target<Layer<Index>>) {
+    if constexpr (sizeof...(Target) > 0 && !detail::accepts_target<Layer<Index>>) {
       return run_one<Index>(x);
     } else if constexpr (fusing<Index>) {
       constexpr std::size_t last = Index + 1 + fuses_norm<Index>;
@@ -142,8 +197,11 @@ class Sequential {
     }
   }
 
-  std::tuple<Layers...> layers_;
+  State state_;
 };
+
+template <class First, class... Rest>
+explicit Sequential(Named<First>, Named<Rest>...) -> Sequential<First, Rest...>;
 
 /// `Sequential{inner}` nests it, as with any other layer, and does not copy it.
 template <class... Layers>

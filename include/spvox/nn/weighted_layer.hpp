@@ -72,8 +72,9 @@ class WeightedLayer : public Fusing {
 
   template <class Visit>
   void for_each_tensor(const Visit& visit) {
-    visit({"weight", role_}, weight_);
-    if (bias_) visit({"bias"}, *bias_);
+    const std::string_view wrapper = is_kernel(role_) ? "" : "linear.";
+    visit({"weight", role_, wrapper}, weight_);
+    if (bias_) visit({"bias", is_kernel(role_) ? Role::row : Role::parameter, wrapper}, *bias_);
   }
 
   void refresh() { adopt(weight_); }

@@ -5,7 +5,8 @@
 #include <optional>
 
 #include "spvox/ops/combine.hpp"
-#include "spvox/ops/find_rows.hpp"
+#include "spvox/ops/merge_duplicates.hpp"
+#include "spvox/sparse/projection.hpp"
 
 namespace spvox {
 namespace detail {
@@ -54,6 +55,42 @@ CellSet<Dim, Device> united_cells(std::string_view operation, const CellSet<Dim,
   });
 }
 
+/// Cells without a grid have boxes of their own, and so keys that do not compare.
+template <int Dim, class Device>
+Coordinates<Dim, Device> unite_anywhere(std::string_view operation,
+                                        const Coordinates<Dim, Device>& a,
+                                        const Coordinates<Dim, Device>& b,
+                                        std::optional<int> capacity) {
+  if (a.tensor_stride() != b.tensor_stride()) {
+    fail(operation, "the terms have the tensor strides ", a.tensor_stride(), " and ",
+         b.tensor_stride(), "; bring them to one");
+  }
+  CellRange<Dim> range(cell_set_of(a).grid);
+  const CellRange<Dim> other(cell_set_of(b).grid);
+  for (int axis = 0; axis < Dim; ++axis) {
+    range.low[axis] = lesser(range.low[axis], other.low[axis]);
+    range.high[axis] = greater(range.high[axis], other.high[axis]);
+  }
+  const auto grid =
+      range.grid(operation, greater(a.batch_size(), b.batch_size()), a.tensor_stride());
+  const MapPlaces parts[] = {placed_rows(a), placed_rows(b)};
+  const Projection unchanged[2];
+  return merge_cells<Dim, Device>(operation, a.device(),
+                                  project_cells(operation, a.device(), Dim, parts, unchanged), grid,
+                                  capacity, Strays::dropped)
+      .first;
+}
+
+template <int Dim, class Device>
+Coordinates<Dim, Device> unite(std::string_view operation, const Coordinates<Dim, Device>& a,
+                               const Coordinates<Dim, Device>& b, std::optional<int> capacity) {
+  const auto all = a.has_grid() && b.has_grid()
+                       ? coordinates_of(operation, united_cells(operation, cell_set_of(a),
+                                                                cell_set_of(b), capacity))
+                       : unite_anywhere(operation, a, b, capacity);
+  return with_checks_of(with_checks_of(all, b), a);
+}
+
 template <class T, class Device>
 Tensor<T, 2, Device> add_gathered(const Device& device, Rows rows, const Gathered<T>& a,
                                   const Gathered<T>& b) {
@@ -62,8 +99,9 @@ Tensor<T, 2, Device> add_gathered(const Device& device, Rows rows, const Gathere
 
 }  // namespace detail
 
-/// `a + b`, with a sorted row for each cell that either has. Both have the same grid, batch size
-/// and channels. Waits once, unless a capacity is stated.
+/// `a + b`, with a sorted row for each cell that either has. Both have the same channels, and the
+/// same grid and batch size or, if one has no grid, the same tensor stride. Waits once, unless a
+/// capacity is stated.
 template <class T, int Dim, class Device, class Other>
 [[nodiscard]] SparseTensor<T, Dim, Device> add_union(const SparseTensor<T, Dim, Device>& a,
                                                      const SparseTensor<T, Dim, Other>& b,
@@ -77,10 +115,7 @@ template <class T, int Dim, class Device, class Other>
 
     const auto& a_cells = detail::cell_set_of(a.coordinates());
     const auto& b_cells = detail::cell_set_of(b.coordinates());
-    const auto all = detail::coordinates_of(
-        "add_union", detail::united_cells("add_union", a_cells, b_cells, capacity));
-    const auto cells =
-        detail::with_checks_of(detail::with_checks_of(all, b.coordinates()), a.coordinates());
+    const auto cells = detail::unite("add_union", a.coordinates(), b.coordinates(), capacity);
     const detail::Rows rows = detail::rows_of(cells);
     const auto in_a = detail::search_cells(a.device(), a_cells, cells.indices().data(), rows);
     const auto in_b = detail::search_cells(a.device(), b_cells, cells.indices().data(), rows);
@@ -102,16 +137,13 @@ template <int Dim, class Device, class U, class Other>
 template <class A, class B, class Sum>
 [[nodiscard]] auto add_union(const Tracked<A, Sum>& a, const Tracked<B, Sum>& b,
                              std::optional<int> capacity = {}) {
-  detail::require_same_tape("add_union", a, b);
   const auto y = spvox::add_union(a.value(), b.value(), capacity);
-  const std::array terms{std::pair(detail::trace_of(a).slot, a.coordinates()),
-                         std::pair(detail::trace_of(b).slot, b.coordinates())};
-  return detail::derive(detail::trace_of(a).recording, y, terms[0].first || terms[1].first,
-                        [terms, output = y.coordinates()](auto& /*playing*/, const auto& gradient) {
-                          for (const auto& [slot, cells] : terms) {
-                            if (slot) slot->add(add_union_backward(cells, output, gradient));
-                          }
-                        });
+  return detail::derive_from_both("add_union", a, b, y,
+                                  [terms = std::array{a.coordinates(), b.coordinates()},
+                                   output = y.coordinates()](const auto& gradient, bool first) {
+                                    return add_union_backward(terms[first ? 0 : 1], output,
+                                                              gradient);
+                                  });
 }
 
 }  // namespace spvox

@@ -81,6 +81,23 @@ Tensor<T, 2, Device> concatenate_rows(const Device& device, Rows rows,
   return result;
 }
 
+inline void check_channel_range(std::string_view operation, int begin, int end, int channels) {
+  if (0 <= begin && begin < end && end <= channels) return;
+  fail(operation, "the channels [", begin, ", ", end, ") must be some of the input's ", channels);
+}
+
+template <class T, class Device>
+Tensor<T, 2, Device> copy_channels(const RowOperands<T, Device>& operands, int first,
+                                   int channels) {
+  const int width = operands.input.pitch;
+  Tensor<T, 2, Device> part(operands.device(), {operands.rows.capacity, channels});
+  if (part.size() == 0) return part;
+  copy_rows<T>(operands.device(), operands.rows,
+               {channels, std::gcd(std::gcd(first, channels), width)},
+               {operands.input.data + first, width}, {part.data(), channels});
+  return part;
+}
+
 }  // namespace detail
 
 /// `a + b`. Sparse tensors must share their coordinates; `add_union` takes any two.
@@ -100,14 +117,8 @@ template <FeatureRows A, FeatureRows B>
 /// Both terms have the gradient of the sum, so there is no backward function.
 template <class A, class B, class Sum>
 [[nodiscard]] auto add(const Tracked<A, Sum>& a, const Tracked<B, Sum>& b) {
-  detail::require_same_tape("add", a, b);
-  const std::array slots{detail::trace_of(a).slot, detail::trace_of(b).slot};
-  return detail::derive(detail::trace_of(a).recording, spvox::add(a.value(), b.value()),
-                        slots[0] || slots[1], [slots](auto& /*playing*/, const auto& gradient) {
-                          for (const auto& slot : slots) {
-                            if (slot) slot->add(gradient);
-                          }
-                        });
+  return detail::derive_from_both("add", a, b, spvox::add(a.value(), b.value()),
+                                  [](const auto& gradient, bool /*first*/) { return gradient; });
 }
 
 /// The channels of all parts, in their order. Sparse tensors must share their coordinates.
@@ -129,19 +140,13 @@ template <FeatureRows First, FeatureRows... Rest>
 template <class U, class Device>
 [[nodiscard]] Tensor<std::remove_const_t<U>, 2, Device> concatenate_backward(
     int first_channel, int channels, const Tensor<U, 2, Device>& gradient) {
-  using T = std::remove_const_t<U>;
   const detail::RowOperands operands("concatenate", gradient);
   const int width = operands.input.pitch;
   if (first_channel < 0 || channels < 0 || channels > width - first_channel) {
     detail::fail("concatenate", channels, " channels from ", first_channel,
                  " on are not within the gradient's ", width);
   }
-  if (gradient.size() == 0) return {gradient.device(), {gradient.extent(0), channels}};
-  const int granule = std::gcd(std::gcd(first_channel, channels), width);
-  Tensor<T, 2, Device> part(gradient.device(), {operands.rows.capacity, channels});
-  detail::copy_rows<T>(gradient.device(), operands.rows, {channels, granule},
-                       {operands.input.data + first_channel, width}, {part.data(), channels});
-  return part;
+  return detail::copy_channels(operands, first_channel, channels);
 }
 
 template <class First, class... Rest, class Sum>

@@ -19,7 +19,7 @@ struct CrossEntropyOptions {
 
 namespace detail {
 
-/// Writes for each row its loss, whether it counts, its largest logit, and how far the logarithm of
+/// Writes for each row its loss, its weight, its largest logit, and how far the logarithm of
 /// its sum of exponentials lies above that. Adding the last two would round a large row's softmax.
 template <class T, class Label>
 struct ScoreRows {
@@ -30,7 +30,8 @@ struct ScoreRows {
   Matrix<const T> logits;
   const Label* labels;
   std::int64_t ignored;
-  Sum* scores;  // [rows, terms]
+  const Sum* weights;  // of each class, or null
+  Sum* scores;         // [rows, terms]
   FirstFault::View faults;
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t row) const {
@@ -45,8 +46,10 @@ struct ScoreRows {
     const std::int64_t label = labels[row];
     const bool counts = label != ignored && label >= 0 && label < logits.pitch;
     if (!counts && label != ignored) faults.note(row);
-    scores[row * terms] = counts ? (largest - convert<Sum>(values[label])) + excess : 0;
-    scores[row * terms + 1] = counts;
+    const Sum weight = counts && weights ? weights[label] : static_cast<Sum>(counts);
+    scores[row * terms] =
+        weight != 0 ? weight * ((largest - convert<Sum>(values[label])) + excess) : 0;
+    scores[row * terms + 1] = weight;
     scores[row * terms + 2] = largest;
     scores[row * terms + 3] = excess;
   }
@@ -65,7 +68,7 @@ struct SoftmaxMinusLabel {
                                                                  int channel) const {
     const Sum* scores = scored.scores + row * scored.terms;
     if (scores[1] == 0) return {};
-    const Sum factor = scale / totals[1];
+    const Sum factor = scale / totals[1] * scores[1];
     const int label = static_cast<int>(scored.labels[row]) - channel;
     auto values = load_as<Sum, N>(scored.logits, row, channel);
     for (int i = 0; i < N; ++i)
@@ -81,14 +84,18 @@ struct MeanLoss {
   Sum* loss;
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t /*i*/) const {
-    *loss = totals[0] / greater<Sum>(totals[1], 1);
+    *loss = totals[1] == 0 ? 0 : totals[0] / totals[1];
   }
 };
+
+template <class T, class Device>
+using ClassWeights = std::type_identity_t<Tensor<const Accumulator<T>, 1, Device>>;
 
 /// Scores the rows, checks the labels, and returns `finish(scored, totals)`.
 template <class T, class Label, class Device, class Finish>
 auto with_scores(RowOperands<T, Device>& operands, const Tensor<const Label, 1, Device>& labels,
-                 const CrossEntropyOptions& options, const Finish& finish) {
+                 const ClassWeights<T, Device>* weights, const CrossEntropyOptions& options,
+                 const Finish& finish) {
   using Sum = Accumulator<T>;
   using Scored = ScoreRows<T, Label>;
   static_assert(std::is_integral_v<Label>, "spvox: labels are integers; convert them with .cast");
@@ -103,8 +110,14 @@ auto with_scores(RowOperands<T, Device>& operands, const Tensor<const Label, 1, 
   const Device& device = operands.device();
   const auto scores = allocate<Sum>(device, std::int64_t{rows.capacity} * Scored::terms);
   const FirstFault faults(device);
-  const Scored scored{rows,         operands.input, labels.data(), options.ignore_index,
-                      scores.get(), faults.view()};
+  const Scored scored{
+      rows,
+      operands.input,
+      labels.data(),
+      options.ignore_index,
+      weights ? operands.read_channels("the class weights are", *weights, classes) : nullptr,
+      scores.get(),
+      faults.view()};
   for_each(device, rows.capacity, scored);
   const auto totals = allocate<Sum>(device, Scored::terms);
   sum_rows(device, rows, Scored::terms, Matrix<const Sum>{scores.get(), Scored::terms},
@@ -121,24 +134,28 @@ auto with_scores(RowOperands<T, Device>& operands, const Tensor<const Label, 1, 
 template <class T, class Label, class Device>
 Tensor<Accumulator<T>, 1, Device> mean_entropy(RowOperands<T, Device>& operands,
                                                const Tensor<const Label, 1, Device>& labels,
+                                               const ClassWeights<T, Device>* weights,
                                                const CrossEntropyOptions& options) {
   using Sum = Accumulator<T>;
-  return with_scores(operands, labels, options, [&](const auto& /*scored*/, const Sum* totals) {
-    Tensor<Sum, 1, Device> loss(operands.device(), {1});
-    for_each(operands.device(), 1, MeanLoss<Sum>{totals, loss.data()});
-    return loss;
-  });
+  return with_scores(operands, labels, weights, options,
+                     [&](const auto& /*scored*/, const Sum* totals) {
+                       Tensor<Sum, 1, Device> loss(operands.device(), {1});
+                       for_each(operands.device(), 1, MeanLoss<Sum>{totals, loss.data()});
+                       return loss;
+                     });
 }
 
 template <class T, class Label, class Device>
 Tensor<T, 2, Device> entropy_slopes(RowOperands<T, Device>& operands,
                                     const Tensor<const Label, 1, Device>& labels,
+                                    const ClassWeights<T, Device>* weights,
                                     const CrossEntropyOptions& options, double scale) {
   using Sum = Accumulator<T>;
-  return with_scores(operands, labels, options, [&](const auto& scored, const Sum* totals) {
-    return tabulate<T>(operands.device(), scored.rows, scored.logits.pitch,
-                       SoftmaxMinusLabel<T, Label>{scored, totals, static_cast<Sum>(scale)});
-  });
+  return with_scores(
+      operands, labels, weights, options, [&](const auto& scored, const Sum* totals) {
+        return tabulate<T>(operands.device(), scored.rows, scored.logits.pitch,
+                           SoftmaxMinusLabel<T, Label>{scored, totals, static_cast<Sum>(scale)});
+      });
 }
 
 }  // namespace detail
@@ -152,7 +169,7 @@ template <FeatureRows X, class Label, class Device>
                                                  const CrossEntropyOptions& options = {}) {
   if constexpr (detail::require_same_device<typename X::device_type, Device>) {
     detail::RowOperands operands("cross_entropy", logits);
-    return detail::mean_entropy(operands, Tensor<const Label, 1, Device>(labels), options);
+    return detail::mean_entropy(operands, Tensor<const Label, 1, Device>(labels), nullptr, options);
   }
 }
 
@@ -164,18 +181,65 @@ template <FeatureRows X, class Label, class Device>
                                                            double scale = 1) {
   if constexpr (detail::require_same_device<typename X::device_type, Device>) {
     detail::RowOperands operands("cross_entropy", logits);
-    return detail::entropy_slopes(operands, Tensor<const Label, 1, Device>(labels), options, scale);
+    return detail::entropy_slopes(operands, Tensor<const Label, 1, Device>(labels), nullptr,
+                                  options, scale);
   }
 }
+
+/// With a weight for each class, at least 0, the mean is weighted as in PyTorch.
+template <FeatureRows X, class Label, class Device, class Weight, class Other>
+[[nodiscard]] detail::LossValue<X> cross_entropy(const X& logits,
+                                                 const Tensor<Label, 1, Device>& labels,
+                                                 const Tensor<Weight, 1, Other>& class_weights,
+                                                 const CrossEntropyOptions& options = {}) {
+  if constexpr (detail::require_same_device<typename X::device_type, Device> &&
+                detail::require_same_device<Device, Other>) {
+    detail::RowOperands operands("cross_entropy", logits);
+    const detail::ClassWeights<typename X::value_type, Device> weights = class_weights;
+    return detail::mean_entropy(operands, Tensor<const Label, 1, Device>(labels), &weights,
+                                options);
+  }
+}
+
+template <FeatureRows X, class Label, class Device, class Weight, class Other>
+[[nodiscard]] detail::OutputRows<X> cross_entropy_backward(
+    const X& logits, const Tensor<Label, 1, Device>& labels,
+    const Tensor<Weight, 1, Other>& class_weights, const CrossEntropyOptions& options = {},
+    double scale = 1) {
+  if constexpr (detail::require_same_device<typename X::device_type, Device> &&
+                detail::require_same_device<Device, Other>) {
+    detail::RowOperands operands("cross_entropy", logits);
+    const detail::ClassWeights<typename X::value_type, Device> weights = class_weights;
+    return detail::entropy_slopes(operands, Tensor<const Label, 1, Device>(labels), &weights,
+                                  options, scale);
+  }
+}
+
+namespace detail {
+
+template <class X, class Sum, class... Arguments>
+Loss<Sum, typename X::device_type> record_entropy(const Tracked<X, Sum>& logits,
+                                                  const Arguments&... arguments) {
+  return Access::make<Loss<Sum, typename X::device_type>>(
+      logits, spvox::cross_entropy(logits.value(), arguments...),
+      [x = logits.value(), arguments...](double weight) {
+        return spvox::cross_entropy_backward(x, arguments..., weight);
+      });
+}
+
+}  // namespace detail
 
 template <FeatureRows X, class Sum, class Labels>
 [[nodiscard]] Loss<Sum, typename X::device_type> cross_entropy(
     const Tracked<X, Sum>& logits, const Labels& labels, const CrossEntropyOptions& options = {}) {
-  return detail::Access::make<Loss<Sum, typename X::device_type>>(
-      logits, spvox::cross_entropy(logits.value(), labels, options),
-      [x = logits.value(), labels, options](double weight) {
-        return cross_entropy_backward(x, labels, options, weight);
-      });
+  return detail::record_entropy(logits, labels, options);
+}
+
+template <FeatureRows X, class Sum, class Labels, class Weight, class Device>
+[[nodiscard]] Loss<Sum, typename X::device_type> cross_entropy(
+    const Tracked<X, Sum>& logits, const Labels& labels,
+    const Tensor<Weight, 1, Device>& class_weights, const CrossEntropyOptions& options = {}) {
+  return detail::record_entropy(logits, labels, class_weights, options);
 }
 
 }  // namespace spvox

@@ -128,7 +128,7 @@ template <class X, class Sum>
   });
 }
 
-/// For `SparseTensor::dense`. That of `birds_eye_view` is this, after a reshape.
+/// For `SparseTensor::dense`.
 template <int Dim, class Device, class U, class Other>
 [[nodiscard]] Tensor<std::remove_const_t<U>, 2, Device> dense_backward(
     const Coordinates<Dim, Device>& input, DenseLayout layout,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 
@@ -38,6 +39,9 @@ struct FindRow {
 template <int Dim, class Device>
 Tensor<std::int32_t, 1, Device> search_cells(const Device& device, const CellSet<Dim, Device>& set,
                                              const std::int32_t* cells, Rows queries) {
+  std::optional<Tensor<const std::int32_t, 2, Device>> on_grid;
+  if (set.grid.fitted)
+    cells = on_grid.emplace(move_indices(device, set.grid, cells, queries, true)).data();
   Tensor<std::int32_t, 1, Device> found(device, {queries.capacity});
   set.grid.with_key_type([&]<class Key>(Key) {
     for_each(device, queries.capacity,

@@ -23,14 +23,15 @@ OwnedSegments segments_of_samples(std::string_view operation, const CellSet<Dim,
 template <class T, class Device>
 void pool_samples(const Device& device, const Segments& samples, Matrix<const T> input,
                   Reduction reduction, Matrix<T> output) {
-  if (reduction == Reduction::mean) {
-    reduce_segments(device, samples, input, Summing<Accumulator<T>>{.mean = true}, output);
+  if (adds_up(reduction)) {
+    reduce_segments(device, samples, input, Summing<Accumulator<T>>{reduction == Reduction::mean},
+                    output);
   } else {
     reduce_segments(device, samples, input, maximizing<Accumulator<T>>(reduction), output);
   }
 }
 
-/// A reader whose row `r` is the row of `samples` for the sample of `r`.
+/// A reader whose row `r` is the row of `samples` for the sample of `r`, or zeros if that is -1.
 template <class T>
 struct OfSample {
   Matrix<const std::int32_t> indices;
@@ -39,7 +40,8 @@ struct OfSample {
   template <int N>
   [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<T, N> load(std::int64_t row,
                                                                int channel) const {
-    return samples.template load<N>(indices.data[row * indices.pitch], channel);
+    const int sample = indices.data[row * indices.pitch];
+    return sample < 0 ? Pack<T, N>{} : samples.template load<N>(sample, channel);
   }
 };
 
@@ -82,14 +84,15 @@ struct AtMaximalRows {
 template <class T>
 struct SharedBySample {
   OfSample<T> gradient;
-  const std::int32_t* starts;
+  const std::int32_t* starts;  // null for a sum, whose rows each get the whole
 
   template <int N>
   [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<Accumulator<T>, N> load(std::int64_t row,
                                                                             int channel) const {
     const int sample = gradient.indices.data[row * gradient.indices.pitch];
     auto values = load_as<Accumulator<T>, N>(gradient, row, channel);
-    Summing<Accumulator<T>>{.mean = true}.finish(values, starts[sample + 1] - starts[sample]);
+    if (starts)
+      Summing<Accumulator<T>>{.mean = true}.finish(values, starts[sample + 1] - starts[sample]);
     return values;
   }
 };
@@ -98,9 +101,10 @@ template <class T, class Device>
 void unpool_samples(const Device& device, const Segments& samples, Matrix<const T> input,
                     const OfSample<T>& gradient, Reduction reduction, Matrix<T> target) {
   const int channels = input.pitch;
-  if (reduction == Reduction::mean) {
-    return write_rows(device, samples.rows, channels, SharedBySample<T>{gradient, samples.starts},
-                      target);
+  if (adds_up(reduction)) {
+    const SharedBySample<T> shares{gradient,
+                                   reduction == Reduction::mean ? samples.starts : nullptr};
+    return write_rows(device, samples.rows, channels, shares, target);
   }
   const Tensor<T, 2, Device> largest(device, {samples.count, channels});
   const Tensor<std::int32_t, 2, Device> first(device, largest.shape());
@@ -129,7 +133,7 @@ void global_pool_backward_as(std::string_view operation, const SparseTensor<T, D
   const auto values = read_gradient(operands, gradient, {x.batch_size(), x.channels()});
   const auto target = operands.write("the input's gradient is", input_gradient, operands.shape());
   unpool_samples<T>(x.device(), segments_of_samples(operation, cell_set_of(x.coordinates())),
-                    operands.input, {{x.indices().data(), 1 + Dim}, values}, reduction, target);
+                    operands.input, {index_matrix(x.coordinates()), values}, reduction, target);
 }
 
 }  // namespace detail

@@ -5,49 +5,11 @@
 #include <cstdint>
 
 #include "spvox/kernel/segments.hpp"
+#include "spvox/kernel/team_row.hpp"
 #include "spvox/ops/norm_parameters.hpp"
 
 namespace spvox {
 namespace detail {
-
-/// The sum of every member's `run`, with the same bits in each member.
-template <class Team, class Sum, int N>
-SPVOX_HOST_DEVICE SPVOX_INLINE Sum team_sum(const Pack<Sum, N>& run) {
-  if constexpr (N > 1) {
-    Pack<Sum, N / 2> halves;
-    for (int i = 0; i < N / 2; ++i) halves[i] = run[i] + run[N / 2 + i];
-    return team_sum<Team>(halves);
-  } else {
-    Sum total = run[0];
-    for (int step = 1; step < Team::size; step *= 2)
-      total += Team::from(Team::rank() ^ step, total);
-    return total;
-  }
-}
-
-/// One row, as a team that works in runs of `N` sees it.
-template <class Sum, int N, class Team>
-struct TeamRow {
-  std::int64_t row;
-  int channels;
-
-  template <class Reader>
-  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Sum mean(const Reader& reader) const {
-    Pack<Sum, N> sums{};
-    for (int channel = Team::rank() * N; channel < channels; channel += Team::size * N) {
-      const auto values = load_as<Sum, N>(reader, row, channel);
-      for (int i = 0; i < N; ++i) sums[i] += values[i];
-    }
-    return team_sum<Team>(sums) / static_cast<Sum>(channels);
-  }
-
-  template <class Reader, class Writer>
-  SPVOX_HOST_DEVICE SPVOX_INLINE void copy(const Reader& reader, const Writer& writer) const {
-    for (int channel = Team::rank() * N; channel < channels; channel += Team::size * N) {
-      writer.store(reader.template load<N>(row, channel), row, channel);
-    }
-  }
-};
 
 /// Takes a row's values to mean 0 and variance 1.
 template <class Sum>

@@ -9,11 +9,12 @@
 #include "spvox/kernel/segments.hpp"
 #include "spvox/kernel/select.hpp"
 #include "spvox/ops/find_rows.hpp"
+#include "spvox/ops/global_pooling.hpp"
 
 namespace spvox {
 
 /// What a cell keeps of its rows.
-enum class Merge : std::uint8_t { sum, mean, first };
+enum class Merge : std::uint8_t { sum, mean, first, max };
 
 namespace detail {
 
@@ -95,14 +96,15 @@ std::pair<Coordinates<Dim, Device>, MergedRows> merge_cells(
 template <class T, class Device>
 Tensor<T, 2, Device> merge_rows(const Device& device, Matrix<const T> input, const MergedRows& rows,
                                 Merge merge) {
-  using Reducer = Summing<Accumulator<T>>;
   const Rows cells = rows.starts.rows.view();
-  const ReducedSpans<Matrix<const T>, Reducer, RowsOfCell> merged{
-      input,
-      rows.order.get(),
-      Reducer{merge == Merge::mean},
-      {rows.starts.positions.get(), cells, rows.end.get(), merge == Merge::first}};
-  return tabulate<T>(device, cells, input.pitch, merged);
+  const RowsOfCell spans{rows.starts.positions.get(), cells, rows.end.get(), merge == Merge::first};
+  const auto reduce = [&]<class Reducer>(Reducer reducer) {
+    return tabulate<T>(device, cells, input.pitch,
+                       ReducedSpans<Matrix<const T>, Reducer, RowsOfCell>{input, rows.order.get(),
+                                                                          reducer, spans});
+  };
+  return merge == Merge::max ? reduce(Maximizing<Accumulator<T>>{})
+                             : reduce(Summing<Accumulator<T>>{merge == Merge::mean});
 }
 
 /// A reader: the share of each row in its merged row.
@@ -136,6 +138,38 @@ Tensor<T, 2, Device> unmerge_rows(const Device& device, int rows, const Gathered
       zip<Sum>(Times{}, gradient, MergeShares<Sum>{merged_from, gradient.indices, merge}));
 }
 
+/// `grid_of()` is called once the operands have been checked.
+template <int Dim, class U, class Device, class Index, class Other, class GridOf>
+SparseTensor<std::remove_const_t<U>, Dim, Device> merge_on(const Tensor<U, 2, Device>& features,
+                                                           const Tensor<Index, 2, Other>& indices,
+                                                           const GridOf& grid_of, Merge merge,
+                                                           std::optional<int> capacity) {
+  if constexpr (require_same_device<Device, Other> && require_index_type<Index>) {
+    constexpr std::string_view name = "merge_duplicates";
+    RowOperands operands(name, features);
+    operands.add("the indices are", indices.device());
+    checked_channels(name, "channels", operands.input.pitch);
+    if (indices.extent(0) != operands.rows.capacity) {
+      fail(name, "features need one row for each of the ", indices.extent(0),
+           " rows of indices, got the shape ", features.shape());
+    }
+    const Device& device = features.device();
+    const auto [cells, merged] = merge_cells<Dim, Device>(
+        name, device, indices, grid_of(name, indices), capacity, Strays::rejected);
+    return {merge_rows(device, operands.input, merged, merge), cells};
+  }
+}
+
+template <class X, class Sum, class Indices, class Y>
+auto record_merge(const Tracked<X, Sum>& features, const Indices& indices, Merge merge,
+                  const Y& y) {
+  return derive_from(
+      features, y,
+      [input = features.value(), indices, merged = y.coordinates(), merge](const auto& gradient) {
+        return merge_duplicates_backward(input, indices, merged, merge, gradient);
+      });
+}
+
 }  // namespace detail
 
 /// As the constructor of `SparseTensor`, but rows in one cell become one row, taken in their input
@@ -148,24 +182,21 @@ template <int Dim, class U, class Device, class Index, class Other>
 [[nodiscard]] SparseTensor<std::remove_const_t<U>, Dim, Device> merge_duplicates(
     const Tensor<U, 2, Device>& features, const Tensor<Index, 2, Other>& indices,
     const Extents<Dim>& shape, int batch_size, Merge merge, std::optional<int> capacity = {}) {
-  if constexpr (detail::require_same_device<Device, Other> && detail::require_index_type<Index>) {
-    using T = std::remove_const_t<U>;
-    constexpr std::string_view name = "merge_duplicates";
-    detail::RowOperands operands(name, features);
-    operands.add("the indices are", indices.device());
-    const int rows = operands.rows.capacity;
-    detail::checked_channels(name, "channels", operands.input.pitch);
-    if (indices.extent(0) != rows) {
-      detail::fail(name, "features need one row for each of the ", indices.extent(0),
-                   " rows of indices, got the shape ", features.shape());
-    }
-    const Device& device = features.device();
-    const auto grid = detail::Grid<Dim>::checked(name, batch_size, shape);
-    const auto [cells, merged] = detail::merge_cells<Dim, Device>(
-        name, device, indices, grid, capacity, detail::Strays::rejected);
-    return SparseTensor<T, Dim, Device>(detail::merge_rows(device, operands.input, merged, merge),
-                                        cells);
-  }
+  const auto stated = [&](std::string_view name, const auto& /*indices*/) {
+    return detail::Grid<Dim>::checked(name, batch_size, shape);
+  };
+  return detail::merge_on<Dim>(features, indices, stated, merge, capacity);
+}
+
+/// The same for signed cells. Waits three times.
+template <int Dim, class U, class Device, class Index, class Other>
+[[nodiscard]] SparseTensor<std::remove_const_t<U>, Dim, Device> merge_duplicates(
+    const Tensor<U, 2, Device>& features, const Tensor<Index, 2, Other>& indices,
+    const NoGrid<Dim>& options, Merge merge) {
+  const auto fitted = [&](std::string_view name, const auto& given) {
+    return detail::fit_grid<Dim, Device>(name, given, options);
+  };
+  return detail::merge_on<Dim>(features, indices, fitted, merge, std::nullopt);
 }
 
 /// The gradient of the features which had these `indices`. `merged` are the result's coordinates.
@@ -176,6 +207,9 @@ template <class Index, class Other, int Dim, class Device, class U, class Third>
   if constexpr (detail::require_same_device<Device, Other> &&
                 detail::require_same_device<Device, Third>) {
     using T = std::remove_const_t<U>;
+    if (merge == Merge::max)
+      detail::fail("merge_duplicates",
+                   "the gradient of Merge::max needs the features; give them first");
     const Device& device = merged.device();
     const detail::Rows rows = detail::rows_of(merged);
     detail::Operands<Device> operands("merge_duplicates", device);
@@ -187,16 +221,46 @@ template <class Index, class Other, int Dim, class Device, class U, class Third>
   }
 }
 
+/// The same for any `merge`. That of a maximum goes to the first row that holds it.
+template <class V, class Index, class Other, int Dim, class Device, class Third>
+[[nodiscard]] Tensor<std::remove_const_t<V>, 2, Device> merge_duplicates_backward(
+    const Tensor<V, 2, Third>& features, const Tensor<Index, 2, Other>& indices,
+    const Coordinates<Dim, Device>& merged, Merge merge,
+    const std::type_identity_t<Tensor<const V, 2, Device>>& gradient) {
+  if constexpr (detail::require_same_device<Device, Other> &&
+                detail::require_same_device<Device, Third>) {
+    using T = std::remove_const_t<V>;
+    if (merge != Merge::max) return merge_duplicates_backward(indices, merged, merge, gradient);
+    const Device& device = merged.device();
+    detail::Operands<Device> operands("merge_duplicates", device);
+    const auto input = operands.read("the features are", features);
+    const auto values = detail::read_gradient(operands, gradient, {merged.capacity(), input.pitch});
+    const auto found = detail::find_cells(operands, merged, indices);
+    detail::require_gradient_shape(operands, features, {found.size(), input.pitch});
+    Tensor<T, 2, Device> result(device, features.shape());
+    if (merged.capacity() == 0) return decltype(result)::zeros(device, result.shape());
+    const auto cells = detail::segments_of_indices(
+        device, found.data(), static_cast<int>(found.size()), static_cast<int>(merged.capacity()));
+    detail::unpool_samples<T>(device, cells, input, {{found.data(), 1}, values}, Reduction::max,
+                              {result.data(), input.pitch});
+    return result;
+  }
+}
+
 template <int Dim, class X, class Sum, class Indices>
 [[nodiscard]] auto merge_duplicates(const Tracked<X, Sum>& features, const Indices& indices,
                                     const Extents<Dim>& shape, int batch_size, Merge merge,
                                     std::optional<int> capacity = {}) {
-  const auto y =
-      spvox::merge_duplicates(features.value(), indices, shape, batch_size, merge, capacity);
-  return detail::derive_from(features, y,
-                             [indices, merged = y.coordinates(), merge](const auto& gradient) {
-                               return merge_duplicates_backward(indices, merged, merge, gradient);
-                             });
+  return detail::record_merge(
+      features, indices, merge,
+      spvox::merge_duplicates(features.value(), indices, shape, batch_size, merge, capacity));
+}
+
+template <int Dim, class X, class Sum, class Indices>
+[[nodiscard]] auto merge_duplicates(const Tracked<X, Sum>& features, const Indices& indices,
+                                    const NoGrid<Dim>& options, Merge merge) {
+  return detail::record_merge(features, indices, merge,
+                              spvox::merge_duplicates(features.value(), indices, options, merge));
 }
 
 }  // namespace spvox

@@ -10,33 +10,9 @@
 #include <vector>
 
 #include "spvox/ops/merge_duplicates.hpp"
+#include "spvox/sparse/projection.hpp"
 
 namespace spvox::detail {
-
-/// On axis `j` of the new grid, a cell lies at `scales[j]` times its place on its own `axes[j]`.
-struct Projection {
-  int axes[MapPlaces::max_dim];
-  int scales[MapPlaces::max_dim];
-};
-
-/// The indices of one tensor on the new grid. Its unused rows go outside.
-struct ProjectCells {
-  MapPlaces from;
-  Projection projection;
-  int dim = 0;
-  std::int32_t* projected = nullptr;  // [from.rows.capacity, 1 + dim]
-
-  SPVOX_HOST_DEVICE void operator()(std::int64_t row) const {
-    const std::int32_t* index = from.indices + row * (1 + from.dim);
-    std::int32_t* cell = projected + row * (1 + dim);
-    const bool used = row < from.rows.count();
-    cell[0] = used ? index[0] : -1;
-    for (int axis = 0; axis < MapPlaces::max_dim; ++axis) {
-      if (axis < dim)
-        cell[1 + axis] = used ? index[1 + projection.axes[axis]] * projection.scales[axis] : 0;
-    }
-  }
-};
 
 /// The new grid is the first part's. Throws if a part could leave it.
 inline std::vector<int> overlay_shape(std::string_view operation, int dim,
@@ -70,23 +46,12 @@ OverlaidCells<Dim, Device> overlay_cells(std::string_view operation, const Devic
                                          std::span<const MapPlaces> parts,
                                          std::span<const Projection> projections,
                                          std::optional<int> capacity) {
-  std::int64_t rows = 0;
   std::vector<std::vector<int>> shapes;
-  for (const MapPlaces& part : parts) {
-    rows += part.rows.capacity;
-    shapes.emplace_back(part.shape, part.shape + part.dim);
-  }
+  for (const MapPlaces& part : parts) shapes.emplace_back(part.shape, part.shape + part.dim);
   const auto grid =
       Grid<Dim>::checked(operation, parts[0].batch_size,
                          extents_of<Dim>(overlay_shape(operation, Dim, shapes, projections)));
-  const Tensor<std::int32_t, 2, Device> projected(device,
-                                                  {checked_rows(operation, rows, "rows"), 1 + Dim});
-  std::int32_t* next = projected.data();
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    const std::int64_t count = parts[i].rows.capacity;
-    run_each(device, count, ProjectCells{parts[i], projections[i], Dim, next});
-    next += count * (1 + Dim);
-  }
+  const auto projected = project_cells(operation, device, Dim, parts, projections);
   auto [cells, merged] =
       merge_cells<Dim, Device>(operation, device, projected, grid, capacity, Strays::dropped);
   return {projected, cells, merged};
@@ -133,6 +98,7 @@ Overlaid<T, Dim, Device> overlay_parts(std::string_view operation,
   std::vector<CountedMatrix<T>> features;
   PendingChecks checks;
   for (const auto& part : parts) {
+    cell_set_of(part.coordinates()).grid.require_stated(operation);
     places.emplace_back(cell_set_of(part.coordinates()));
     features.push_back({operands.read("a part is", part.features()), places.back().rows});
     checks = Access::checks(part.coordinates()).after(checks);

@@ -16,9 +16,16 @@ enum class Reduction : std::uint8_t {
   /// `max(0, largest)`, as spconv's `ConvAlgo.Native` gives it.
   clamped_max,
   mean,
+  sum,
 };
 
 namespace detail {
+
+/// A sparse tensor, which may be tracked.
+template <class X>
+concept OnCoordinates = PlainOrTracked<X> && requires(const X& x) { x.coordinates(); };
+
+inline bool adds_up(Reduction reduction) { return reduction >= Reduction::mean; }
 
 template <class Sum>
 Maximizing<Sum> maximizing(Reduction reduction) {
@@ -30,8 +37,8 @@ void pool_rows(const Device& device, const PairedRows<Device>& rows, Matrix<cons
                Reduction reduction, T* output) {
   const ConvProblem<TypesOf<T>, Device> problem{
       rows.table, input, rows.inputs, rows.outputs, {.channels = input.pitch, .output = output}};
-  if (reduction == Reduction::mean) {
-    reduce_windows(device, problem, Summing<Accumulator<T>>{.mean = true});
+  if (adds_up(reduction)) {
+    reduce_windows(device, problem, Summing<Accumulator<T>>{reduction == Reduction::mean});
   } else {
     reduce_windows(device, problem, maximizing<Accumulator<T>>(reduction));
   }
@@ -111,17 +118,18 @@ void pool_gradient(const Device& device, const PairedRows<Device>& rows,
                    Matrix<const T> gradient, Reduction reduction, Matrix<T> target) {
   using Sum = Accumulator<T>;
   const int channels = input.pitch;
+  const auto add_back = [&](Matrix<const T> shares) {
+    const ConvProblem<TypesOf<T>, Device> problem{
+        reversed, shares, rows.outputs, rows.inputs, {.channels = channels, .output = target.data}};
+    reduce_windows(device, problem, Summing<Sum>{});
+  };
+  if (reduction == Reduction::sum) return add_back(gradient);
   const auto table = list_neighbors(device, rows.table, rows.outputs, rows.taps);
   const Matrix<const std::int32_t> neighbors{table.data(), rows.taps};
   if (reduction == Reduction::mean) {
     const auto shares = tabulate<T>(device, rows.outputs, channels,
                                     zip<Sum>(Times{}, gradient, WindowShares<Sum>{neighbors}));
-    const ConvProblem<TypesOf<T>, Device> problem{reversed,
-                                                  {shares.data(), channels},
-                                                  rows.outputs,
-                                                  rows.inputs,
-                                                  {.channels = channels, .output = target.data}};
-    return reduce_windows(device, problem, Summing<Sum>{});
+    return add_back({shares.data(), channels});
   }
   const auto winners =
       tabulate<std::int32_t, T>(device, rows.outputs, channels,

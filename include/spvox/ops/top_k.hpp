@@ -124,9 +124,8 @@ Ranking<Device> rank_scores(std::string_view operation, const Device& device,
 
 template <class T, int Dim, class Device>
 ScoreTable<T> score_table(Operands<Device>& operands, const SparseTensor<T, Dim, Device>& x) {
-  return {operands.read("the scores are", matrix_of(x)),
-          rows_of(x.coordinates()),
-          {x.indices().data(), 1 + Dim}};
+  return {operands.read("the scores are", matrix_of(x)), rows_of(x.coordinates()),
+          index_matrix(x.coordinates())};
 }
 
 struct SplitPlaces {

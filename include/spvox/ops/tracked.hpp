@@ -1,6 +1,7 @@
 // A tensor whose gradient is being recorded, and the one way to record an operation on it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -108,6 +109,19 @@ void require_same_tape(std::string_view operation, const Tracked<X, Sum>& a,
     if (trace_of(a).recording == trace_of(b).recording) return;
     fail(operation, "the operands are on different tapes; track the value() of one on the other's");
   }
+}
+
+/// Records an operation on two tracked operands. `back(gradient, first)` gives the gradient of one.
+template <class Y, class A, class B, class Sum, class Back>
+auto derive_from_both(std::string_view operation, const Tracked<A, Sum>& a,
+                      const Tracked<B, Sum>& b, Y y, const Back& back) {
+  require_same_tape(operation, a, b);
+  const std::array slots{trace_of(a).slot, trace_of(b).slot};
+  return derive(trace_of(a).recording, std::move(y), slots[0] || slots[1],
+                [slots, back](auto& /*playing*/, const auto& gradient) {
+                  if (slots[0]) slots[0]->add(back(gradient, true));
+                  if (slots[1]) slots[1]->add(back(gradient, false));
+                });
 }
 
 }  // namespace detail

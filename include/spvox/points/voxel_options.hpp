@@ -11,10 +11,6 @@
 
 namespace spvox {
 
-/// The index columns after the batch. A checkpoint's kernels assume the order that trained them:
-/// z, y, x in SECOND and OpenPCDet, and x, y, z in Pointcept.
-enum class AxisOrder : std::uint8_t { zyx, xyz };
-
 /// Arrays are in x, y, z order. An axis has `round((range_max - range_min) / voxel_size)` cells,
 /// and a point lies in cell `floor((position - range_min) / voxel_size)`, computed in fp32.
 struct VoxelOptions {

@@ -38,6 +38,11 @@ class CaptureCache : public std::enable_shared_from_this<CaptureCache<KeyType, V
         if (const auto cache = weak.lock()) cache->forget(capture);
       });
     }
+    if constexpr (requires { key.expired(); }) {
+      if (capture == 0)
+        std::erase_if(entries_,
+                      [](const Entry& entry) { return entry.capture == 0 && entry.key.expired(); });
+    }
     entries_.push_back({key, capture, build()});
     return entries_.back().value;
   }

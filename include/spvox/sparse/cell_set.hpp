@@ -13,7 +13,7 @@
 #include "spvox/kernel/conv_problem.hpp"
 #include "spvox/kernel/rows.hpp"
 #include "spvox/sparse/capture_cache.hpp"
-#include "spvox/sparse/grid.hpp"
+#include "spvox/sparse/signed_cells.hpp"
 #include "spvox/sparse/window.hpp"
 
 namespace spvox::detail {
@@ -28,14 +28,31 @@ struct CachedPairs {
   std::shared_ptr<const CellSet<Dim, Device>> output;
 };
 
-/// Reversed pairs are kept with the outputs of the pairs that they reverse.
+enum class PairUse : std::uint8_t {
+  /// To the cells that the window makes, or to the same ones.
+  own,
+  /// Those cells alone.
+  cells,
+  /// To the `other` cells.
+  onto,
+  /// Back to the `other` cells, from the outputs of their pairs.
+  reversed,
+};
+
 template <int Dim>
 struct PairKey {
   Window<Dim> window;
   std::optional<int> capacity{};
-  bool reversed = false;
+  PairUse use = PairUse::own;
+  std::weak_ptr<const void> other{};
 
-  friend bool operator==(const PairKey&, const PairKey&) = default;
+  /// Nothing can ask for it again.
+  [[nodiscard]] bool expired() const { return use >= PairUse::onto && other.expired(); }
+
+  friend bool operator==(const PairKey& a, const PairKey& b) {
+    return a.window == b.window && a.capacity == b.capacity && a.use == b.use &&
+           !a.other.owner_before(b.other) && !b.other.owner_before(a.other);
+  }
 };
 
 /// The pairs built from one set of cells so far.
@@ -69,6 +86,8 @@ struct CellSet {
   Buffer<std::int32_t> order{};                   // the row of each key; null if rows are sorted
   std::optional<Origin<Dim, Device>> origin{};
   std::shared_ptr<const CellMap<Device>> map{};  // if they were found through one
+  /// On a fitted grid, the indices as the caller numbers them.
+  std::optional<Tensor<const std::int32_t, 2, Device>> placed{};
   std::shared_ptr<PairCache<Dim, Device>> cache = std::make_shared<PairCache<Dim, Device>>();
 
   [[nodiscard]] const Device& device() const { return indices.device(); }
@@ -81,6 +100,10 @@ struct CellSet {
 
 template <int Dim, class Device>
 std::shared_ptr<const CellSet<Dim, Device>> share(CellSet<Dim, Device>&& cells) {
+  if (cells.grid.fitted) {
+    cells.placed =
+        move_indices(cells.device(), cells.grid, cells.indices.data(), cells.rows.view(), false);
+  }
   return std::make_shared<const CellSet<Dim, Device>>(std::move(cells));
 }
 

@@ -1,6 +1,7 @@
 // Turns a caller's indices into cells, checking their range and that none repeats.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -25,16 +26,6 @@ struct IndexType : std::true_type {
 /// True, or a compile error.
 template <class Index>
 inline constexpr bool require_index_type = IndexType<Index>::value;
-
-/// The number of rows in indices of this shape.
-template <int Dim>
-int checked_index_rows(std::string_view operation, const Shape<2>& shape) {
-  if (shape[1] != 1 + Dim) {
-    fail(operation, "indices must have ", 1 + Dim, " columns (the batch index and ", Dim,
-         " axes), got the shape ", shape);
-  }
-  return checked_rows(operation, shape[0], "rows");
-}
 
 /// Whether a row outside the grid is a fault.
 enum class Strays : std::uint8_t { rejected, dropped };
@@ -101,7 +92,10 @@ struct IndexReport {
     const std::span cell(words + index, 1 + Dim);
     const int column = grid.column_outside(cell.data());
     if (column < 0) {
-      fail(operation, "rows ", words[twin], " and ", row, " are both at ", cell,
+      std::array<int, 1 + Dim> placed{cell[0]};
+      for (int axis = 0; axis < Dim; ++axis)
+        placed[1 + axis] = (cell[1 + axis] + grid.first[axis]) * grid.stride[axis];
+      fail(operation, "rows ", words[twin], " and ", row, " are both at ", placed,
            "; use merge_duplicates to make them one");
     }
     if (column == 0) {
@@ -154,7 +148,7 @@ UncheckedCells<Dim, Device> sort_indices(const Device& device,
                                          Strays strays = Strays::rejected) {
   const int rows = given.capacity;
   return grid.with_key_type([&]<class Key>(Key) {
-    const auto indices = source.to(device);
+    const auto indices = copy_onto_grid(device, grid, source);
     auto keys = allocate<Key>(device, rows);
     auto order = allocate<std::int32_t>(device, rows);
     const FirstFault faults(device);
@@ -179,7 +173,7 @@ template <int Dim, class Device>
 UncheckedCells<Dim, Device> map_indices(std::string_view operation, const Device& device,
                                         const Tensor<const std::int32_t, 2, Device>& source,
                                         const Grid<Dim>& grid, int rows) {
-  const auto indices = source.to(device);
+  const auto indices = copy_onto_grid(device, grid, source);
   const auto keys = allocate<std::uint32_t>(device, rows);
   const auto ranks = allocate<std::int32_t>(device, rows);
   const FirstFault faults(device);

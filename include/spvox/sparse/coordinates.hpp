@@ -44,6 +44,16 @@ class Coordinates {
   Coordinates(const Tensor<Index, 2, Other>& indices, const Extents<Dim>& shape, int batch_size = 1)
       : Coordinates("Coordinates", indices, shape, batch_size) {}
 
+  /// The same for signed cells, in MinkowskiEngine's way. They get the smallest grid that holds
+  /// them, of up to 2^30 cells an axis and 2^62 in all. Waits twice.
+  template <class Index, class Other>
+  Coordinates(const Tensor<Index, 2, Other>& indices, const NoGrid<Dim>& options) {
+    static_assert(detail::require_index_type<Index>);
+    state_ = detail::share(detail::cells_from_indices<Dim, Device>(
+        "Coordinates", detail::if_same_device<Device, Other, Device>(indices.device()), indices,
+        detail::fit_grid<Dim, Device>("Coordinates", indices, options)));
+  }
+
   /// Does not wait. Only the first `count(0)` rows of `indices` are in use. It keeps those that
   /// come before the first bad row, and leaves the error to `check()`.
   template <class Index>
@@ -68,7 +78,18 @@ class Coordinates {
 
   /// `[capacity(), 1 + Dim]`. Rows from `rows()` on are unspecified.
   [[nodiscard]] const Tensor<const std::int32_t, 2, Device>& indices() const {
-    return cell_set().indices;
+    const auto& cells = cell_set();
+    return cells.placed ? *cells.placed : cells.indices;
+  }
+
+  /// Whether the grid was stated. If not, `shape()` is that of a box around the cells, in steps of
+  /// the tensor stride from `origin()` on, and a dense map covers that box.
+  [[nodiscard]] bool has_grid() const { return !cell_set().grid.fitted; }
+  [[nodiscard]] const Extents<Dim>& tensor_stride() const { return cell_set().grid.stride; }
+  [[nodiscard]] Extents<Dim> origin() const {
+    Extents<Dim> corner = cell_set().grid.first;
+    for (int axis = 0; axis < Dim; ++axis) corner[axis] *= tensor_stride()[axis];
+    return corner;
   }
 
   /// The rows in memory: the capacity that their operation stated, or else `rows()`.
@@ -133,11 +154,19 @@ class Coordinates {
   detail::PendingChecks checks_;
 };
 
+template <class Index, class Device, int Dim>
+Coordinates(const Tensor<Index, 2, Device>&, const NoGrid<Dim>&) -> Coordinates<Dim, Device>;
+
 namespace detail {
 
 template <int Dim, class Device>
 Rows rows_of(const Coordinates<Dim, Device>& coordinates) {
   return cell_set_of(coordinates).rows.view();
+}
+
+template <int Dim, class Device>
+Matrix<const std::int32_t> index_matrix(const Coordinates<Dim, Device>& coordinates) {
+  return {coordinates.indices().data(), 1 + Dim};
 }
 
 /// The cells that `operation` found, in input with the `earlier` checks.

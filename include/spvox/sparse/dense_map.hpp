@@ -50,14 +50,12 @@ inline void require_map_shape(std::string_view operation, std::span<const std::i
 /// Where the rows of a `CellSet` lie in a dense map. Its dimension is a value, so that one kernel
 /// serves them all.
 struct MapPlaces {
-  static constexpr int max_dim = 4;
-
   Rows rows;
   const std::int32_t* indices;  // [rows, 1 + dim]
   int dim;
   int batch_size;
   std::int64_t volume;  // of one sample's grid
-  int shape[max_dim]{};
+  int shape[max_dimensions]{};
 
   template <int Dim, class Device>
   explicit MapPlaces(const CellSet<Dim, Device>& cells)
@@ -73,7 +71,7 @@ struct MapPlaces {
   [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE std::int64_t offset(std::int64_t row) const {
     const std::int32_t* index = indices + row * (1 + dim);
     std::int64_t place = index[0];
-    for (int axis = 0; axis < max_dim; ++axis) {
+    for (int axis = 0; axis < max_dimensions; ++axis) {
       if (axis < dim) place = place * shape[axis] + index[1 + axis];
     }
     return place;
@@ -90,7 +88,7 @@ struct ScatterToPlanes {
   MapPlaces places;
   Matrix<const T> features;
   U* dense;
-  std::int64_t strides[2 + MapPlaces::max_dim]{};  // of the batch, the channels and each axis
+  std::int64_t strides[2 + max_dimensions]{};  // of the batch, the channels and each axis
 
   // Rows vary fastest: sorted rows are neighbours in the dense map, and scattered writes cost more
   // than scattered reads.
@@ -100,7 +98,7 @@ struct ScatterToPlanes {
     if (row >= places.rows.count()) return;
     const std::int32_t* index = places.indices + row * (1 + places.dim);
     std::int64_t offset = index[0] * strides[0] + channel * strides[1];
-    for (int axis = 0; axis < MapPlaces::max_dim; ++axis) {
+    for (int axis = 0; axis < max_dimensions; ++axis) {
       if (axis < places.dim) offset += index[1 + axis] * strides[2 + axis];
     }
     dense[offset] = convert<U>(features.data[row * features.pitch + channel]);

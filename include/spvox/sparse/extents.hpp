@@ -10,6 +10,10 @@
 
 namespace spvox {
 
+/// The index columns after the batch. A checkpoint's kernels assume the order that trained them:
+/// z, y, x in SECOND and OpenPCDet, and x, y, z in Pointcept.
+enum class AxisOrder : std::uint8_t { zyx, xyz };
+
 /// A grid shape, kernel size, stride, padding or dilation, in the order of the index columns
 /// (z, y, x in three dimensions). `3` means 3 on every axis, and `{3, 1, 1}` gives each its own.
 template <int Dim>
@@ -42,6 +46,8 @@ class Extents {
 };
 
 namespace detail {
+
+inline constexpr int max_dimensions = 4;
 
 /// Only for extents whose product is known to fit.
 template <int Dim>

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "spvox/core/error.hpp"
+#include "spvox/kernel/rows.hpp"
 #include "spvox/sparse/extents.hpp"
 
 namespace spvox::detail {
@@ -20,6 +21,10 @@ struct Grid {
 
   int batch_size;
   Extents<Dim> shape;
+  /// The caller calls position `p` of a `fitted` grid `(first + p) * stride`; see signed_cells.hpp.
+  Extents<Dim> first = 0;
+  Extents<Dim> stride = 1;
+  bool fitted = false;
 
   static Grid checked(std::string_view operation, int batch_size, const Extents<Dim>& shape) {
     require_at_least(operation, "batch_size", batch_size, 1);
@@ -33,6 +38,12 @@ struct Grid {
       cells *= extent;
     }
     return {batch_size, shape};
+  }
+
+  void require_stated(std::string_view operation) const {
+    if (!fitted) return;
+    fail(operation, "it needs a grid, but the input's cells have none; give them a shape, or use ",
+         "MinkowskiConv and floor_cells");
   }
 
   [[nodiscard]] SPVOX_HOST_DEVICE std::int64_t cells() const { return batch_size * volume(shape); }
@@ -80,5 +91,15 @@ struct Grid {
     index[0] = static_cast<std::int32_t>(key);
   }
 };
+
+/// The number of rows in indices of this shape.
+template <int Dim>
+int checked_index_rows(std::string_view operation, const Shape<2>& shape) {
+  if (shape[1] != 1 + Dim) {
+    fail(operation, "indices must have ", 1 + Dim, " columns (the batch index and ", Dim,
+         " axes), got the shape ", shape);
+  }
+  return checked_rows(operation, shape[0], "rows");
+}
 
 }  // namespace spvox::detail

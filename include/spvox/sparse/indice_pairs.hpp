@@ -37,6 +37,7 @@ struct PairsState {
   SharedTable<Device> table;  // null if each row is paired with itself alone
   /// Whether `table` is its own reverse once its taps are mirrored. Only its builder can know.
   bool mirrored = false;
+  SharedTable<Device> reversed{};  // if its builder has that too
 };
 
 }  // namespace detail
@@ -78,16 +79,23 @@ class IndicePairs {
 
 namespace detail {
 
-/// Every output that an input reaches, sorted.
+/// Every cell of `grid` that an input reaches, sorted.
 template <int Dim, class Device>
-CellSet<Dim, Device> reached_cells(std::string_view operation, const CellSet<Dim, Device>& input,
-                                   const Window<Dim>& window, std::optional<int> capacity) {
-  const Grid<Dim> grid = window.output_grid(operation, input.grid);
+CellSet<Dim, Device> cells_reached_on(std::string_view operation, const Grid<Dim>& grid,
+                                      const CellSet<Dim, Device>& input, const Window<Dim>& window,
+                                      std::optional<int> capacity) {
   return grid.with_key_type([&]<class Key>(Key) {
     const CandidateOutputs<Key, Dim> candidates(window, grid, input.indices.data());
     return distinct_cells<Key>(operation, input.device(), candidates, input.rows.view(), grid,
                                capacity);
   });
+}
+
+template <int Dim, class Device>
+CellSet<Dim, Device> reached_cells(std::string_view operation, const CellSet<Dim, Device>& input,
+                                   const Window<Dim>& window, std::optional<int> capacity) {
+  return cells_reached_on(operation, window.output_grid(operation, input.grid), input, window,
+                          capacity);
 }
 
 template <class Device>
@@ -144,12 +152,14 @@ SharedTable<Device> origin_table(const Origin<Dim, Device>& origin,
   return table ? table : share(build_pairs(fine, coarse, origin.window));
 }
 
-/// The reverse of the pairs of `window` that lead to `output`, from its cache or from `build()`.
+/// The reverse of the pairs of `window` from `input` to `output`, from the cache or from `build()`.
 template <int Dim, class Device, class Build>
-SharedTable<Device> cached_reverse(const CellSet<Dim, Device>& output, const Window<Dim>& window,
+SharedTable<Device> cached_reverse(const Coordinates<Dim, Device>& input,
+                                   const CellSet<Dim, Device>& output, const Window<Dim>& window,
                                    const Build& build) {
   return output.cache
-      ->find_or_build(PairKey<Dim>{.window = window, .reversed = true}, output.device(),
+      ->find_or_build(PairKey<Dim>{window, {}, PairUse::reversed, Access::state(input)},
+                      output.device(),
                       [&] { return CachedPairs<Dim, Device>{share(build()), nullptr}; })
       .table;
 }
@@ -176,7 +186,7 @@ IndicePairs<Dim, Device> find_inverse_pairs(std::string_view operation,
     fail(operation, "kernel_size is ", window.kernel, " but the layer that it undoes has ",
          origin.window.kernel, "; give them the same");
   }
-  state.table = cached_reverse(coarse, origin.window, [&] {
+  state.table = cached_reverse(target, coarse, origin.window, [&] {
     return reverse_pairs(*origin_table(origin, fine, coarse), fine, coarse);
   });
   return Access::make<IndicePairs<Dim, Device>>(state);
@@ -185,13 +195,14 @@ IndicePairs<Dim, Device> find_inverse_pairs(std::string_view operation,
 /// The table from the outputs of `pairs` back to their inputs, built on the pairs' own stream.
 template <int Dim, class Device>
 SharedTable<Device> reversed_table(const PairsState<Dim, Device>& pairs) {
-  if (!pairs.table) return nullptr;
+  if (!pairs.table || pairs.reversed) return pairs.reversed;
   const CellSet<Dim, Device>& from = cell_set_of(pairs.input);
   const CellSet<Dim, Device>& to = cell_set_of(pairs.output);
   if (pairs.window.kind == ConvKind::inverse && from.origin) {
     return origin_table(*from.origin, to, from);
   }
-  return cached_reverse(to, pairs.window, [&] { return reverse_pairs(*pairs.table, from, to); });
+  return cached_reverse(pairs.input, to, pairs.window,
+                        [&] { return reverse_pairs(*pairs.table, from, to); });
 }
 
 }  // namespace detail

@@ -115,6 +115,7 @@ struct Window {
 
   /// Also guarantees that every position this geometry computes on `input` fits an `int`.
   [[nodiscard]] Grid<Dim> output_grid(std::string_view operation, const Grid<Dim>& input) const {
+    if (kind != ConvKind::submanifold) input.require_stated(operation);
     Extents<Dim> shape;
     for (int axis = 0; axis < Dim; ++axis) {
       shape[axis] = kind == ConvKind::transposed ? spread_extent(operation, input.shape, axis)

@@ -25,6 +25,12 @@ enum class WeightLayout : std::uint8_t {
   spconv2_1,
   /// `[out, kernel..., in]` with no exception, as a layer's `weight()`.
   plain,
+  /// MinkowskiEngine: a `kernel` of `[taps, in, out]` whose first axis runs fastest. The keys of
+  /// batch
+  /// norms and linear layers have a `bn.` or a `linear.` more.
+  minkowski,
+  /// TorchSparse: that `kernel`, but with the last axis fastest if the taps are even in number.
+  torchsparse,
 };
 
 [[nodiscard]] constexpr std::string_view name(WeightLayout layout) {
@@ -34,15 +40,18 @@ enum class WeightLayout : std::uint8_t {
     case WeightLayout::spconv2_0: return "spconv2.0";
     case WeightLayout::spconv2_1: return "spconv2.1";
     case WeightLayout::plain: return "plain";
+    case WeightLayout::minkowski: return "minkowski";
+    case WeightLayout::torchsparse: return "torchsparse";
   }
   return "unknown";
 }
 
 namespace detail {
 
-inline constexpr std::array weight_layouts{WeightLayout::spconv1, WeightLayout::spconv2,
-                                           WeightLayout::spconv2_0, WeightLayout::spconv2_1,
-                                           WeightLayout::plain};
+inline constexpr std::array weight_layouts{WeightLayout::spconv1,    WeightLayout::spconv2,
+                                           WeightLayout::spconv2_0,  WeightLayout::spconv2_1,
+                                           WeightLayout::plain,      WeightLayout::minkowski,
+                                           WeightLayout::torchsparse};
 
 inline constexpr const char* weights_format = "spvox-weights";
 inline constexpr const char* checkpoint_format = "spvox-checkpoint";
@@ -72,7 +81,7 @@ inline std::optional<WeightLayout> recorded_layout(std::string_view operation,
     if (recorded == name(layout)) return layout;
   }
   fail(operation, "the checkpoint has the weight layout '", recorded,
-       "'; it must be spconv1, spconv2, spconv2.0, spconv2.1 or plain");
+       "'; it must be spconv1, spconv2, spconv2.0, spconv2.1, plain, minkowski or torchsparse");
 }
 
 /// The layout that the file records or the caller names. If both do, they must agree.

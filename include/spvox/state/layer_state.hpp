@@ -11,28 +11,28 @@
 
 namespace spvox::detail {
 
-enum class Role : std::uint8_t {
-  /// Trained, and stored as it is.
-  parameter,
-  /// Trained, and stored in the checkpoint's layout.
-  kernel,
-  /// A kernel that spconv runs as one matrix product.
-  matrix_kernel,
-  statistic,
-  /// One integer, which old and stripped checkpoints lack. PyTorch accepts them too.
-  counter,
-};
-
 struct Member {
-  const char* name;
+  /// Empty for a bare parameter, which has only the name that its model gives it.
+  std::string_view name;
   Role role = Role::parameter;
+  /// The member of MinkowskiEngine's layer that holds it, with its dot.
+  std::string_view wrapper{};
 
   [[nodiscard]] bool trained() const { return role != Role::statistic && role != Role::counter; }
 
+  /// `prefix` is empty, or ends with a dot.
+  [[nodiscard]] std::string key(const std::string& prefix,
+                                WeightLayout layout = WeightLayout::plain) const {
+    if (name.empty()) return prefix.substr(0, prefix.size() - 1);
+    const bool renamed = is_kernel(role) && layout >= WeightLayout::minkowski;
+    return std::string(prefix)
+        .append(layout == WeightLayout::minkowski ? wrapper : "")
+        .append(renamed ? "kernel" : name);
+  }
+
   [[nodiscard]] StoredWeight stored(WeightLayout layout,
                                     std::span<const std::int64_t> shape) const {
-    if (role != Role::kernel && role != Role::matrix_kernel) return StoredWeight(shape);
-    return {layout, shape, role == Role::matrix_kernel};
+    return {layout, shape, role};
   }
 };
 
@@ -64,7 +64,7 @@ template <class Layer>
 void load_layer(Layer& layer, StateReader& reader, const std::string& prefix) {
   Stateful::for_each_tensor(layer, [&]<class Held>(Member member, Held& held) {
     using T = typename Held::value_type;
-    const std::string key = prefix + member.name;
+    const std::string key = member.key(prefix, reader.layout);
     const StoredWeight stored = member.stored(reader.layout, held.shape());
     std::vector<T> values(1);
     if (member.role != Role::counter) {
@@ -81,10 +81,8 @@ template <class Layer>
 void save_layer(Layer& layer, StateDict& dict, WeightLayout layout, const std::string& prefix) {
   Stateful::for_each_tensor(layer, [&](Member member, const auto& held) {
     const StoredWeight stored = member.stored(layout, held.shape());
-    dict.tensors.emplace(
-        prefix + member.name,
-        StoredTensor(member.role == Role::counter ? std::vector<std::int64_t>() : stored.shape(),
-                     stored.to_stored(held.to_vector())));
+    dict.tensors.emplace(member.key(prefix, layout),
+                         StoredTensor(stored.shape(), stored.to_stored(held.to_vector())));
   });
 }
 
@@ -94,7 +92,7 @@ Copy with_tensors_of(Copy copy, Layer layer) {
   Stateful::for_each_tensor(copy, [&]<class Held>(Member member, Held& held) {
     Stateful::for_each_tensor(layer, [&](Member other, const auto& values) {
       if constexpr (std::is_convertible_v<decltype(values.to(held.device())), Held>) {
-        if (std::string_view(member.name) == other.name) held = values.to(held.device());
+        if (member.name == other.name) held = values.to(held.device());
       }
     });
   });

@@ -132,10 +132,10 @@ void borrow_parameter(Model& model, std::string_view key, const Tensor<U, Rank, 
   constexpr std::string_view name = "borrow_parameter";
   bool found = false;
   detail::for_each_layer(model, "", [&](const std::string& path, auto& layer) {
-    if (found || !key.starts_with(path)) return;
+    if (found || !detail::dotted(key).starts_with(path)) return;
     auto changed = layer;
     detail::Stateful::for_each_tensor(changed, [&]<class Held>(detail::Member member, Held& held) {
-      if (key.substr(path.size()) != member.name) return;
+      if (key != member.key(path)) return;
       found = true;
       if constexpr (detail::require_same_device<typename Held::device_type, Device>) {
         check_reachable(name, "the layer is", held.device(), "the values are", values.device());

@@ -57,25 +57,39 @@ class Renaming {
 };
 
 /// A model may specialise this with `renamings()`, and with `may_lack(key)` for biases that some
-/// projects leave out.
+/// projects leave out, and with a prefix that is `unused`.
 template <class Model>
 struct SavedKeys {};
 
 /// A tensor of the model.
 struct Wanted {
-  std::string key;
+  std::string path;
   Member member;
   std::vector<std::int64_t> shape;
   bool may_lack = false;
+  /// In some layout: the model's own key, and the file's.
+  std::string key{};
   std::string saved_key{};
 };
 
+/// The file, as one layout reads it.
+struct Reading {
+  WeightLayout layout;
+  std::vector<Wanted> wanted;
+  /// Those under which the file has the most of the keys.
+  std::vector<std::string> prefixes{};
+  /// The tensors that have their shape, and then those that are there at all.
+  std::pair<int, int> score{};
+};
+
 /// Gives each tensor its `saved_key`, by the names and the prefix that find the most.
-inline std::string locate_keys(std::string_view operation, std::vector<Wanted>& wanted,
-                               const StateDict& dict, const std::vector<Renaming>& renamings,
-                               const std::optional<std::string>& given) {
+inline void locate_keys(Reading& reading, const StateDict& dict,
+                        const std::vector<Renaming>& renamings,
+                        const std::optional<std::string>& given) {
+  std::vector<Wanted>& wanted = reading.wanted;
+  std::vector<std::string>& prefixes = reading.prefixes;
+  for (Wanted& tensor : wanted) tensor.key = tensor.member.key(tensor.path, reading.layout);
   const Renaming* best = renamings.data();
-  std::vector<std::string> prefixes;
   int most = 0;
   for (const Renaming& rename : renamings) {
     std::set<std::string, std::less<>> keys;
@@ -96,43 +110,27 @@ inline std::string locate_keys(std::string_view operation, std::vector<Wanted>& 
       if (std::ranges::count(prefixes, prefix) == 0) prefixes.push_back(prefix);
     }
   }
-  if (prefixes.size() > 1) {
-    fail(operation, "the checkpoint holds the model under both '", prefixes[0], "' and '",
-         prefixes[1], "'; name one as the prefix");
+  if (prefixes.empty()) prefixes.push_back(dotted(given.value_or("")));
+  for (Wanted& tensor : wanted) {
+    tensor.saved_key = prefixes[0] + (*best)(tensor.key);
+    const auto saved = dict.tensors.find(tensor.saved_key);
+    if (saved == dict.tensors.end()) continue;
+    reading.score.first +=
+        saved->second.shape() == tensor.member.stored(reading.layout, tensor.shape).shape();
+    ++reading.score.second;
   }
-  const std::string prefix = prefixes.empty() ? dotted(given.value_or("")) : prefixes[0];
-  for (Wanted& tensor : wanted) tensor.saved_key = prefix + (*best)(tensor.key);
-  return prefix;
 }
 
-/// The layouts under which the most tensors have their shape.
-inline std::vector<WeightLayout> fitting_layouts(const std::vector<Wanted>& wanted,
-                                                 const StateDict& dict) {
-  std::vector<WeightLayout> layouts;
-  std::ptrdiff_t most = 0;
-  for (const WeightLayout layout : weight_layouts) {
-    const auto fitting = std::ranges::count_if(wanted, [&](const Wanted& tensor) {
-      const auto saved = dict.tensors.find(tensor.saved_key);
-      return saved != dict.tensors.end() &&
-             saved->second.shape() == tensor.member.stored(layout, tensor.shape).shape();
-    });
-    if (fitting > most) layouts.clear();
-    if (fitting >= most) layouts.push_back(layout);
-    most = greater(most, fitting);
-  }
-  return layouts;
-}
-
-/// Throws unless all of `layouts` read the same values.
-inline void require_one_reading(std::string_view operation, const std::vector<Wanted>& wanted,
-                                const StateDict& dict, const std::vector<WeightLayout>& layouts) {
-  for (const Wanted& tensor : wanted) {
-    const StoredWeight first = tensor.member.stored(layouts[0], tensor.shape);
-    for (const WeightLayout other : layouts) {
-      if (!dict.tensors.contains(tensor.saved_key) ||
-          first.reads_as(tensor.member.stored(other, tensor.shape)))
+/// Throws unless all `readings` that score as `best` does take the same values.
+inline void require_one_reading(std::string_view operation, const Reading& best,
+                                const std::vector<Reading>& readings, const StateDict& dict) {
+  for (const Reading& other : readings) {
+    for (const Wanted& tensor : best.wanted) {
+      if (other.score != best.score || !dict.tensors.contains(tensor.saved_key) ||
+          tensor.member.stored(best.layout, tensor.shape)
+              .reads_as(tensor.member.stored(other.layout, tensor.shape)))
         continue;
-      fail(operation, "the shapes fit both ", name(layouts[0]), " and ", name(other),
+      fail(operation, "the shapes fit both ", name(best.layout), " and ", name(other.layout),
            ", which read ", tensor.saved_key, " differently; name the layout that it was saved in");
     }
   }
@@ -174,9 +172,9 @@ LoadReport load_pretrained(Model& model, const StateDict& checkpoint,
   std::vector<detail::Wanted> wanted;
   detail::for_each_layer(model, "", [&](const std::string& path, auto& layer) {
     detail::Stateful::for_each_tensor(layer, [&](detail::Member member, const auto& held) {
-      wanted.push_back({path + member.name, member, {held.shape().begin(), held.shape().end()}});
+      wanted.push_back({path, member, {held.shape().begin(), held.shape().end()}});
       if constexpr (requires { Saved::may_lack(path); })
-        wanted.back().may_lack = Saved::may_lack(wanted.back().key);
+        wanted.back().may_lack = Saved::may_lack(member.key(path));
     });
   });
   std::vector<detail::Renaming> renamings(1);
@@ -184,17 +182,29 @@ LoadReport load_pretrained(Model& model, const StateDict& checkpoint,
     for (const auto& renaming : Saved::renamings()) renamings.push_back(renaming);
   }
 
-  const std::string prefix =
-      detail::locate_keys(name, wanted, checkpoint, renamings, options.prefix);
   const auto known = detail::agreed_layout(name, checkpoint, options.layout);
-  const auto layouts = known ? std::vector{*known} : detail::fitting_layouts(wanted, checkpoint);
-  LoadReport report{prefix, layouts[0], {}, {}};
+  std::vector<detail::Reading> readings;
+  for (const WeightLayout layout :
+       known ? std::vector{*known}
+             : std::vector(detail::weight_layouts.begin(), detail::weight_layouts.end())) {
+    readings.push_back({layout, wanted});
+    detail::locate_keys(readings.back(), checkpoint, renamings, options.prefix);
+  }
+  const detail::Reading& best = *std::ranges::max_element(readings, {}, &detail::Reading::score);
+  const std::string& prefix = best.prefixes[0];
+  if (best.prefixes.size() > 1) {
+    detail::fail(name, "the checkpoint holds the model under both '", prefix, "' and '",
+                 best.prefixes[1], "'; name one as the prefix");
+  }
+
+  LoadReport report{prefix, best.layout, {}, {}};
   StateDict state = state_dict(model, report.layout);
   detail::StateReader reader(checkpoint, report.layout);
-  detail::take_saved(wanted, reader, state, report);
+  if constexpr (requires { Saved::unused; }) reader.ignored = prefix + Saved::unused;
+  detail::take_saved(best.wanted, reader, state, report);
   report.left = reader.faults(prefix);
   if (options.strict || !reader.found_any()) reader.finish(prefix, name);
-  detail::require_one_reading(name, wanted, checkpoint, layouts);
+  detail::require_one_reading(name, best, readings, checkpoint);
   load_state_dict(model, state, report.layout);
   return report;
 }

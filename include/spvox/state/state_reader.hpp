@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -42,6 +43,8 @@ class StateReader {
       : layout(weight_layout), dict_(dict) {}
 
   WeightLayout layout;
+  /// Keys that start with this may stay unused.
+  std::optional<std::string> ignored;
 
   [[nodiscard]] bool has(const std::string& key) const { return dict_.tensors.contains(key); }
 
@@ -77,8 +80,9 @@ class StateReader {
     StateDictError::Keys keys = faults_;
     for (const auto& [key, tensor] : dict_.tensors) {
       // spconv's `record_voxel_count` leaves the first behind, and OpenPCDet the second.
-      const bool ignored = key.ends_with("max_num_voxels_during_training") || key == "global_step";
-      if (key.starts_with(prefix) && !used_.contains(key) && !ignored) keys.unused.push_back(key);
+      const bool spare = (ignored && key.starts_with(*ignored)) ||
+                         key.ends_with("max_num_voxels_during_training") || key == "global_step";
+      if (key.starts_with(prefix) && !used_.contains(key) && !spare) keys.unused.push_back(key);
     }
     return keys;
   }

@@ -39,7 +39,7 @@ void for_each_parameter(Layer& layer, const std::string& prefix, const Visit& vi
   Stateful::for_each_tensor(layer, [&]<class Held>(Member member, Held& held) {
     if constexpr (!std::is_integral_v<typename Held::value_type>) {
       if constexpr (TrainedIn<Sum, Device, Held>::value) {
-        if (member.trained()) visit(prefix + member.name, held);
+        if (member.trained()) visit(member.key(prefix), held);
       }
     }
   });

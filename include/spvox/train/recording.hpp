@@ -22,6 +22,9 @@ struct TapeOptions {
   bool batch_statistics = true;
   /// Without it nothing is kept for a backward pass, as suits a teacher.
   bool gradients = true;
+  /// For the masks of `Dropout` layers, which run only with `batch_statistics`. Give each step its
+  /// own.
+  std::optional<std::uint64_t> seed{};
 };
 
 namespace detail {
@@ -79,6 +82,12 @@ class Recording {
   [[nodiscard]] BatchNorm1d<T, Device>& member(const BatchNorm1d<T, Device>& layer) const {
     require_member(layer);
     return *static_cast<BatchNorm1d<T, Device>*>(parameters_.at(layer.weight().data()).layer);
+  }
+
+  [[nodiscard]] std::uint64_t next_seed() {
+    if (!options.seed)
+      fail("Dropout", "the tape has no seed; give it one, such as the step's number");
+    return random_bits(*options.seed, seeds_++);
   }
 
   void push(Step step) { steps_.push_back(std::move(step)); }
@@ -140,6 +149,7 @@ class Recording {
   std::map<const void*, Parameter> parameters_;
   std::vector<Step> steps_;
   Sum* gradients_ = nullptr;
+  std::uint64_t seeds_ = 0;
   bool closed_ = false;
   bool played_ = false;
 };
