@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <spvox/spvox.hpp>
+#include <spvox/training.hpp>
 #include <string>
 #include <vector>
 
@@ -15,6 +15,20 @@ namespace bench {
 struct Scale {
   int copies;
   int roominess;
+};
+
+/// A user's function of a value, and of a row.
+struct Square {
+  template <class Sum>
+  SPVOX_HOST_DEVICE Sum operator()(Sum x) const {
+    return x * x;
+  }
+
+  template <class T>
+  SPVOX_HOST_DEVICE void operator()(std::int64_t /*row*/, spvox::Row<const T> x,
+                                    spvox::Row<T> y) const {
+    y[0] = T((*this)(static_cast<float>(x[0])));
+  }
 };
 
 template <class T, class Device>
@@ -37,7 +51,9 @@ class Operators {
     add_windows();
     add_functions();
     add_row_layers();
+    add_arithmetic();
     add_selections();
+    add_signed_cells();
     add_points();
     add_boxes();
     if (scale.roominess == 1) add_dense_maps();
@@ -118,6 +134,68 @@ class Operators {
     add("concatenate", [x = x_] { return spvox::concatenate(x, x); });
   }
 
+  void add_arithmetic() const {
+    add_layer("group_norm", spvox::GroupNorm<T, Device>(on_, {channels, 8}));
+    add_layer("instance_norm", spvox::InstanceNorm<T, Device>(on_, {channels}));
+    add("subtract", [x = x_] { return spvox::subtract(x, x); });
+    add("multiply", [x = x_] { return spvox::multiply(x, x); });
+    add("scale", [x = x_] { return spvox::scale(x, 2); });
+    add("broadcast",
+        [x = x_, means = spvox::SparseGlobalAvgPool{}(x_)] { return spvox::broadcast(means, x); });
+    add("softmax", [x = x_] { return spvox::softmax(x); });
+    add("argmax", [x = x_] { return spvox::argmax(x); });
+    add("slice_channels", [x = x_] { return spvox::slice_channels(x, 16, 48); });
+    add("dropout", [x = x_] { return spvox::dropout(x, 0.5, 1); });
+    add("map_elements", [x = x_] { return spvox::map_elements(x, Square{}); });
+    add("map_rows", [x = x_] { return spvox::map_rows(x, 1, Square{}); });
+    add("weighted_cross_entropy", [x = x_, labels = spvox::argmax(x_),
+                                   weights = spvox::Tensor<float, 1, Device>(
+                                       on_, {channels}, std::vector<float>(channels, 2))] {
+      return spvox::cross_entropy(x, labels, weights);
+    });
+  }
+
+  /// Those with new cells work on the same ones without their grid.
+  void add_signed_cells() const {
+    const auto without_grid = [cells = x_.indices()] {
+      return spvox::Coordinates<3, Device>(cells, spvox::NoGrid<3>{});
+    };
+    add("no_grid", without_grid);
+    const Sparse x(x_.features(), without_grid());
+    const Sparse coarse = spvox::MinkowskiConv3d<T, Device>(on_, {channels, channels, 2, 2})(x);
+    const auto add_with_pairs = [&](const std::string& name, const auto& work) {
+      add(name, [=] {
+        x.coordinates().release_pairs();
+        coarse.coordinates().release_pairs();
+        return work();
+      });
+    };
+    spvox::MinkowskiConvOptions<3> options{channels, channels, 3, 2};
+    add_with_pairs("floor_conv",
+                   [x, conv = spvox::MinkowskiConv3d<T, Device>(on_, options)] { return conv(x); });
+    options.expand = true;
+    add_with_pairs("expanding_conv",
+                   [x, conv = spvox::MinkowskiConv3d<T, Device>(on_, options)] { return conv(x); });
+    const spvox::MinkowskiConvTranspose3d<T, Device> up(on_, {channels, channels, 2, 2});
+    add_with_pairs("generative_conv", [=] { return up(coarse); });
+    add_with_pairs("transposed_onto", [=] { return up(coarse, x.coordinates()); });
+    add_with_pairs("unpool", [=] { return spvox::unpool(coarse, x.coordinates()); });
+    add_with_pairs("subdivide", [=] { return spvox::subdivide(coarse); });
+    add("collapse", [x = x_] { return spvox::collapse(x, 0, spvox::Merge::max); });
+    add("pad_grid", [x = x_] { return spvox::pad_grid(x, 96); });
+
+    const auto cells = x_.indices().to_vector();
+    std::vector<float> inside(cells.begin(), cells.end());
+    for (std::size_t i = 0; i < inside.size(); ++i) inside[i] += i % 4 == 0 ? 0 : 0.25F;
+    const spvox::Tensor<float, 2, Device> points(on_, x_.indices().shape(), inside);
+    add("quantize", [points] { return spvox::quantize(points, 2); });
+    add("interpolate", [=] { return spvox::interpolate(x, points); });
+    add("splat", [=] { return spvox::splat<3>(x.features(), points); });
+    add("voxel_labels", [x = x_, rows = voxels_.point_to_voxel] {
+      return spvox::voxel_labels(x.coordinates(), rows, rows);
+    });
+  }
+
   void add_selections() const {
     const std::int64_t rows = x_.rows();
     std::vector<int> numbers(rows);
@@ -179,6 +257,8 @@ class Operators {
           [map = coarse.dense(layout), layout] { return spvox::from_dense(map, layout); });
     }
     const auto map = spvox::birds_eye_view(coarse);
+    add("birds_eye_view_xyz",
+        [coarse] { return spvox::birds_eye_view(coarse, spvox::AxisOrder::xyz); });
     add("corner_pool_top", [map] { return spvox::corner_pool(map, spvox::CornerSide::top); });
     add("corner_pool_left", [map] { return spvox::corner_pool(map, spvox::CornerSide::left); });
   }

@@ -11,7 +11,8 @@ from spvox._errors import DeviceMismatch, Error, InvalidArgument, OutOfMemory
 
 INT32, FLOAT64, FLOAT32, TF32, FLOAT16, BFLOAT16 = range(6)
 SUBMANIFOLD, STRIDED, TRANSPOSED, INVERSE = range(4)
-MAX, CLAMPED_MAX, MEAN = range(3)
+FLOOR, EXPANDED, GENERATED = range(3)
+MAX, CLAMPED_MAX, MEAN, SUM = range(4)
 BIRDS_EYE_VIEW, VOLUME = range(2)
 SIDES = ("top", "bottom", "left", "right")
 
@@ -31,6 +32,8 @@ class Tensor(ctypes.Structure):
 
 
 class Grid(ctypes.Structure):
+    """Also `spvox_no_grid`, which has the tensor stride in the place of the shape."""
+
     _fields_ = (("dimensions", c_int32), ("batch_size", c_int32), ("shape", Axes))
 
 
@@ -43,6 +46,10 @@ class Window(ctypes.Structure):
         ("dilation", Axes),
         ("output_padding", Axes),
     )
+
+
+class Kernel(ctypes.Structure):
+    _fields_ = (("size", Axes), ("dilation", Axes), ("from_zero", c_int32))
 
 
 class VoxelOptions(ctypes.Structure):
@@ -91,6 +98,11 @@ def _load() -> ctypes.CDLL:
         "cuda_create": [c_int32, c_void_p, allocator, result],
         "coordinates_create": [handle, tensor, grid, result],
         "coordinates_merge": [handle, tensor, grid, tensor, result],
+        "signed_coordinates_create": [handle, tensor, grid, result],
+        "signed_coordinates_merge": [handle, tensor, grid, tensor, result],
+        "coordinates_derive": [handle, c_int32, Axes, POINTER(Kernel), result],
+        "find_rows": [handle, tensor, tensor],
+        "pairs_onto": [handle, handle, POINTER(Kernel), c_int32, result],
         "coordinates_describe": [handle, rows, grid],
         "coordinates_indices": [handle, tensor],
         "pairs_create": [handle, POINTER(Window), result],

@@ -52,6 +52,13 @@ def example(tmp_path):
 
 
 @pytest.fixture
+def data():
+    if "SPVOX_TEST_DATA" not in os.environ:
+        pytest.skip("it needs the reference data")
+    return Path(os.environ["SPVOX_TEST_DATA"])
+
+
+@pytest.fixture
 def gpu():
     if not GPUS:
         pytest.skip("it needs a GPU")

@@ -4,8 +4,9 @@ import pytest
 import torch
 import torch._dynamo
 
+import spvox.minkowski  # noqa: F401 (for its operators)
 import spvox.pytorch as spconv
-from spvox._c_api import INVERSE, MAX, STRIDED, SUBMANIFOLD
+from spvox._c_api import EXPANDED, INVERSE, MAX, STRIDED, SUBMANIFOLD
 from support import UNet, close, fresh, line, ones, random_tensor, step, values
 
 
@@ -19,8 +20,9 @@ def samples(repeats, device):
     x = random_tensor([5, 5], 12, 2, device, repeats=repeats)
     grid, window = [2, 5, 5], [3, 3, 2, 2, 1, 1, 1, 1, 0, 0]
     cells, f, rows = x.indices, x.features, len(x.indices)
-    subm, strided = (cells, grid, [SUBMANIFOLD, *window]), (cells, grid, [STRIDED, *window])
-    outputs = len(torch.ops.spvox.output_cells(*strided))
+    subm, strided = ((cells, None, grid, [kind, *window]) for kind in (SUBMANIFOLD, STRIDED))
+    target = torch.ops.spvox.output_cells(cells, *strided[2:])
+    outputs, signed = len(target), ([2, -1, -1], [0, 3, 3, 1, 1, 1, 1, 0])
 
     def normal(*shape):
         return torch.randn(shape, dtype=torch.float64).to(device).requires_grad_()
@@ -29,11 +31,14 @@ def samples(repeats, device):
     picks = torch.tensor([2, -1, 2, 0]).to(device)
     return [
         ("check_indices", cells.long(), grid, cells),
-        ("output_cells", *strided),
+        ("output_cells", cells, *strided[2:]),
+        ("derive_cells", target, *signed, EXPANDED),
+        ("find_rows", target, signed[0], cells),
+        ("convolve", coarse, weight, None, target, cells[:12].clone(), *signed, 1, 12),
         ("neighbors", *strided, outputs),
         ("is_first_row", f.detach(), cells, grid),
         ("convolve", f, weight, normal(2), *subm, 1, rows),
-        ("convolve", coarse, weight, None, cells, grid, [INVERSE, *window], 1, rows),
+        ("convolve", coarse, weight, None, cells, None, grid, [INVERSE, *window], 1, rows),
         ("convolve_backward", f, weight, normal(rows, 2), *subm, 1, [True, True, True]),
         ("convolve_backward", f, weight, coarse, *strided, 1, [True, False, False]),
         ("pool", f, *strided, MAX, outputs),

@@ -1,4 +1,4 @@
-"""The Python in the README and in the package's page runs."""
+"""The Python in the README and in the package's pages runs."""
 
 import re
 import subprocess
@@ -12,7 +12,8 @@ CHECKOUT = Path(__file__).parents[2]
 
 @pytest.mark.skipif(not (CHECKOUT / "pyproject.toml").exists(), reason="it needs the checkout")
 def test_the_blocks_run_in_order():
-    pages = [(CHECKOUT / name).read_text() for name in ("README.md", "docs/pytorch.md")]
+    names = "README.md", "docs/pytorch.md", "docs/minkowski.md"
+    pages = [(CHECKOUT / name).read_text() for name in names]
     blocks = [re.findall(r"```python\n(.*?)```", page, re.DOTALL) for page in pages]
     assert all(blocks)
     subprocess.run([sys.executable, "-c", "".join(map("".join, blocks))], check=True)

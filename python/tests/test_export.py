@@ -1,6 +1,5 @@
 """Models through export_onnx and the C++ example infer, against their own results."""
 
-import os
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -94,10 +93,9 @@ def test_voxelnext_makes_the_round_trip(infer, tmp_path):
     check_outputs(infer(other), expected, 1e-4)
 
 
-@pytest.mark.skipif("SPVOX_TEST_DATA" not in os.environ, reason="it needs the reference data")
-def test_a_trained_network_gives_its_stored_outputs(infer, tmp_path):
+def test_a_trained_network_gives_its_stored_outputs(infer, data, tmp_path):
     def stored(name):
-        return load_file(Path(os.environ["SPVOX_TEST_DATA"]) / f"smart_tree/{name}.safetensors")
+        return load_file(data / f"smart_tree/{name}.safetensors")
 
     model = networks.smart_tree(spconv)
     model.load_state_dict(stored("weights"))

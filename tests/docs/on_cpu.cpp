@@ -78,6 +78,17 @@ void run_network(const Cpu& cpu, const spvox::SparseTensor<float, 3, Cpu>& x) {
   CHECK(cells.channels() == 8);
 }
 
+TEST_CASE("signed cells and one's own function") {
+  const Cpu cpu{1};
+  const spvox::MinkUNet<float, Cpu> model(cpu, {1, 3, 4, {4, 4}, {1, 1}});
+  const spvox::Tensor<float, 2, Cpu> positions(cpu, {2, 4}, {0, -1, 0, 0, 0, -0.99F, 0, 0});
+  const spvox::Tensor<float, 2, Cpu> features(cpu, {2, 1}, {2, 4});
+#include "signed_cells.inc"
+  CHECK(classes.size() == 2);
+#include "own_function.inc"
+  CHECK((lengths.features().to_vector() == std::vector<float>{9}));
+}
+
 TEST_CASE("boxes") {
   const Cpu cpu{1};
   const spvox::VoxelNeXt<float, Cpu> model(cpu, {.classes = {1}});

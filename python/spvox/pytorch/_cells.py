@@ -7,6 +7,9 @@ lives as long as the cells' memory does and is built again for a copy.
 
 A *grid* is `[batch_size, *spatial_shape]`. A *window* is
 `[kind, *kernel_size, *stride, *padding, *dilation, *output_padding]`.
+
+Signed cells have the grid `[batch_size, *-tensor_stride]`. Their pairs lead onto the cells of a
+*target*, through the window `[transposed, *kernel_size, *stride, *dilation, from_zero]`.
 """
 
 import math
@@ -35,34 +38,60 @@ class Repeats(NamedTuple):
 
 
 class Coordinates:
-    def __init__(self, device: Device, handle: Handle) -> None:
+    def __init__(self, device: Device, handle: Handle, grid: Sequence[int] | None = None) -> None:
         self.device, self.handle = device, handle
         self.repeats: Repeats | None = None
-        rows, grid = c_int64(), _c_api.Grid()
-        library.spvox_coordinates_describe(handle, rows, grid)
+        rows, own = c_int64(), _c_api.Grid()
+        library.spvox_coordinates_describe(handle, rows, own)
         self.rows = rows.value
-        self.grid = [grid.batch_size, *grid.shape[: grid.dimensions]]
+        self.grid = list(grid or [own.batch_size, *own.shape[: own.dimensions]])
         self._pairs: dict[tuple[int, ...], Pairs] = {}
 
-    def pairs(self, window: Sequence[int]) -> "Pairs":
+    def pairs(self, window: Sequence[int], target: Tensor | None = None) -> "Pairs":
+        if target is not None:
+            return self._pairs_onto(window, target)
         if (key := tuple(window)) not in self._pairs:
-            self._pairs[key] = Pairs(self, window)
+            sizes = _sizes(window, self.grid)
+            create, destroy = library.spvox_pairs_create, library.spvox_pairs_destroy
+            handle = Handle(create, destroy, self.handle, _c_api.Window(window[0], *sizes))
+            output = Handle(library.spvox_pairs_output, library.spvox_coordinates_destroy, handle)
+            self._pairs[key] = Pairs(handle, Coordinates(self.device, output))
         return self._pairs[key]
 
-
-class Pairs:
-    def __init__(self, coordinates: Coordinates, window: Sequence[int]) -> None:
-        ndim = len(coordinates.grid) - 1
-        sizes = [tuple(window[first : first + ndim]) for first in range(1, len(window), ndim)]
-        self.taps = math.prod(sizes[0])
-        self.handle = Handle(
-            library.spvox_pairs_create,
-            library.spvox_pairs_destroy,
-            coordinates.handle,
-            _c_api.Window(window[0], *sizes),
+    def _pairs_onto(self, window: Sequence[int], target: Tensor) -> "Pairs":
+        """Only the library caches these, since it knows when the target has gone."""
+        output = coordinates_of(target, grid_after(self.grid, window))
+        arguments = self.handle, output.handle, kernel_of(window, self.grid), window[0]
+        return Pairs(
+            Handle(library.spvox_pairs_onto, library.spvox_pairs_destroy, *arguments), output
         )
-        output = Handle(library.spvox_pairs_output, library.spvox_coordinates_destroy, self.handle)
-        self.output = Coordinates(coordinates.device, output)
+
+    def as_cells(self, like: Tensor) -> Tensor:
+        cells = like.new_empty(self.rows, len(self.grid))
+        library.spvox_coordinates_indices(self.handle, self.device.view(cells))
+        _cache[cells.untyped_storage()] = self
+        return cells
+
+
+class Pairs(NamedTuple):
+    handle: Handle
+    output: Coordinates
+
+
+def _sizes(window: Sequence[int], grid: Sequence[int]) -> list[tuple[int, ...]]:
+    ndim = len(grid) - 1
+    return [tuple(window[first : first + ndim]) for first in range(1, len(window), ndim)]
+
+
+def kernel_of(window: Sequence[int], grid: Sequence[int]) -> _c_api.Kernel:
+    sizes = _sizes(window, grid)
+    return _c_api.Kernel(sizes[0], sizes[2], window[-1])
+
+
+def grid_after(grid: Sequence[int], window: Sequence[int]) -> list[int]:
+    """That of the signed cells onto which a window leads."""
+    steps = zip(grid[1:], _sizes(window, grid)[1], strict=True)
+    return [grid[0], *[own // step if window[0] else own * step for own, step in steps]]
 
 
 _cache: WeakKeyDictionary[torch.UntypedStorage, Coordinates] = WeakKeyDictionary()
@@ -76,20 +105,29 @@ def _cached(cells: Tensor, grid: Sequence[int]) -> Coordinates | None:
 
 def _build(cells: Tensor, grid: Sequence[int]) -> Coordinates:
     device = device_of(cells)
-    arguments = device.handle, device.view(cells), _c_api.Grid(len(grid) - 1, grid[0], (*grid[1:],))
-    destroy = library.spvox_coordinates_destroy
+    place = _c_api.Grid(len(grid) - 1, grid[0], tuple(map(abs, grid[1:])))
+    arguments, destroy = (
+        (device.handle, device.view(cells), place),
+        library.spvox_coordinates_destroy,
+    )
+    create, merge = library.spvox_coordinates_create, library.spvox_coordinates_merge
+    if signed := grid[1] < 0:
+        create, merge = (
+            library.spvox_signed_coordinates_create,
+            library.spvox_signed_coordinates_merge,
+        )
     try:
-        return Coordinates(device, Handle(library.spvox_coordinates_create, destroy, *arguments))
+        return Coordinates(device, Handle(create, destroy, *arguments), grid)
     except InvalidArgument:
         pass  # Cells repeat, or else merging meets the same fault.
     cell_of_row = cells.new_empty(len(cells))
     try:
-        handle = Handle(
-            library.spvox_coordinates_merge, destroy, *arguments, device.view(cell_of_row)
+        merged = Coordinates(
+            device, Handle(merge, destroy, *arguments, device.view(cell_of_row)), grid
         )
     except InvalidArgument as error:
-        raise type(error)(f"spvox::SparseConvTensor: {str(error).partition(': ')[2]}") from None
-    merged = Coordinates(device, handle)
+        name = "SparseTensor" if signed else "SparseConvTensor"
+        raise type(error)(f"spvox::{name}: {str(error).partition(': ')[2]}") from None
     merged.repeats = Repeats(cell_of_row, first_positions(cell_of_row, merged.rows))
     return merged
 
@@ -151,11 +189,7 @@ def _(indices: Tensor, grid: Sequence[int], earlier: Tensor | None) -> Tensor:
 )
 def output_cells(cells: Tensor, grid: Sequence[int], window: Sequence[int]) -> Tensor:
     """The sorted cells that a strided or transposed window reaches."""
-    output = coordinates_of(cells, grid).pairs(window).output
-    result = cells.new_empty(output.rows, len(grid))
-    library.spvox_coordinates_indices(output.handle, output.device.view(result))
-    _cache[result.untyped_storage()] = output
-    return result
+    return coordinates_of(cells, grid).pairs(window).output.as_cells(cells)
 
 
 @output_cells.register_fake
@@ -166,13 +200,15 @@ def _(cells: Tensor, grid: Sequence[int], window: Sequence[int]) -> Tensor:
 @custom_op(
     "spvox::neighbors",
     mutates_args=(),
-    schema="(Tensor cells, SymInt[] grid, int[] window, SymInt rows) -> Tensor",
+    schema="(Tensor cells, Tensor? target, SymInt[] grid, int[] window, SymInt rows) -> Tensor",
 )
-def neighbors(cells: Tensor, grid: Sequence[int], window: Sequence[int], rows: int) -> Tensor:
+def neighbors(
+    cells: Tensor, target: Tensor | None, grid: Sequence[int], window: Sequence[int], rows: int
+) -> Tensor:
     """`[rows, taps]`: the first row of the cell that an output reads through a tap, or -1."""
     coordinates = coordinates_of(cells, grid)
-    pairs = coordinates.pairs(window)
-    table = cells.new_empty(pairs.output.rows, pairs.taps)
+    pairs = coordinates.pairs(window, target)
+    table = cells.new_empty(pairs.output.rows, math.prod(window[1 : len(grid)]))
     library.spvox_pairs_neighbors(pairs.handle, coordinates.device.view(table))
     if repeats := coordinates.repeats:
         table = repeats.first_rows[table].int().masked_fill_(table < 0, -1)
@@ -181,7 +217,9 @@ def neighbors(cells: Tensor, grid: Sequence[int], window: Sequence[int], rows: i
 
 
 @neighbors.register_fake
-def _(cells: Tensor, grid: Sequence[int], window: Sequence[int], rows: int) -> Tensor:
+def _(
+    cells: Tensor, target: Tensor | None, grid: Sequence[int], window: Sequence[int], rows: int
+) -> Tensor:
     return cells.new_empty(rows, math.prod(window[1 : len(grid)]))
 
 

@@ -12,11 +12,36 @@ from torch import Tensor
 from torch.library import custom_op
 
 from spvox._c_api import INVERSE, SUBMANIFOLD, library
+from spvox._errors import InvalidArgument
 from spvox.pytorch._cells import Pairs, coordinates_of, require_rows
-from spvox.pytorch._device import sum_type
+from spvox.pytorch._device import require_same_device, sum_type
 from spvox.pytorch._rows import Context, sum_rows
 
 _Gradients = tuple[Tensor, Tensor, Tensor]
+
+
+def checked_operands(
+    layer: str, channels: int, features: Tensor, weight: Tensor, bias: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """The features and the weight. Under autocast an fp32 weight stays so, until it is packed."""
+    require_same_device(layer, features, weight=weight, bias=bias)
+    if features.ndim != 2 or features.shape[1] != channels:
+        raise InvalidArgument(
+            f"spvox::{layer}: features must be [rows, {channels}], "
+            f"got the shape {list(features.shape)}"
+        )
+    kind = features.device.type
+    autocast = kind != "meta" and torch.is_autocast_enabled(kind)
+    if autocast and features.is_floating_point() and features.dtype != torch.float64:
+        features = features.to(torch.get_autocast_dtype(kind))
+        weight = weight.to(features.dtype) if weight.element_size() == 2 else weight
+    fits = weight.dtype in (features.dtype, sum_type(features.dtype))
+    if not fits or not features.is_floating_point():
+        raise InvalidArgument(
+            f"spvox::{layer}: the features are {features.dtype} but the weight is {weight.dtype}; "
+            "convert one with .to(dtype)"
+        )
+    return features, weight
 
 
 def _forward(pairs: Pairs, x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> Tensor:
@@ -73,14 +98,15 @@ def _by_group(rows: Tensor, groups: int, dtype: torch.dtype) -> Tensor:
 @custom_op(
     "spvox::convolve",
     mutates_args=(),
-    schema="(Tensor x, Tensor weight, Tensor? bias, Tensor cells, SymInt[] grid, int[] window, "
-    "int groups, SymInt rows) -> Tensor",
+    schema="(Tensor x, Tensor weight, Tensor? bias, Tensor cells, Tensor? target, SymInt[] grid, "
+    "int[] window, int groups, SymInt rows) -> Tensor",
 )
 def convolve(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
     cells: Tensor,
+    target: Tensor | None,
     grid: Sequence[int],
     window: Sequence[int],
     groups: int,
@@ -91,7 +117,7 @@ def convolve(
     `weight` has the type of `x` or of its sums, and `bias` the latter.
     """
     coordinates = coordinates_of(cells, grid)
-    pairs, repeats = coordinates.pairs(window), coordinates.repeats
+    pairs, repeats = coordinates.pairs(window, target), coordinates.repeats
     if window[0] == INVERSE:
         y = _forward(pairs, x, weight, bias, groups)
         return y[repeats.cell_of_row] if repeats else y
@@ -115,14 +141,15 @@ def _(x: Tensor, weight: Tensor, *others: Any) -> Tensor:  # noqa: ANN401
 @custom_op(
     "spvox::convolve_backward",
     mutates_args=(),
-    schema="(Tensor x, Tensor weight, Tensor dy, Tensor cells, SymInt[] grid, int[] window, "
-    "int groups, bool[] wanted) -> (Tensor, Tensor, Tensor)",
+    schema="(Tensor x, Tensor weight, Tensor dy, Tensor cells, Tensor? target, SymInt[] grid, "
+    "int[] window, int groups, bool[] wanted) -> (Tensor, Tensor, Tensor)",
 )
 def convolve_backward(
     x: Tensor,
     weight: Tensor,
     dy: Tensor,
     cells: Tensor,
+    target: Tensor | None,
     grid: Sequence[int],
     window: Sequence[int],
     groups: int,
@@ -130,7 +157,7 @@ def convolve_backward(
 ) -> _Gradients:
     """The gradients of `x`, and in the type of the sums, those of the weight and the bias."""
     coordinates = coordinates_of(cells, grid)
-    pairs, repeats = coordinates.pairs(window), coordinates.repeats
+    pairs, repeats = coordinates.pairs(window, target), coordinates.repeats
     if not repeats:
         return _backward(pairs, x, weight, dy, groups, wanted)
 
@@ -162,28 +189,28 @@ def _(x: Tensor, weight: Tensor, *others: Any) -> _Gradients:  # noqa: ANN401
 
 
 def _keep(ctx: Context, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, weight, _, cells, *ctx.options, _ = inputs
-    ctx.save_for_backward(x, weight, cells)
+    x, weight, _, cells, target, *ctx.options, _ = inputs
+    ctx.save_for_backward(x, weight, cells, target)
 
 
 def _differentiate(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-    x, weight, cells = ctx.saved_tensors
+    x, weight, cells, target = ctx.saved_tensors
     wanted = ctx.needs_input_grad[:3]
-    gradients = convolve_backward(x, weight, dy, cells, *ctx.options, wanted)
-    return *(g if w else None for g, w in zip(gradients, wanted, strict=True)), *[None] * 5
+    gradients = convolve_backward(x, weight, dy, cells, target, *ctx.options, wanted)
+    return *(g if w else None for g, w in zip(gradients, wanted, strict=True)), *[None] * 6
 
 
 def _keep_for_second(ctx: Context, inputs: tuple[Any, ...], output: _Gradients) -> None:
-    x, weight, dy, cells, *ctx.options, ctx.given = inputs
-    ctx.save_for_backward(x, weight, dy, cells)
+    x, weight, dy, cells, target, *ctx.options, ctx.given = inputs
+    ctx.save_for_backward(x, weight, dy, cells, target)
 
 
 def _differentiate_again(ctx: Context, *seeds: Tensor) -> tuple[Tensor | None, ...]:
     """The gradients are linear in each operand, so theirs are these operators again."""
-    x, weight, dy, cells = ctx.saved_tensors
+    x, weight, dy, cells, target = ctx.saved_tensors
     ddx, ddw, ddb = seeds
     has_ddx, has_ddw, has_ddb = ctx.given
-    place = cells, *ctx.options
+    place = cells, target, *ctx.options
     dx = dw = None
     ddy = torch.zeros_like(dy)
     if has_ddx:
@@ -192,7 +219,7 @@ def _differentiate_again(ctx: Context, *seeds: Tensor) -> tuple[Tensor | None, .
     if has_ddw:
         dx = convolve_backward(x, ddw, dy, *place, [True, False, False])[0]
         ddy = ddy + convolve(x, ddw, None, *place, dy.shape[0])
-    return dx, dw, ddy + ddb if has_ddb else ddy, *[None] * 5
+    return dx, dw, ddy + ddb if has_ddb else ddy, *[None] * 6
 
 
 convolve.register_autograd(_differentiate, setup_context=_keep)

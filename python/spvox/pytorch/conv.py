@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from spvox._c_api import INVERSE, STRIDED, SUBMANIFOLD, TRANSPOSED
-from spvox.pytorch._convolve import convolve
-from spvox.pytorch._device import require_same_device, sum_type
+from spvox.pytorch._convolve import checked_operands, convolve
+from spvox.pytorch._device import sum_type
 from spvox.pytorch._window_layer import Size, WindowLayer
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
 
@@ -84,7 +84,10 @@ class SparseConvolution(WindowLayer):
     ) -> SparseConvTensor:
         """`add_input`, on the output's rows, is added to the result."""
         self._require_sparse(input)
-        features, weight, bias = self._operands(input.features)
+        bias: Tensor | None = self.bias
+        features, weight = checked_operands(
+            type(self).__name__, self.in_channels, input.features, self.weight, bias
+        )
         if self.conv1x1:
             weight = weight.reshape(self.in_channels, self.out_channels).T
         if self.conv1x1 and self._keeps_its_rows():
@@ -95,7 +98,7 @@ class SparseConvolution(WindowLayer):
                 weight = weight.reshape(self.weight.shape)
             source, window, y = self._route_back(input) if self.inverse else self._route(input)
             bias = None if bias is None else bias.to(sum_type(features.dtype))
-            place = source.cells, source.grid, window
+            place = source.cells, None, source.grid, window
             y.features = convolve(features, weight, bias, *place, self.groups, y.indices.shape[0])
         return y if add_input is None else y + add_input
 
@@ -103,28 +106,6 @@ class SparseConvolution(WindowLayer):
         """Whether one tap with stride 1 is a matrix product, with no record for a later layer."""
         padded = any(self.padding) or any(self.output_padding)
         return self.subm or not (self.inverse or padded or self.indice_key is not None)
-
-    def _operands(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Under autocast an fp32 weight stays so: it is rounded as it is packed."""
-        weight: Tensor = self.weight
-        bias = self.bias
-        require_same_device(type(self).__name__, features, weight=weight, bias=bias)
-        if features.ndim != 2 or features.shape[1] != self.in_channels:
-            raise self._error(
-                f"features must be [rows, {self.in_channels}], got the shape {list(features.shape)}"
-            )
-        kind = features.device.type
-        autocast = kind != "meta" and torch.is_autocast_enabled(kind)
-        if autocast and features.is_floating_point() and features.dtype != torch.float64:
-            features = features.to(torch.get_autocast_dtype(kind))
-            weight = weight.to(features.dtype) if weight.element_size() == 2 else weight
-        fits = weight.dtype in (features.dtype, sum_type(features.dtype))
-        if not fits or not features.is_floating_point():
-            raise self._error(
-                f"the features are {features.dtype} but the weight is {weight.dtype}; "
-                "convert one with .to(dtype)"
-            )
-        return features, weight, bias
 
 
 class _Strided(SparseConvolution):

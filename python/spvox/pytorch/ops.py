@@ -60,7 +60,7 @@ def get_indice_pairs(
     for sizes in (ksize, stride, padding, dilation, out_padding):
         window += expand_nd(len(spatial_shape), sizes)
     outputs = indices if subm else output_cells(x.cells, x.grid, window).clone()
-    table = neighbors(x.cells, x.grid, window, len(outputs)).T
+    table = neighbors(x.cells, None, x.grid, window, len(outputs)).T
     present = table >= 0
     taps, rows = present.nonzero(as_tuple=True)
     pairs = table.new_full((2, len(table), len(indices)), -1)

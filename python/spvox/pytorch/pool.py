@@ -36,7 +36,7 @@ class _Pooling(WindowLayer):
     def _reduce(self, x: SparseConvTensor, reduction: int) -> SparseConvTensor:
         self._require_sparse(x)
         source, window, y = self._route(x)
-        place = source.cells, source.grid, window
+        place = source.cells, None, source.grid, window
         y.features = _pool.pool(x.features, *place, reduction, y.indices.shape[0])
         return y
 

@@ -1,0 +1,260 @@
+"""What a `SparseTensor` and a `TensorField` share: a row of features at each of their places."""
+
+import copy
+import enum
+import operator
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from spvox._errors import InvalidArgument
+from spvox.minkowski._manager import CoordinateManager, CoordinateMapKey
+from spvox.pytorch._device import require_same_device, require_tensor, sum_type
+from spvox.pytorch._rows import sum_rows, take_rows
+
+Kind = TypeVar("Kind", bound="Rows")
+Binary = Callable[[Tensor, Tensor | float], Tensor]
+
+
+class SparseTensorQuantizationMode(enum.Enum):
+    """What becomes of the rows of one cell. The first is what `RANDOM_SUBSAMPLE` takes."""
+
+    RANDOM_SUBSAMPLE = 0
+    UNWEIGHTED_AVERAGE = 1
+    UNWEIGHTED_SUM = 2
+    NO_QUANTIZATION = 3
+    MAX_POOL = 4
+
+
+def reduce_rows(
+    features: Tensor, targets: Tensor, count: int, mode: SparseTensorQuantizationMode
+) -> Tensor:
+    """`[count, channels]` from the rows that `targets` sends to each; zeros where there is none."""
+    modes = SparseTensorQuantizationMode
+    if mode is modes.UNWEIGHTED_SUM:
+        sums: Tensor = sum_rows(features, targets, count)
+        return sums
+    if mode is modes.UNWEIGHTED_AVERAGE:
+        wide = features.to(sum_type(features.dtype))
+        counts = sum_rows(wide.new_ones(len(wide), 1), targets, count).clamp(min=1)
+        means: Tensor = sum_rows(wide, targets, count) / counts
+        return means.to(features.dtype)
+    slots = targets.long().remainder(count + 1)  # the target -1 gets a row that is dropped
+    if mode is modes.MAX_POOL:
+        values = features.new_zeros(count + 1, features.shape[1])
+        index = slots[:, None].expand_as(features)
+        return values.scatter_reduce(0, index, features, "amax", include_self=False)[:count]
+    rows = torch.arange(len(slots), device=slots.device)
+    first = rows.new_full([count + 1], -1).scatter_reduce(
+        0, slots, rows, "amin", include_self=False
+    )
+    chosen: Tensor = take_rows(features, first[:count])
+    return chosen
+
+
+class Rows:
+    """`features` are `[rows, channels]`, and `coordinates` `[rows, 1 + D]`, batch index first."""
+
+    def __init__(self, features: Tensor, key: CoordinateMapKey, manager: CoordinateManager) -> None:
+        self._F, self.coordinate_key, self.coordinate_manager = features, key, manager
+        self._C: Tensor | None = None
+        self._require_rows(features, self._places())
+
+    def _places(self) -> Tensor:
+        """The manager's own coordinates, which nothing may change."""
+        raise NotImplementedError
+
+    @classmethod
+    def _require_rows(cls, features: Tensor, places: Tensor) -> None:
+        require_tensor(cls.__name__, "coordinates", places)
+        require_same_device(cls.__name__, features, indices=places)
+        if features.ndim != 2 or places.ndim != 2 or len(features) != len(places):
+            raise InvalidArgument(
+                f"spvox::{cls.__name__}: features and coordinates must be matrices with as many "
+                f"rows, got the shapes {list(features.shape)} and {list(places.shape)}"
+            )
+
+    @classmethod
+    def _arguments(
+        cls,
+        features: Tensor,
+        coordinates: Tensor | None,
+        key: CoordinateMapKey | None,
+        manager: CoordinateManager | None,
+        requires_grad: bool | None,
+        device: torch.device | str | None,
+    ) -> tuple[Tensor, Tensor | None, CoordinateManager]:
+        require_tensor(cls.__name__, "features", features)
+        features = features.to(device)
+        if requires_grad is not None:
+            features.requires_grad_(requires_grad)
+        if coordinates is None and key is not None and manager is not None:
+            return features, None, manager
+        if coordinates is None or key is not None:
+            raise InvalidArgument(
+                f"spvox::{cls.__name__}: give either coordinates, or a key with its "
+                "coordinate_manager"
+            )
+        require_tensor(cls.__name__, "coordinates", coordinates)
+        coordinates = coordinates.to(device)
+        cls._require_rows(features, coordinates)
+        return features, coordinates, manager or CoordinateManager(coordinates.shape[1] - 1)
+
+    def _with(self: Kind, features: Tensor) -> Kind:
+        self._require_rows(features, self._places())
+        other = copy.copy(self)
+        other._F = features
+        return other
+
+    def _require_manager(self, operation: str, other: "Rows") -> None:
+        if other.coordinate_manager is not self.coordinate_manager:
+            raise InvalidArgument(
+                f"spvox::{operation}: the tensors have different managers; build one with "
+                "coordinate_manager=other.coordinate_manager"
+            )
+
+    def _features_of(self, operation: str, other: "Rows") -> Tensor:
+        """Those of a tensor that must have the same rows."""
+        self._require_manager(operation, other)
+        if type(other) is not type(self) or other.coordinate_key != self.coordinate_key:
+            raise InvalidArgument(
+                f"spvox::{operation}: the tensors lie on {self.coordinate_key} and "
+                f"{other.coordinate_key}; give a layer the other as its target, or add them with +"
+            )
+        return other.F
+
+    def _sample_rows(self, samples: CoordinateMapKey) -> Tensor:
+        """For each row, that of its sample among the cells of a global pooling."""
+        batch = self._places()[:, :1].int()
+        return self.coordinate_manager._find(samples, torch.nn.functional.pad(batch, [0, self.D]))
+
+    @property
+    def features(self) -> Tensor:
+        return self._F
+
+    @property
+    def coordinates(self) -> Tensor:
+        if self._C is None:
+            self._C = self._places().clone()
+        return self._C
+
+    @property
+    def dimension(self) -> int:
+        return self.coordinate_manager.D
+
+    F, C, D = features, coordinates, dimension
+
+    @property
+    def tensor_stride(self) -> list[int]:
+        return self.coordinate_key.get_tensor_stride()
+
+    @property
+    def shape(self) -> torch.Size:
+        return self._F.shape
+
+    @property
+    def device(self) -> torch.device:
+        return self._F.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._F.dtype
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._F.requires_grad
+
+    @property
+    def decomposition_permutations(self) -> list[Tensor]:
+        """The rows of each sample."""
+        batch = self._places()[:, 0]
+        return [(batch == sample).nonzero()[:, 0] for sample in self.coordinate_manager._samples]
+
+    @property
+    def decomposed_coordinates(self) -> list[Tensor]:
+        return [self._places()[rows, 1:] for rows in self.decomposition_permutations]
+
+    @property
+    def decomposed_features(self) -> list[Tensor]:
+        return [self._F[rows] for rows in self.decomposition_permutations]
+
+    @property
+    def decomposed_coordinates_and_features(self) -> tuple[list[Tensor], list[Tensor]]:
+        return self.decomposed_coordinates, self.decomposed_features
+
+    def coordinates_at(self, batch_index: int) -> Tensor:
+        return self._places()[self._places()[:, 0] == batch_index, 1:]
+
+    def features_at(self, batch_index: int) -> Tensor:
+        return self._F[self._places()[:, 0] == batch_index]
+
+    def coordinates_and_features_at(self, batch_index: int) -> tuple[Tensor, Tensor]:
+        return self.coordinates_at(batch_index), self.features_at(batch_index)
+
+    def size(self) -> torch.Size:
+        return self._F.shape
+
+    def __len__(self) -> int:
+        return len(self._F)
+
+    def __repr__(self) -> str:
+        parts = f"coordinates={self._places()}", f"features={self._F}", str(self.coordinate_key)
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def _combine(self: Kind, other: "Operand", function: Binary) -> Kind:
+        operand = self._features_of(function.__name__, other) if isinstance(other, Rows) else other
+        return self._with(function(self._F, operand))
+
+    def _update(self: Kind, other: "Operand", function: Binary) -> Kind:
+        self._F = Rows._combine(self, other, function).F
+        return self
+
+    def __add__(self: Kind, other: "Operand") -> Kind:
+        return self._combine(other, operator.add)
+
+    def __sub__(self: Kind, other: "Operand") -> Kind:
+        return self._combine(other, operator.sub)
+
+    def __mul__(self: Kind, other: "Operand") -> Kind:
+        return self._combine(other, operator.mul)
+
+    def __truediv__(self: Kind, other: "Operand") -> Kind:
+        return self._combine(other, operator.truediv)
+
+    def __iadd__(self: Kind, other: "Operand") -> Kind:
+        return self._update(other, operator.iadd)
+
+    def __isub__(self: Kind, other: "Operand") -> Kind:
+        return self._update(other, operator.isub)
+
+    def __imul__(self: Kind, other: "Operand") -> Kind:
+        return self._update(other, operator.imul)
+
+    def requires_grad_(self: Kind, requires_grad: bool = True) -> Kind:
+        self._F.requires_grad_(requires_grad)
+        return self
+
+    def detach(self: Kind) -> Kind:
+        return self._with(self._F.detach())
+
+    def double(self: Kind) -> Kind:
+        self._F = self._F.double()
+        return self
+
+    def float(self: Kind) -> Kind:
+        self._F = self._F.float()
+        return self
+
+
+Operand = Rows | Tensor | float
+
+
+def require_kind(operation: str, value: object, kind: type = Rows) -> None:
+    if not isinstance(value, kind):
+        name = "SparseTensor" if kind is Rows else kind.__name__
+        raise InvalidArgument(
+            f"spvox::{operation}: it takes a {name}, got {type(value).__name__}; make one with "
+            "its constructor, or with TensorField.sparse()"
+        )

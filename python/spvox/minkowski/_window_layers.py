@@ -1,0 +1,242 @@
+"""Convolution and pooling."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from spvox._c_api import EXPANDED, GENERATED, MAX, MEAN, SUM
+from spvox._errors import InvalidArgument
+from spvox.minkowski._kernel import KernelGenerator, Size
+from spvox.minkowski._manager import CoordinateMapKey
+from spvox.minkowski._rows import require_kind
+from spvox.minkowski._tensors import SparseTensor, on_cells
+from spvox.pytorch._convolve import checked_operands, convolve
+from spvox.pytorch._device import sum_type
+from spvox.pytorch._pool import pool
+
+Target = SparseTensor | CoordinateMapKey | Tensor | None
+
+
+class _WindowLayer(nn.Module):
+    is_transpose = False
+
+    def __init__(
+        self,
+        geometry: tuple[Size, Size, Size],
+        generator: KernelGenerator | None,
+        expand: bool,
+        dimension: int | None,
+    ) -> None:
+        super().__init__()
+        self.kernel_generator = generator or KernelGenerator(
+            *geometry, dimension=dimension, name=type(self).__name__
+        )
+        self.dimension = self.kernel_generator.dimension
+        self.expand_coordinates = expand or self.kernel_generator.expand_coordinates
+
+    def extra_repr(self) -> str:
+        k = self.kernel_generator
+        return (
+            f"kernel_size={k.kernel_size}, stride={k.kernel_stride}, dilation={k.kernel_dilation}"
+        )
+
+    def _require_sparse(self, x: SparseTensor) -> None:
+        require_kind(type(self).__name__, x, SparseTensor)
+        if self.dimension != x.D:
+            raise InvalidArgument(
+                f"spvox::{type(self).__name__}: its dimension is {self.dimension} but the input "
+                f"has {x.D} axes after the batch index; give them the same"
+            )
+
+    def _route(
+        self, x: SparseTensor, target: Target, pooling: bool = False
+    ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor, list[int], list[int]]]:
+        """The output's key, and what the operator needs to find its pairs."""
+        name, manager, key = type(self).__name__, x.coordinate_manager, x.coordinate_key
+        stride = self.kernel_generator.kernel_stride
+        if self.is_transpose and any(map(int.__mod__, x.tensor_stride, stride)):
+            raise InvalidArgument(
+                f"spvox::{name}: the stride {stride} does not divide the tensor stride "
+                f"{x.tensor_stride}; start from coarser cells"
+            )
+        window = self.kernel_generator.window(self.is_transpose, pooling)
+        if self.expand_coordinates:
+            output = manager._derive(key, window, GENERATED if self.is_transpose else EXPANDED)
+        elif target is None:
+            output = (
+                manager._finer(key, window) if self.is_transpose else manager.stride(key, stride)
+            )
+        elif isinstance(target, SparseTensor):
+            x._require_manager(name, target)
+            output = target.coordinate_key
+        elif isinstance(target, CoordinateMapKey):
+            output = target
+        else:
+            output, _ = manager.insert_and_map(target, manager._stride_after(key, window))
+        return output, manager._place(name, key, output, window)
+
+
+class MinkowskiConvolution(_WindowLayer):
+    """`kernel` is `[taps, in_channels, out_channels]`, with the first axis of the taps fastest, or
+    for one tap and stride 1 a matrix. `bias` is `[1, out_channels]`.
+
+    The output lies on the floor cells of the input, or on `coordinates` if those are given.
+    `convolution_mode` has no effect.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size = -1,
+        stride: Size = 1,
+        dilation: Size = 1,
+        bias: bool = False,
+        kernel_generator: KernelGenerator | None = None,
+        expand_coordinates: bool = False,
+        convolution_mode: object = None,
+        dimension: int | None = None,
+    ) -> None:
+        geometry = kernel_size, stride, dilation
+        super().__init__(geometry, kernel_generator, expand_coordinates, dimension)
+        if min(in_channels, out_channels) < 1:
+            raise InvalidArgument(
+                f"spvox::{type(self).__name__}: in_channels and out_channels must be at least 1, "
+                f"got {in_channels} and {out_channels}"
+            )
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.kernel = nn.Parameter(torch.empty(self._kernel_shape()))
+        self.bias: nn.Parameter | None
+        self.register_parameter(
+            "bias", nn.Parameter(torch.empty(1, out_channels)) if bias else None
+        )
+        self.reset_parameters()
+
+    @property
+    def use_mm(self) -> bool:
+        return self.kernel_generator.kernel_volume == max(self.kernel_generator.kernel_stride) == 1
+
+    def _kernel_shape(self) -> list[int]:
+        taps = [] if self.use_mm else [self.kernel_generator.kernel_volume]
+        return [*taps, self.in_channels, self.out_channels]
+
+    def reset_parameters(self, is_transpose: bool | None = None) -> None:
+        transposed = self.is_transpose if is_transpose is None else is_transpose
+        channels = self.out_channels if transposed else self.in_channels
+        bound = 1 / math.sqrt(channels * self.kernel_generator.kernel_volume)
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -bound, bound)
+
+    def extra_repr(self) -> str:
+        return f"in={self.in_channels}, out={self.out_channels}, {super().extra_repr()}"
+
+    def forward(self, input: SparseTensor, coordinates: Target = None) -> SparseTensor:
+        self._require_sparse(input)
+        name, bias = type(self).__name__, None if self.bias is None else self.bias[0]
+        x, kernel = checked_operands(name, self.in_channels, input.F, self.kernel, bias)
+        taps = kernel.view(self.kernel_generator.kernel_volume, -1, self.out_channels)
+        groups = self.in_channels // taps.shape[1]
+        if self.use_mm and coordinates is None and groups == 1:
+            bias = None if bias is None else bias.to(x.dtype)
+            return input._with(nn.functional.linear(x, taps[0].T.to(x.dtype), bias))
+        key, place = self._route(input, coordinates)
+        weight = self.kernel_generator.reordered(taps).movedim(-1, 0).contiguous()
+        bias = None if bias is None else bias.to(sum_type(x.dtype))
+        return on_cells(input, key, convolve(x, weight, bias, *place, groups, len(place[1])))
+
+
+class MinkowskiConvolutionTranspose(MinkowskiConvolution):
+    """Without a target, it lands on the cells of the finer tensor stride, or else makes them."""
+
+    is_transpose = True
+
+
+class MinkowskiGenerativeConvolutionTranspose(MinkowskiConvolutionTranspose):
+    """Makes every cell that its kernel reaches."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size = -1,
+        stride: Size = 1,
+        dilation: Size = 1,
+        bias: bool = False,
+        kernel_generator: KernelGenerator | None = None,
+        convolution_mode: object = None,
+        dimension: int | None = None,
+    ) -> None:
+        leading = in_channels, out_channels, kernel_size, stride, dilation, bias, kernel_generator
+        super().__init__(*leading, expand_coordinates=True, dimension=dimension)
+
+
+class MinkowskiChannelwiseConvolution(MinkowskiConvolution):
+    """`kernel` is `[taps, channels]`."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        kernel_size: Size = -1,
+        stride: Size = 1,
+        dilation: Size = 1,
+        bias: bool = False,
+        kernel_generator: KernelGenerator | None = None,
+        dimension: int = -1,
+    ) -> None:
+        leading = in_channels, in_channels, kernel_size, stride, dilation, bias, kernel_generator
+        super().__init__(*leading, dimension=dimension)
+
+    def _kernel_shape(self) -> list[int]:
+        return [self.kernel_generator.kernel_volume, self.in_channels]
+
+
+class _Pooling(_WindowLayer):
+    """Over the rows that a window holds, or zeros if it holds none."""
+
+    _reduction = SUM
+
+    def __init__(
+        self,
+        kernel_size: Size = -1,
+        stride: Size = 1,
+        dilation: Size = 1,
+        kernel_generator: KernelGenerator | None = None,
+        dimension: int | None = None,
+    ) -> None:
+        super().__init__((kernel_size, stride, dilation), kernel_generator, False, dimension)
+
+    def forward(self, input: SparseTensor, coordinates: Target = None) -> SparseTensor:
+        self._require_sparse(input)
+        key, place = self._route(input, coordinates, pooling=True)
+        return on_cells(input, key, pool(input.F, *place, self._reduction, len(place[1])))
+
+
+class MinkowskiSumPooling(_Pooling):
+    pass
+
+
+class MinkowskiAvgPooling(_Pooling):
+    _reduction = MEAN
+
+
+class MinkowskiMaxPooling(_Pooling):
+    _reduction = MAX
+
+
+class MinkowskiPoolingTranspose(_Pooling):
+    """Each fine cell gets the sum of the coarse cells whose window holds it."""
+
+    is_transpose = True
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size,
+        dilation: Size = 1,
+        kernel_generator: KernelGenerator | None = None,
+        expand_coordinates: bool = False,
+        dimension: int | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, dilation, kernel_generator, dimension)
+        self.expand_coordinates |= expand_coordinates

@@ -1,0 +1,3 @@
+"""Blocks of layers."""
+
+from spvox.minkowski.modules import resnet_block as resnet_block

@@ -1,0 +1,216 @@
+"""spvox.minkowski on answers known by hand, and on bad input."""
+
+import copy
+import math
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import spvox
+import spvox.minkowski as ME
+from spvox.minkowski.modules.resnet_block import Bottleneck
+from support import close
+
+Mode = ME.SparseTensorQuantizationMode
+
+
+def line(positions, values, device="cpu", kind=ME.SparseTensor, **options):
+    coordinates = torch.tensor([[0, x] for x in positions]).view(-1, 2).to(device)
+    features = torch.tensor(values, dtype=torch.float64).view(-1, 1).to(device)
+    return kind(features, coordinates, **options)
+
+
+def layer(kind, weights, device="cpu", **options):
+    made = kind(1, 1, len(weights), dimension=1, **options).double()
+    made.kernel.data.view(-1).copy_(torch.tensor(weights))
+    return made.to(device)
+
+
+def cells(x):
+    return dict(zip(x.C[:, 1].tolist(), x.F[:, 0].tolist(), strict=True))
+
+
+def test_negative_cells_are_floored(device):
+    y = layer(ME.MinkowskiConvolution, [1, 1], device, stride=2)(
+        line([-3, -1, 0, 1], [1, 2, 4, 8], device)
+    )
+    assert (cells(y), y.tensor_stride) == ({-4: 1, -2: 2, 0: 12}, [2])
+
+
+def test_a_generative_layer_makes_every_cell_that_it_reaches(device):
+    grow = layer(ME.MinkowskiGenerativeConvolutionTranspose, [1, 2], device)
+    assert cells(grow(line([0, 1], [1, 10], device))) == {0: 1, 1: 12, 2: 20}
+
+
+def test_only_the_voxel_whose_labels_disagree_is_ignored():
+    points = np.array([[0.1], [0.2], [1.1], [1.2]])
+    _, labels = ME.utils.sparse_quantize(points, labels=np.array([4, 4, 2, 6], np.uint8))
+    assert labels.tolist() == [4, -100]
+
+
+def test_a_transposed_layer_returns_to_the_fine_cells_after_pruning(device):
+    x = line([0, 1, 2], [1, 2, 4], device)
+    coarse = layer(ME.MinkowskiConvolution, [1, 1], device, stride=2)(x)
+    kept = ME.MinkowskiPruning()(coarse, coarse.C[:, 1] == 0)
+    up = layer(ME.MinkowskiConvolutionTranspose, [1, 1], device, stride=2)
+    for target in None, x, x.coordinate_map_key, x.C:
+        assert cells(up(kept, target)) == {0: 3, 1: 3, 2: 0}
+    nothing = ME.MinkowskiPruning()(coarse, torch.zeros(2, dtype=torch.bool))
+    assert cells(up(nothing)) == {0: 0, 1: 0, 2: 0}
+    assert (
+        len(layer(ME.MinkowskiGenerativeConvolutionTranspose, [1, 1], device, stride=2)(nothing))
+        == 0
+    )
+
+
+def test_one_tap_heeds_its_target(device):
+    x = line([0, 1], [1, 2], device)
+    target = line([1, 5], [0, 0], device, coordinate_manager=x.coordinate_manager)
+    assert cells(layer(ME.MinkowskiConvolution, [3], device)(x, target)) == {1: 6, 5: 0}
+
+
+@pytest.mark.parametrize(
+    ("mode", "merged"),
+    [
+        (Mode.RANDOM_SUBSAMPLE, -1),
+        (Mode.UNWEIGHTED_AVERAGE, -2),
+        (Mode.UNWEIGHTED_SUM, -4),
+        (Mode.MAX_POOL, -1),
+    ],
+)
+def test_rows_of_one_cell_merge_in_order_of_first_appearance(mode, merged, device):
+    given = [7.5, -0.5, 7.25], [-1, 5, -3], device
+    field = line(*given, ME.TensorField, quantization_mode=mode)
+    for x in line(*given, quantization_mode=mode), field.sparse():
+        assert list(cells(x).items()) == [(7, merged), (-1, 5)]
+    assert x.cat_slice(field).F.tolist() == [[merged, -1], [5, 5], [merged, -3]]
+    x = line(*given, quantization_mode=mode)
+    assert x.slice(x).F.flatten().tolist() == [merged, 5, merged]
+
+
+def test_arithmetic_on_other_cells_keeps_what_the_second_lacks(device):
+    x = line([0, 1], [2, 3], device)
+    other = line([1, 2], [5, 7], device, coordinate_manager=x.coordinate_manager)
+    assert cells(x - other) == {0: 2, 1: -2, 2: -7}
+    assert cells(x * other) == {0: 2, 1: 15, 2: 0}
+
+
+def test_a_kernel_map_marks_the_cells_that_a_target_keeps(device):
+    x = line([4, -2, 0], [1, 1, 1], device, tensor_stride=2)
+    manager = x.coordinate_manager
+    full = torch.tensor([[0, -1], [1, 5], [0, 5]]).to(device)  # of a larger batch
+    target = manager.stride(manager.insert_and_map(full, string_id="target")[0], 2)
+    assert manager.get_coordinates(target).tolist() == [[0, -2], [0, 4], [1, 4]]
+    pairs = manager.kernel_map(x.coordinate_map_key, target, kernel_size=1, region_type=1)
+    assert {tap: rows.tolist() for tap, rows in pairs.items()} == {0: [[1, 0], [0, 1]]}
+
+
+def test_taps_are_numbered_with_the_first_axis_fastest():
+    x = ME.SparseTensor(torch.ones(2, 1), torch.tensor([[0, 0, 0], [0, 1, 0]]))
+    pairs = x.coordinate_manager.kernel_map(x.coordinate_map_key, x.coordinate_map_key)
+    assert {tap: rows.tolist() for tap, rows in pairs.items()} == {
+        3: [[0], [1]],
+        4: [[0, 1], [0, 1]],
+        5: [[1], [0]],
+    }
+
+
+def test_dense_maps_and_samples():
+    coordinates, features = ME.utils.sparse_collate(
+        [np.array([[-1.5], [2.0]]), torch.tensor([[0]])],
+        [np.ones((2, 1), "f"), torch.full([1, 1], 3.0)],
+    )
+    x = ME.SparseTensor(features, coordinates, tensor_stride=2)
+    assert [part.tolist() for part in x.decomposed_coordinates] == [[[-2], [2]], [[0]]]
+    assert x.dense(min_coordinate=torch.IntTensor([-2]))[0].tolist() == [[[1, 0, 1]], [[0, 3, 0]]]
+    with pytest.raises(spvox.InvalidArgument, match="min_coordinate"):
+        x.dense()
+
+
+def test_changing_the_coordinates_that_were_given_or_read_changes_no_cell():
+    given = torch.tensor([[0, 0], [0, 1]], dtype=torch.int32)
+    x = ME.SparseTensor(torch.ones(2, 1).double(), given)
+    given[1, 1] = x.C[1, 1] = 9
+    assert layer(ME.MinkowskiConvolution, [1, 1, 1])(x).F.tolist() == [[2], [2]]
+
+
+def small_model():
+    return torch.nn.Sequential(
+        ME.MinkowskiConvolution(2, 4, 2, 2, bias=True, dimension=2),
+        ME.MinkowskiInstanceNorm(4),
+        ME.MinkowskiTanh(),
+        ME.MinkowskiSumPooling(3, dimension=2),
+        ME.MinkowskiConvolutionTranspose(4, 2, 3, 2, dimension=2),
+    )
+
+
+def test_second_gradients(device):
+    model, coordinates = small_model().to(device, torch.float64), torch.randint(-3, 3, [12, 3])
+    coordinates[:, 0] %= 2
+    features = torch.randn(12, 2, dtype=torch.float64, requires_grad=True)
+
+    def run(features):
+        return model(ME.SparseTensor(features, coordinates, device=device)).F.cpu()
+
+    assert torch.autograd.gradcheck(run, features, fast_mode=True)
+    assert torch.autograd.gradgradcheck(run, features, fast_mode=True)
+
+
+def test_models_are_copied_pickled_and_run_under_autocast():
+    model = torch.nn.Sequential(*small_model()[:-1], Bottleneck(4, 1, dimension=2)).eval()
+    x = ME.SparseTensor(torch.randn(50, 2), torch.randint(0, 5, [50, 3]))
+    for twin in copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
+        assert torch.equal(twin(copy.deepcopy(x)).F, model(x).F)
+    with torch.autocast("cpu", torch.bfloat16):
+        narrow = model(x).F
+    assert narrow.dtype == torch.bfloat16
+    close(narrow, model(x).F, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: line([math.nan], [1]), "must be finite"),
+        (lambda: line([2**31], [1]), "fit int32"),
+        (lambda: line([-(2**30), 2**30], [1, 1]), "too far apart"),
+        (lambda: line([3], [1], tensor_stride=2), "no multiple of the tensor_stride"),
+        (lambda: line([0, 1], [1]), "as many rows"),
+        (lambda: ME.SparseTensor(torch.ones(1, 1), torch.tensor([[-1, 0]])), "batch indices"),
+        (lambda: ME.SparseTensor(torch.ones(1, 1), np.zeros((1, 2))), "must be a torch.Tensor"),
+        (lambda: ME.SparseTensor(torch.ones(1, 1)), "either coordinates"),
+        (lambda: line([0], [1]) + line([0], [1]), "different managers"),
+        (lambda: ME.MinkowskiConvolution(1, 1, 3), "dimension must be 1 to 4, got None"),
+        (lambda: ME.MinkowskiConvolution(1, 1, dimension=3), "kernel_size"),
+        (lambda: ME.KernelGenerator(3, region_type=1, dimension=3), "lacks the region HYPER_CROSS"),
+        (lambda: ME.MinkowskiReLU()(torch.ones(1)), "takes a SparseTensor, got Tensor"),
+        (lambda: ME.MinkowskiPruning()(line([0], [1]), torch.ones(1)), "a bool for each"),
+        (lambda: layer(ME.MinkowskiConvolutionTranspose, [1], stride=2)(line([0], [1])), "divide"),
+        (
+            lambda: layer(ME.MinkowskiConvolution, [1], stride=2)(*[line([0], [1])] * 2),
+            "another target",
+        ),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(spvox.InvalidArgument, match=message):
+        call()
+
+
+def test_what_is_lacking_says_so():
+    with pytest.raises(AttributeError, match="lacks spmm"):
+        ME.spmm()
+
+
+def test_the_alias_serves_unedited_imports():
+    program = """
+import spvox.as_minkowski
+import MinkowskiEngine as ME
+import MinkowskiEngine.MinkowskiFunctional as MEF
+from MinkowskiEngine.modules.resnet_block import BasicBlock
+assert ME is spvox.minkowski and MEF.relu and BasicBlock.expansion == 1
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
