@@ -28,7 +28,7 @@ if(NOT SPVOX_HAS_CUDA)
   return()
 endif()
 
-target_sources(spvox_compiled PRIVATE cells.cu)
+target_sources(spvox_compiled PRIVATE cells.cu int8.cu)
 add_feature_types(features.cu)
 target_compile_definitions(spvox_compiled PUBLIC SPVOX_COMPILED_CUDA)
 target_link_libraries(spvox_compiled PRIVATE $<BUILD_INTERFACE:spvox::cuda>)

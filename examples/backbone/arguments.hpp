@@ -24,7 +24,11 @@ usage: backbone [SCAN] [OPTION...]
                              without one, a street scene
   --model NAME               spmiddlefhd (the default), voxel8x, voxelres8x or spunet
   --device cpu|cuda:N        default cpu
-  --dtype f32|tf32|f16|bf16  default f32
+  --dtype TYPE               f32 (the default), tf32, f16, bf16 or int8. Between layers, int8 has
+                             f32 on the CPU and f16 on a GPU
+  --percentile P             for int8, calibrates on the scan to that share of its values. Without
+                             it, the ranges are those of --weights, or else the scan's maxima
+  --save FILE.safetensors    saves the weights, with the ranges for int8
   --threads N                CPU threads; default all
   --repeat N                 forward passes, of which the best is reported; default 1
   --output FILE.safetensors  saves the indices and features of the result
@@ -33,11 +37,11 @@ usage: backbone [SCAN] [OPTION...]
 )";
 
 enum class Model : std::uint8_t { spmiddlefhd, voxel8x, voxelres8x, spunet };
-enum class Type : std::uint8_t { f32, tf32, f16, bf16 };
+enum class Type : std::uint8_t { f32, tf32, f16, bf16, int8 };
 
 inline constexpr std::array<std::string_view, 4> model_names{"spmiddlefhd", "voxel8x", "voxelres8x",
                                                              "spunet"};
-inline constexpr std::array<std::string_view, 4> type_names{"f32", "tf32", "f16", "bf16"};
+inline constexpr std::array<std::string_view, 5> type_names{"f32", "tf32", "f16", "bf16", "int8"};
 
 struct Arguments {
   std::string scan;
@@ -47,9 +51,11 @@ struct Arguments {
   std::optional<spvox::WeightLayout> layout;
   std::optional<int> gpu;
   Type type = Type::f32;
+  std::optional<double> percentile;
   std::optional<int> threads;
   int repeat = 1;
   std::string output;
+  std::string save;
   std::string dump;
   std::string picture;
 };
@@ -68,6 +74,11 @@ inline void parse_option(Arguments& arguments, const std::string& name, const st
     arguments.gpu = example::parse_device(value);
   } else if (name == "--dtype") {
     arguments.type = static_cast<Type>(one_of(type_names));
+  } else if (name == "--percentile") {
+    arguments.percentile =
+        example::parse_reals<double, 1>(name, value, "a number, such as 99.99")[0];
+  } else if (name == "--save") {
+    arguments.save = value;
   } else if (name == "--threads") {
     arguments.threads = example::parse_number(name, value, 1);
   } else if (name == "--repeat") {
@@ -91,8 +102,11 @@ inline Arguments parse_arguments(const example::CommandLine& line) {
   for (const auto& [name, value] : line.options) parse_option(arguments, name, value);
   if (arguments.scan.empty()) example::reject_scan_options(line);
   if (arguments.weights.empty() && arguments.layout) reject("--layout needs --weights FILE");
+  if (arguments.percentile && arguments.type != Type::int8)
+    reject("--percentile needs --dtype int8");
   example::check_outputs({{"the scan", arguments.scan}, {"--weights", arguments.weights}},
                          {{"--output", arguments.output},
+                          {"--save", arguments.save},
                           {"--dump", arguments.dump},
                           {"--picture", arguments.picture}});
   return arguments;

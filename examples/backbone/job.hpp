@@ -41,6 +41,9 @@ struct Result {
   std::vector<LayerReport> layers;
   std::vector<double> milliseconds;  // of each layer in the best pass
   spvox::StateDict dump;
+  spvox::StateDict weights;
+  /// Empty unless this run calibrated.
+  std::vector<spvox::LayerCalibration> calibration;
 };
 
 inline double total(const std::vector<double>& laps) {

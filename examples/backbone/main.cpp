@@ -33,6 +33,12 @@ void print(const Job& job, const Result& result) {
             << "\nmodel: " << model_names.at(static_cast<int>(arguments.model))
             << "\nweights: " << (job.weights ? arguments.weights : "seeded, not trained") << '\n';
   for (const std::string& note : job.notes) std::cout << "note: " << note << '\n';
+  if (arguments.type == Type::int8) {
+    std::cout << "int8: "
+              << (result.calibration.empty()
+                      ? "with the ranges of the weights\n"
+                      : "calibrated on this scan alone, which flatters its errors\n");
+  }
   std::cout << "device: ";
   if (arguments.gpu) {
     std::cout << "cuda:" << *arguments.gpu;
@@ -57,6 +63,13 @@ void print(const Job& job, const Result& result) {
         result.milliseconds[i]);
   }
   std::cout << "\nforward: " << total(result.milliseconds) << " ms\n";
+
+  if (result.calibration.empty()) return;
+  std::cout << '\n';
+  row("layer", "range", "error, %");
+  for (const auto& [key, range, error] : result.calibration) {
+    if (range) row(key, *range, 100 * error);
+  }
 }
 
 void save(const Arguments& arguments, const Result& result) {
@@ -64,6 +77,10 @@ void save(const Arguments& arguments, const Result& result) {
     spvox::io::write_safetensors(arguments.output, {{{"indices", result.output.indices()},
                                                      {"features", result.output.features()}}});
     std::cout << "output: " << arguments.output << '\n';
+  }
+  if (!arguments.save.empty()) {
+    spvox::io::write_safetensors(arguments.save, result.weights);
+    std::cout << "saved: " << arguments.save << '\n';
   }
   if (!arguments.dump.empty()) {
     spvox::io::write_safetensors(arguments.dump, result.dump);

@@ -1,7 +1,9 @@
 // Points to voxels to features, on either device.
 #pragma once
 
+#include <algorithm>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "common/layer_pairs.hpp"
@@ -30,6 +32,20 @@ struct Recorder {
   }
 };
 
+/// Calibrates first, unless the weights came with ranges.
+template <class Network, class Sparse>
+std::vector<spvox::LayerCalibration> switch_to_int8(Network& model, const Job& job,
+                                                    const Sparse& x) {
+  const auto is_range = [](const auto& entry) { return entry.first.ends_with(".input_range"); };
+  const auto& percentile = job.arguments.percentile;
+  std::vector<spvox::LayerCalibration> report;
+  if (percentile || !job.weights || std::ranges::none_of(job.weights->tensors, is_range))
+    report = spvox::calibrate(model, std::vector{x},
+                              spvox::CalibrationOptions{percentile.value_or(100)});
+  spvox::use_int8(model);
+  return report;
+}
+
 template <class T, class Network, class Device>
 Result run_model(Network model, const Job& job, const Device& device) {
   if (job.weights) {
@@ -40,6 +56,10 @@ Result run_model(Network model, const Job& job, const Device& device) {
   }
   const auto voxels = spvox::voxelize(job.points.to(device), job.voxels);
   const auto x = voxels.tensor.template cast<T>();
+  std::vector<spvox::LayerCalibration> calibration;
+  if constexpr (std::is_same_v<T, float> || std::is_same_v<T, spvox::Half>) {
+    if (job.arguments.type == Type::int8) calibration = switch_to_int8(model, job, x);
+  }
 
   const spvox::Cpu& cpu = job.points.device();
   std::vector<double> best;
@@ -62,7 +82,10 @@ Result run_model(Network model, const Job& job, const Device& device) {
             voxels.dropped(),
             layers,
             best,
-            dump.dict()};
+            dump.dict(),
+            job.arguments.save.empty() ? spvox::StateDict{}
+                                       : spvox::state_dict(model, spvox::WeightLayout::spconv2),
+            calibration};
   }
 }
 
@@ -96,6 +119,8 @@ Result run(const Job& job, const Device& device) {
     case Type::f32: return run_as<float>(job, device);
     case Type::tf32: return run_as<spvox::Tf32>(job, device);
     case Type::f16: return run_as<spvox::Half>(job, device);
+    case Type::int8:
+      return job.arguments.gpu ? run_as<spvox::Half>(job, device) : run_as<float>(job, device);
     default: return run_as<spvox::BFloat16>(job, device);
   }
 }

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/output_files.hpp"
@@ -26,7 +28,8 @@ usage: infer MODEL.onnx --input IN [OPTION...]
                              NAME.features for each sparse one
   --grid A,B,C               in the order of the indices; default the model's
   --device cpu|cuda:N        default cpu
-  --dtype f32|f16            default f32
+  --dtype f32|f16|int8       default f32; int8 needs a file with ranges, and keeps its other
+                             nodes in f32 on the CPU and in f16 on a GPU
   --threads N                CPU threads; default all
   --repeat N                 passes, of which the best is reported; default 1
 
@@ -38,13 +41,16 @@ For a scan, which is a .pcd, .ply, .las, .npy or .bin:
   --axis-order zyx|xyz       of the indices; default the model's if it names one, and else zyx
 )";
 
+enum class Type : std::uint8_t { f32, f16, int8 };
+inline constexpr std::array<std::string_view, 3> type_names{"f32", "f16", "int8"};
+
 struct Arguments {
   std::string model;
   std::string input;
   std::string output;
   std::vector<int> grid;
   std::optional<int> gpu;
-  bool half = false;
+  Type type = Type::f32;
   std::optional<int> threads;
   int repeat = 1;
 
@@ -86,7 +92,8 @@ inline void parse_option(Arguments& arguments, const std::string& name, const st
   } else if (name == "--device") {
     arguments.gpu = example::parse_device(value);
   } else if (name == "--dtype") {
-    arguments.half = example::parse_choice(name, value, {"f32", "f16"}) == 1;
+    arguments.type = static_cast<Type>(
+        example::parse_choice(name, value, {type_names.begin(), type_names.end()}));
   } else if (name == "--threads") {
     arguments.threads = example::parse_number(name, value, 1);
   } else if (name == "--repeat") {

@@ -23,7 +23,7 @@ void print(const Arguments& arguments, const Result& result) {
             << result.input.batch_size << ", on the grid " << listed(result.grid) << '\n';
   for (const std::string& note : result.input.notes) std::cout << "note: " << note << '\n';
   std::cout << "device: " << (arguments.gpu ? "cuda:" + std::to_string(*arguments.gpu) : "cpu")
-            << (arguments.half ? ", f16" : ", f32") << "\n\n";
+            << ", " << type_names.at(static_cast<int>(arguments.type)) << "\n\n";
 
   std::size_t width = 4;
   for (const auto& [nodes, shape] : result.steps) width = std::max(width, nodes.size());

@@ -71,8 +71,9 @@ void run_passes(const spvox::Network<T, Device>& network, int repeat, Result& re
 template <class T, class Device>
 Result run_as(const Job& job, const Device& device) {
   const Arguments& arguments = job.arguments;
-  const spvox::Network<T, Device> network(device, arguments.model,
-                                          spvox::NetworkOptions{.any_shape = true});
+  const spvox::Network<T, Device> network(
+      device, arguments.model,
+      spvox::NetworkOptions{.any_shape = true, .int8 = arguments.type == Type::int8});
   const Needs needs{arguments.grid.empty() ? network.shape() : arguments.grid,
                     network.in_channels(), network.axis_order()};
   if (needs.grid.size() != network.shape().size())
@@ -91,7 +92,9 @@ Result run_as(const Job& job, const Device& device) {
 
 template <class Device>
 Result run(const Job& job, const Device& device) {
-  return job.arguments.half ? run_as<spvox::Half>(job, device) : run_as<float>(job, device);
+  const Type type = job.arguments.type;
+  const bool half = type == Type::f16 || (type == Type::int8 && job.arguments.gpu);
+  return half ? run_as<spvox::Half>(job, device) : run_as<float>(job, device);
 }
 
 /// In cuda.cu, the one file that needs CUDA.

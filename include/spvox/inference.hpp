@@ -10,6 +10,7 @@
 #include "spvox/models/voxel_backbone8x.hpp"
 #include "spvox/models/voxel_next.hpp"
 #include "spvox/models/voxel_res_backbone8x.hpp"
+#include "spvox/nn/calibrate.hpp"
 #include "spvox/nn/convolution.hpp"
 #include "spvox/nn/embedding.hpp"
 #include "spvox/nn/group_norm.hpp"

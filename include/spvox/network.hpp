@@ -26,6 +26,9 @@ struct NetworkOptions {
   bool bounded = false;
   /// The capacities of such nodes by their names, in place of those bounds.
   std::map<std::string, int> capacities{};
+  /// Runs the nodes whose `precision` is int8 in that, with their stored ranges. `T` is then
+  /// `float` or `Half`.
+  bool int8 = false;
 };
 
 /// Runs a file of `spvox.pytorch.export_onnx`, or one in the dialect of NVIDIA's sparse engine.
@@ -40,7 +43,9 @@ class Network {
   Network(const Device& device, const std::filesystem::path& path,
           const NetworkOptions& options = {})
       : options_(options) {
-    auto [program, constants] = detail::read_program(path);
+    if (options.int8 && !detail::goes_with_int8<T>)
+      detail::fail("Network", "int8 runs beside float or Half features; use one of those");
+    auto [program, constants] = detail::read_program(path, options.int8);
     detail::rescale_filters<T>(program, constants);
     auto capacities = capacities_for(program, options);
     const auto loaded =

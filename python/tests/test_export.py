@@ -108,6 +108,52 @@ def test_a_trained_network_gives_its_stored_outputs(infer, data, tmp_path):
             assert (outputs[name] - expected).norm() < tolerance * expected.norm()
 
 
+def test_a_trained_network_keeps_its_accuracy_in_int8(infer, data, tmp_path):
+    def stored(name):
+        return load_file(data / f"smart_tree/{name}.safetensors")
+
+    model = networks.smart_tree(spconv)
+    model.load_state_dict(stored("weights"))
+    x = spconv.SparseConvTensor(**stored("input"), spatial_shape=[104, 200, 160], batch_size=1)
+    # Another tree: this one mirrored.
+    mirrored = x.indices * torch.tensor([1, 1, 1, -1]) + torch.tensor([0, 0, 0, 159])
+    other = spconv.SparseConvTensor(x.features, mirrored.int(), x.spatial_shape, 1)
+    report = spconv.calibrate(model, [other])
+    assert [line.range for line in report[:3]] == [None] * 3  # the first, and two that see zeros
+    spconv.export_onnx(model, x, tmp_path / "model.onnx")
+    exact, rounded = (infer(x, "--dtype", dtype)["class"] for dtype in ("f32", "int8"))
+    labels = stored("truth")["label"].flatten()
+    before, after = ((scores.argmax(1) == labels).float().mean() for scores in (exact, rounded))
+    print(f"class accuracy: {before:.2%} in fp32, {after:.2%} in int8")
+    assert not torch.equal(exact, rounded)
+    assert after > before - 0.01
+
+
+def test_calibration_reports_the_error_that_int8_then_has(infer, tmp_path):
+    def layers():
+        return spconv.SparseSequential(
+            spconv.SubMConv3d(4, 8, 3), spconv.SubMConv3d(8, 16, 1), spconv.SubMConv3d(16, 4, 3)
+        )
+
+    x, model = voxels([8, 8, 8], 300, 4), layers()
+    first, middle, last = spconv.calibrate(model, iter([x]))
+    assert (first, last) == (("0", None, 0), ("2", None, 0))
+    assert middle.range == model[0](x).features.abs().max()
+    loaded = layers()
+    loaded.load_state_dict(model.state_dict())
+    front = spconv.SparseSequential(loaded[0], loaded[1])
+    spconv.export_onnx(front, x, tmp_path / "model.onnx")
+    exact, rounded = (infer(x, "--dtype", dtype)["output.features"] for dtype in ("f32", "int8"))
+    assert (rounded - exact).norm() / exact.norm() == pytest.approx(middle.error, rel=0.01)
+
+    clipped = spconv.calibrate(model, [x], percentile=50, ends=True, skip=["2"])
+    assert clipped[0].range == pytest.approx(float(x.features.detach().abs().median()), rel=0.01)
+    assert clipped[1].error > 10 * middle.error
+    assert clipped[2].range is None
+    with pytest.raises(spvox.InvalidArgument, match="'0' is not finite"):
+        spconv.calibrate(model, [x.replace_feature(x.features / 0)])
+
+
 @pytest.mark.parametrize("ndim", [1, 2, 3, 4])
 def test_every_layer_and_function(ndim, infer, tmp_path):
     def run(x, conv, pool, mean, back, spread, rows, head):

@@ -5,6 +5,7 @@
 
 #include "support/dense_convolution.hpp"
 #include "support/device.hpp"
+#include "support/int8_reference.hpp"
 #include "support/mixed_types.hpp"
 
 namespace test {
@@ -51,6 +52,22 @@ TEST_SUITE("properties") {
     }
     CHECK(gpu_state(gpu).configured_kernels() ==
           tiles_that_fit(Tiles<TypesOf<T>>{}, gpu_state(gpu)));
+  }
+
+  TEST_CASE("every tile of int8 gives the bits of an integer loop") {
+    using Table = Tiles<spvox::detail::Int8Types>;
+    const Device gpu = device();
+    auto& thresholds = gpu_state(gpu).thresholds;
+    thresholds.split_outputs = 1 << 20;
+    for (int tile = 0; tile < Table::size; ++tile) {
+      CAPTURE(tile);
+      thresholds.tile = tile;
+      thresholds.split_depth = 0;
+      check_int8_layer<spvox::Half>(gpu, 140, 48, 64);
+      thresholds.split_depth = 1 << 20;
+      check_int8_layer<float>(gpu, 140, 16, 139);
+    }
+    CHECK(gpu_state(gpu).configured_kernels() == tiles_that_fit(Table{}, gpu_state(gpu)));
   }
 
   TEST_CASE("the rows in use decide whether taps are split, and a capacity does not") {

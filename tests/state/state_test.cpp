@@ -94,8 +94,8 @@ TEST_SUITE("nn") {
                                         {"give a WeightLayout"});
     const auto load = [&] { spvox::load_state_dict(model, dict, WeightLayout::spconv2); };
     check_error<spvox::InvalidArgument>(load, {"saved in the layout spconv1, not spconv2"});
-    dict.metadata["format_version"] = "2";
-    check_error<spvox::InvalidArgument>(load, {"format version '2'"});
+    dict.metadata["format_version"] = "3";
+    check_error<spvox::InvalidArgument>(load, {"format version '3'"});
   }
 
   TEST_CASE("a dump holds each tensor of a pass once, and says which layer took it") {

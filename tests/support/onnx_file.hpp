@@ -24,6 +24,7 @@ struct OnnxFile {
     std::map<std::string, Sizes> integers{};
     std::map<std::string, std::string> words{};
     std::map<std::string, float> reals{};
+    std::map<std::string, std::vector<float>> lists{};
   };
 
   struct Constant {
@@ -101,6 +102,8 @@ struct OnnxFile {
     });
     add(node.words, [](auto& to, const std::string& value) { to.add_string(4, value); });
     add(node.reals, [](auto& to, float value) { to.add_float(2, value); });
+    add(node.lists,
+        [](auto& to, const auto& values) { to.add_packed_float(7, values.begin(), values.end()); });
   }
 };
 

@@ -145,8 +145,8 @@ TEST_SUITE("training") {
       spvox::load_checkpoint(model, optimizer, dict);
     };
     check_error<InvalidArgument>(
-        [&] { load_changed([](auto& dict) { dict.metadata["format_version"] = "2"; }); },
-        {"version '2'"});
+        [&] { load_changed([](auto& dict) { dict.metadata["format_version"] = "3"; }); },
+        {"version '3'"});
     check_error<InvalidArgument>([&] { load_changed([](auto& dict) { dict.metadata.clear(); }); },
                                  {"load_state_dict"});
     check_error<InvalidArgument>(

@@ -167,8 +167,15 @@
   F(take_rows<T, float, std::int64_t, Device>) \
   F(scatter_sum<float, T, std::int64_t, Device>)
 
+#define SPVOX_INT8_INSTANCES(F, Device) \
+  F(pack_int8<Device>) \
+  F(apply_int8<Device>) \
+  F(finish_int8<Device>) \
+  F(round_rows<float, Device>) \
+  F(round_rows<Half, Device>)
+
 #define SPVOX_SUM_INSTANCES(F, Sum) \
-  F(run_vectorized<BandProduct<Sum>>) \
+  F(run_vectorized<BandProduct<MultiplyAdd<Sum>>>) \
   F(run_vectorized<BandOuterProducts<Sum>>) \
   F(run_vectorized<BandEpilogue<Sum, Sum>>) \
   F(run_vectorized<BandReduction<Sum, Weighting<Sum>>>)
@@ -186,6 +193,7 @@
 
 #define SPVOX_ALL_INSTANCES(F, Device) \
   SPVOX_CELL_INSTANCES(F, Device) \
+  SPVOX_INT8_INSTANCES(F, Device) \
   SPVOX_WIDE_INSTANCES(F, double, Device) \
   SPVOX_WIDE_INSTANCES(F, float, Device) \
   SPVOX_NARROW_INSTANCES(F, Tf32, Device) \

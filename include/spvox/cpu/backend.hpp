@@ -4,6 +4,7 @@
 #include "spvox/backend.hpp"
 #include "spvox/cpu/convolution.hpp"
 #include "spvox/cpu/cpu.hpp"
+#include "spvox/cpu/int8_convolution.hpp"
 #include "spvox/cpu/pack_weights.hpp"
 #include "spvox/cpu/pairs.hpp"
 #include "spvox/cpu/reduce_windows.hpp"

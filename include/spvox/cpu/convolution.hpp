@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <type_traits>
 
 #include "spvox/cpu/bands.hpp"
 #include "spvox/cpu/register_tile.hpp"
@@ -12,51 +13,68 @@
 
 namespace spvox::detail {
 
-/// `[groups, taps, panels, group_inputs, panel_width]`, already widened.
-template <class Types>
-struct FilterLayout<Types, Cpu> {
-  using Element = typename Types::Sum;
-
+/// Weights as `[groups, taps, panels, depth, panel_width]` words, each of so many input channels.
+struct Panels {
   std::int64_t depth;
   int width;
   int taps;
   int groups;
 
-  explicit FilterLayout(const FilterShape& shape)
-      : depth(shape.group_inputs),
+  Panels(const FilterShape& shape, int channels_in_word)
+      : depth(ceil_div(shape.group_inputs, channels_in_word)),
         width(round_up(shape.group_outputs, panel_width)),
         taps(shape.taps),
         groups(shape.groups) {}
 
   [[nodiscard]] std::int64_t size() const { return offset(0, groups, 0, 0); }
 
-  [[nodiscard]] SPVOX_HOST_DEVICE std::int64_t offset(int tap, int group, int in, int out) const {
+  [[nodiscard]] SPVOX_HOST_DEVICE std::int64_t offset(int tap, int group, int word, int out) const {
     const int lane = out % panel_width;
     return ((std::int64_t{group} * taps + tap) * width + out - lane) * depth +
-           std::int64_t{in} * panel_width + lane;
+           std::int64_t{word} * panel_width + lane;
+  }
+};
+
+/// Already widened. Where `has_bfloat16_pairs`, the same weights follow with two in a word, so that
+/// they serve every `Cpu`.
+template <class Types>
+struct FilterLayout<Types, Cpu> : Panels {
+  using Element = typename Types::Sum;
+
+  explicit FilterLayout(const FilterShape& shape) : Panels(shape, 1) {}
+
+  [[nodiscard]] bool has_bfloat16_pairs() const {
+    static const bool dots = dot_products(supported_instruction_sets().back()).bfloat16;
+    return std::is_same_v<typename Types::Weight, BFloat16> && depth % 2 == 0 && dots;
   }
 };
 
 /// The sums of one group over a band. It does not depend on how features are stored.
-template <class Sum>
+template <class Dot>
 struct BandProduct {
+  using Sum = typename Dot::Sum;
+
   const Band& band;
-  int taps;
-  Matrix<const Sum> input;  // from the group's first channel
-  std::int64_t depth;
+  const Panels& panels;
+  int group;
+  Matrix<const Sum> input;  // from the group's first word
   const Sum* weights;
-  Matrix<Sum> sums;
+  Sum* sums;  // [slots, panels.width]
 
   template <class Registers>
   SPVOX_INLINE void run() const {
     TapProduct<Sum> product;
-    product.depth = depth;
-    product.width = sums.pitch;
-    for (int tap = 0; tap < taps; ++tap) {
+    product.depth = panels.depth;
+    product.width = panels.width;
+    for (int tap = 0; tap < panels.taps; ++tap) {
       if (band.of_tap(tap).empty()) continue;
-      product.weights = weights + tap * depth * sums.pitch;
-      product.aim(band.of_tap(tap), input, sums.data);
-      cover_width<Registers, Sum>(sums.pitch, MultiplyTap<Sum>{product});
+      product.weights = weights + panels.offset(tap, group, 0, 0);
+      if constexpr (Dot::shifted) {
+        product.corrections =
+            weights + panels.size() + (std::int64_t{group} * panels.taps + tap) * panels.width;
+      }
+      product.aim(band.of_tap(tap), input, sums);
+      cover_width<Registers, Sum>(panels.width, MultiplyTap<Dot>{product});
     }
   }
 };
@@ -83,34 +101,53 @@ struct BandEpilogue {
   }
 };
 
+/// `input` is in the words of `Dot`, and `run` runs a `BandProduct` with instructions that have it.
+template <class Dot, class Types, class Run>
+void multiply_bands(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
+                    const FilterShape& shape, const Panels& panels, const typename Dot::Sum* input,
+                    const typename Dot::Sum* weights, const Run& run) {
+  using Sum = typename Dot::Sum;
+  const int words = static_cast<int>(panels.depth) * Dot::parts;
+  for_each_band(cpu, problem.pairs, problem.output_rows, [&](const Band& band) {
+    const std::int64_t size = std::int64_t{band.slots} * panels.width;
+    const auto sums = allocate<Sum>(cpu, size);
+    for (int group = 0; group < shape.groups; ++group) {
+      std::fill_n(sums.get(), size, Sum{0});
+      run(BandProduct<Dot>{band,
+                           panels,
+                           group,
+                           {input ? input + group * words : nullptr, shape.groups * words},
+                           weights,
+                           sums.get()});
+      run_vectorized(cpu.instruction_set(),
+                     BandEpilogue<Sum, typename Types::Output>{band,
+                                                               {sums.get(), panels.width},
+                                                               group * shape.group_outputs,
+                                                               shape.group_outputs,
+                                                               problem.epilogue});
+    }
+  });
+}
+
 template <class Types>
 void multiply_windows(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
                       const FilterShape& shape, const void* filter) {
   using Sum = typename Types::Sum;
   const FilterLayout<Types, Cpu> layout(shape);
   const auto* weights = static_cast<const Sum*>(filter);
-  const auto input = widened<Sum>(cpu, problem.input, problem.input_rows);
-  for_each_band(cpu, problem.pairs, problem.output_rows, [&](const Band& band) {
-    const std::int64_t size = std::int64_t{band.slots} * layout.width;
-    const auto sums = allocate<Sum>(cpu, size);
-    for (int group = 0; group < shape.groups; ++group) {
-      std::fill_n(sums.get(), size, Sum{0});
-      run_vectorized(cpu.instruction_set(),
-                     BandProduct<Sum>{band,
-                                      shape.taps,
-                                      {input ? input.get() + group * layout.depth : nullptr,
-                                       problem.input.pitch},
-                                      layout.depth,
-                                      weights + layout.offset(0, group, 0, 0),
-                                      {sums.get(), layout.width}});
-      run_vectorized(cpu.instruction_set(),
-                     BandEpilogue<Sum, typename Types::Output>{band,
-                                                               {sums.get(), layout.width},
-                                                               group * shape.group_outputs,
-                                                               shape.group_outputs,
-                                                               problem.epilogue});
+#ifdef SPVOX_X86_VECTORS
+  if constexpr (std::is_same_v<typename Types::Weight, BFloat16>) {
+    if (layout.has_bfloat16_pairs() && Access::state(cpu)->dots.bfloat16) {
+      return multiply_bands<BFloat16Pairs>(
+          cpu, problem, shape, Panels(shape, 2), reinterpret_cast<const float*>(problem.input.data),
+          weights + layout.size(), [](const auto& band) { run_avx512(band); });
     }
-  });
+  }
+#endif
+  const auto input = widened<Sum>(cpu, problem.input, problem.input_rows);
+  multiply_bands<MultiplyAdd<Sum>>(
+      cpu, problem, shape, layout, input.get(), weights,
+      [&](const auto& band) { run_vectorized(cpu.instruction_set(), band); });
 }
 
 }  // namespace spvox::detail

@@ -9,8 +9,8 @@
 #include "spvox/core/device.hpp"
 #include "spvox/core/error.hpp"
 #include "spvox/cpu/available_threads.hpp"
+#include "spvox/cpu/dot_products.hpp"
 #include "spvox/cpu/host_pool.hpp"
-#include "spvox/cpu/instruction_set.hpp"
 #include "spvox/cpu/thread_pool.hpp"
 
 namespace spvox {
@@ -59,9 +59,11 @@ class Cpu : public detail::HostPolicy {
   friend detail::Access;
 
   struct State {
-    State(int count, InstructionSet chosen) : set(chosen), threads(count) {}
+    State(int count, InstructionSet chosen)
+        : set(chosen), dots(detail::dot_products(chosen)), threads(count) {}
 
     InstructionSet set;
+    detail::DotProducts dots;
     std::shared_ptr<Allocator<Cpu>> allocator;
     detail::HostPool memory;
     detail::ThreadPool threads;

@@ -22,6 +22,16 @@ void fill_panel(Element* panel, std::int64_t depth, int lanes, const Stored* sou
   }
 }
 
+/// Writes each two lines of a panel of widened bf16 as one, with the first in its lower halves.
+inline void pair_lines(const float* panel, std::int64_t depth, float* pairs) {
+  for (std::int64_t k = 0; k < depth; k += 2, panel += 2 * panel_width, pairs += panel_width) {
+    for (int lane = 0; lane < panel_width; ++lane) {
+      pairs[lane] = bit_cast<float>(bit_cast<std::uint32_t>(panel[lane]) >> 16 |
+                                    bit_cast<std::uint32_t>(panel[panel_width + lane]));
+    }
+  }
+}
+
 template <class T, class Stored, class Element, class Types>
 Buffer<Element> run_packing(const Cpu& cpu,
                             PackWeights<T, Stored, Element, FilterLayout<Types, Cpu>> job) {
@@ -33,16 +43,22 @@ Buffer<Element> run_packing(const Cpu& cpu,
   const std::int64_t lane_step = forward ? output_step : 1;
   const int channels = forward ? shape.group_outputs : shape.group_inputs;
 
-  auto packed = allocate<Element>(cpu, job.layout.size());
+  const std::int64_t size = job.layout.size();
+  const bool paired = job.layout.has_bfloat16_pairs();
+  auto packed = allocate<Element>(cpu, paired ? size + size / 2 : size);
   run_tasks(cpu, std::int64_t{shape.groups} * shape.taps, [&](std::int64_t task) {
     const auto group = static_cast<int>(task / shape.taps);
     const auto tap = static_cast<int>(task % shape.taps);
     const Stored* source = job.weight + output_step * group * shape.group_outputs +
                            std::int64_t{mirrored ? shape.taps - 1 - tap : tap} * shape.group_inputs;
     for (int first = 0; first < channels; first += panel_width) {
-      fill_panel<T>(packed.get() + job.layout.offset(tap, group, 0, first), job.layout.depth,
-                    lesser(panel_width, channels - first), source + first * lane_step, step,
-                    lane_step);
+      const std::int64_t offset = job.layout.offset(tap, group, 0, first);
+      fill_panel<T>(packed.get() + offset, job.layout.depth, lesser(panel_width, channels - first),
+                    source + first * lane_step, step, lane_step);
+      if constexpr (std::is_same_v<T, BFloat16>) {
+        if (paired)
+          pair_lines(packed.get() + offset, job.layout.depth, packed.get() + size + offset / 2);
+      }
     }
   });
   return packed;

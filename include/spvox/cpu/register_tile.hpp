@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "spvox/cpu/bands.hpp"
-#include "spvox/cpu/simd.hpp"
+#include "spvox/cpu/dots.hpp"
 #include "spvox/kernel/matrix.hpp"
 
 namespace spvox::detail {
@@ -22,8 +22,9 @@ template <class T>
 struct TapProduct {
   static constexpr int tallest_tile = 8;
 
-  const T* weights;  // [width / panel_width, depth, panel_width]
-  std::int64_t depth;
+  const T* weights;      // [width / panel_width, depth, panel_width]
+  const T* corrections;  // [width], if the inputs are shifted
+  std::int64_t depth;    // in words
   int width;
   int pairs;
   /// The last pair is repeated, to fill a tile and the one that it looks ahead to. All of a tile's
@@ -47,8 +48,9 @@ struct TapProduct {
 
 /// Keeps `Height` rows of `Width` vectors of sums in registers while it walks the input channels.
 /// Input rows are read where they lie. Fold expressions unroll it at any optimisation level.
-template <class T, int Bytes, int Height, int Width>
+template <class Dot, int Bytes, int Height, int Width>
 class RegisterTile {
+  using T = typename Dot::Sum;
   using Lanes = typename Vector<T, Bytes>::Type;
   static constexpr int lanes = Vector<T, Bytes>::lanes;
   static_assert(Height <= TapProduct<T>::tallest_tile);
@@ -84,10 +86,11 @@ class RegisterTile {
     Lanes sums[Height * Width];
     (load_vector(sums[Cell], product.sums[first + Cell / Width] + channel + Cell % Width * lanes),
      ...);
+    if constexpr (Dot::shifted) correct(sums, product.corrections + channel, columns, cells);
     std::int64_t k = 0;
     for (; k + line <= depth; k += line) {
       (prefetch<Cache::first>(
-           reinterpret_cast<std::uintptr_t>(product.inputs[first + Height + Row] + k)),
+           reinterpret_cast<std::uintptr_t>(product.inputs[first + Height + Row] + k * Dot::parts)),
        ...);
       for (int byte = 0; byte < share * line; byte += cache_line) {
         prefetch<Cache::second>(next_weights + k * share + byte);
@@ -99,15 +102,28 @@ class RegisterTile {
     (store_vector(outputs[Cell / Width] + Cell % Width * lanes, sums[Cell]), ...);
   }
 
-  /// The products of input channel `k`.
   template <int... Col, int... Cell>
+  static SPVOX_INLINE void correct(Lanes* sums, const T* corrections,
+                                   std::integer_sequence<int, Col...>,
+                                   std::integer_sequence<int, Cell...>) {
+    Lanes terms[Width];
+    (load_vector(terms[Col], corrections + Col * lanes), ...);
+    ((sums[Cell] += terms[Cell % Width]), ...);
+  }
+
+  /// The products of word `k`, from that part on.
+  template <int Part = 0, int... Col, int... Cell>
   static SPVOX_INLINE void add(Lanes* sums, const T* const* inputs, const T* weights,
                                std::int64_t k, std::int64_t depth,
-                               std::integer_sequence<int, Col...>,
-                               std::integer_sequence<int, Cell...>) {
+                               std::integer_sequence<int, Col...> columns,
+                               std::integer_sequence<int, Cell...> cells) {
     Lanes factors[Width];
     (load_vector(factors[Col], weights + k * panel_width + weight_offset(Col * lanes, depth)), ...);
-    ((sums[Cell] += inputs[Cell / Width][k] * factors[Cell % Width]), ...);
+    (Dot::template unpack<Part>(factors[Col]), ...);
+    (Dot::add(sums[Cell], inputs[Cell / Width] + k * Dot::parts + Part, factors[Cell % Width]),
+     ...);
+    if constexpr (Part + 1 < Dot::parts)
+      add<Part + 1>(sums, inputs, weights, k, depth, columns, cells);
   }
 
   static SPVOX_INLINE std::int64_t weight_offset(int channel, std::int64_t depth) {
@@ -141,13 +157,13 @@ SPVOX_INLINE void cover_width(int width, const Cover& cover) {
   }
 }
 
-template <class T>
+template <class Dot>
 struct MultiplyTap {
-  const TapProduct<T>& product;
+  const TapProduct<typename Dot::Sum>& product;
 
   template <int Bytes, int Height, int Width>
   SPVOX_INLINE void columns(int channel) const {
-    RegisterTile<T, Bytes, Height, Width>::multiply(product, channel);
+    RegisterTile<Dot, Bytes, Height, Width>::multiply(product, channel);
   }
 };
 

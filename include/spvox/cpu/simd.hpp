@@ -68,6 +68,15 @@ __attribute__((target("avx2,fma"))) void run_avx2(const Kernel& kernel) {
 }
 #endif
 
+/// For the instructions that every processor of its kind has.
+template <class Baseline>
+struct RunOn {
+  template <class Kernel>
+  void operator()(const Kernel& kernel) const {
+    kernel.template run<Baseline>();
+  }
+};
+
 [[noreturn]] SPVOX_COLD void refuse_instruction_set(InstructionSet set) {
   fail<Error>("Cpu", "this build has no kernels for ", name(set), "; use another instruction set");
 }

@@ -10,6 +10,16 @@ namespace spvox::detail {
 /// The activations that are cheap enough to unroll into every convolution kernel.
 enum class Activation : std::uint8_t { none, relu, leaky_relu };
 
+template <class Sum, int N>
+SPVOX_HOST_DEVICE SPVOX_INLINE void activate(Pack<Sum, N>& sums, Activation activation,
+                                             Sum negative_slope) {
+  if (activation == Activation::relu) {
+    for (int i = 0; i < N; ++i) sums[i] = choose(sums[i] < 0, Sum{0}, sums[i]);  // keeps NaN
+  } else if (activation == Activation::leaky_relu) {
+    for (int i = 0; i < N; ++i) sums[i] *= choose(sums[i] < 0, negative_slope, Sum{1});
+  }
+}
+
 /// A writer: `output = activation((sum + bias) * scale + shift + residual)`, in the accumulator's
 /// precision. A null pointer skips its step.
 template <class T>
@@ -44,11 +54,7 @@ struct Epilogue {
       const auto terms = Pack<T, N>::load(residual + offset);
       for (int i = 0; i < N; ++i) sums[i] += convert<Sum>(terms[i]);
     }
-    if (activation == Activation::relu) {
-      for (int i = 0; i < N; ++i) sums[i] = choose(sums[i] < 0, Sum{0}, sums[i]);  // keeps NaN
-    } else if (activation == Activation::leaky_relu) {
-      for (int i = 0; i < N; ++i) sums[i] *= choose(sums[i] < 0, negative_slope, Sum{1});
-    }
+    activate(sums, activation, negative_slope);
     convert_each<T>(sums).store(output + offset);
   }
 };

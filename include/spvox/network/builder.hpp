@@ -16,8 +16,8 @@ namespace spvox::detail {
 class Builder {
  public:
   Builder(const OnnxModel& model, const std::string& input, int channels,
-          const std::vector<int>& shape)
-      : model_(model), values_{{input, 0}} {
+          const std::vector<int>& shape, bool int8)
+      : int8_(int8), model_(model), values_{{input, 0}} {
     program.values.push_back({0, channels, true});
     program.cells = {{shape}, {}};
   }
@@ -92,6 +92,11 @@ class Builder {
     return place->second;
   }
 
+  /// That to which the node rounds an input, or 0 if it runs in floating point.
+  [[nodiscard]] float range(const Node& node, std::string_view key) const {
+    return int8_ && node.words("precision") == "int8" ? node.ranges(key, 1)[0] : 0;
+  }
+
   /// Input 1 as the weight of `step`, and input 2 as its bias. Gives the output's channels.
   int weigh(const Node& node, Step& step, const std::vector<int>& kernel, int groups) {
     const auto& shape = node.constant(model_, 1).shape;
@@ -107,11 +112,18 @@ class Builder {
     checked_filter(node.label, 1, inputs, outputs, groups);
     node.confirm("in_channels", {inputs});
     node.confirm("out_channels", {outputs});
+    step.input_range = range(node, "input_dynamic_range");
+    std::vector<float> ranges;
+    if (step.is_int8()) ranges = node.ranges("weight_dynamic_ranges", outputs);
     const auto [place, added] = filters_.try_emplace(
-        node.saved.inputs[1], std::pair(static_cast<int>(filters_.size()), groups));
-    if (place->second.second != groups) node.reject("it shares its weight, but not its groups");
-    if (added) constants.filters.emplace_back(node.values(model_, 1), groups);
-    step.filter = place->second.first;
+        std::pair(node.saved.inputs[1], step.is_int8()), static_cast<int>(filters_.size()));
+    if (added)
+      constants.filters.push_back({node.values(model_, 1), groups, ranges, step.input_range});
+    const Constants::Weight& weight = constants.filters[place->second];
+    if (weight.groups != groups || weight.ranges != ranges ||
+        weight.input_range != step.input_range)
+      node.reject("it shares its weight, but not its groups or its ranges");
+    step.filter = place->second;
     if (node.input_count() > 2) step.bias = vector(node, 2, outputs);
     return outputs;
   }
@@ -201,11 +213,12 @@ class Builder {
     return info(target).cells;
   }
 
+  bool int8_;
   const OnnxModel& model_;
   std::map<std::string, int> values_;
   std::map<std::string, Dense> dense_;
   std::map<std::string, int> vectors_;
-  std::map<std::string, std::pair<int, int>> filters_;  // its number and its groups
+  std::map<std::pair<std::string, bool>, int> filters_;  // by name, and whether in int8
   std::map<std::pair<int, WindowSizes>, int> routes_;
   /// By its name and its output's cells: the input of a strided node, and its kernel.
   std::map<std::pair<std::string, int>, std::pair<int, std::vector<int>>> rulebooks_;

@@ -34,13 +34,16 @@ inline void fuse_steps(Program& program) {
   std::vector<Step> fused;
   for (Step& step : program.steps) {
     // Of two terms, only the later one's step can have the other at hand.
-    if (step.residual != no_entry && makers[step.residual] > makers[step.inputs[0]])
+    if (step.residual != no_entry && makers[step.residual] > makers[step.inputs[0]]) {
       std::swap(step.residual, step.inputs[0]);
+      std::swap(step.residual_range, step.sum_range);
+    }
     const int maker = makers[step.inputs[0]];
     const bool fuses = step.operation == Operation::finish && maker != no_entry &&
                        readers[step.inputs[0]] == 1 &&
                        fused[maker].operation <= Operation::finish &&
-                       epilogue_stage(fused[maker]) < epilogue_stage(step);
+                       epilogue_stage(fused[maker]) < epilogue_stage(step) &&
+                       (fused[maker].is_int8() || !step.is_int8());
     makers[step.output] = fuses ? maker : static_cast<int>(fused.size());
     if (!fuses) {
       fused.push_back(std::move(step));
@@ -50,7 +53,11 @@ inline void fuse_steps(Program& program) {
     host.name += "+" + step.name;
     host.output = step.output;
     host.activation = step.activation;
-    if (step.residual != no_entry) host.residual = step.residual;
+    if (step.residual != no_entry) {
+      host.residual = step.residual;
+      host.sum_range = step.sum_range;
+      host.residual_range = step.residual_range;
+    }
     if (step.scale != no_entry)
       std::tie(host.scale, host.shift) = std::pair(step.scale, step.shift);
   }

@@ -13,6 +13,7 @@
 
 #include "spvox/io/onnx.hpp"
 #include "spvox/network/program.hpp"
+#include "spvox/ops/int8_filter.hpp"
 
 namespace spvox::detail {
 
@@ -75,6 +76,13 @@ class Node {
     const auto& values = attribute(key).reals;
     if (values.size() != 1 || !is_finite(values[0])) reject(key, " must be one finite float");
     return values[0];
+  }
+
+  [[nodiscard]] std::vector<float> ranges(std::string_view key, std::size_t count) const {
+    const auto& values = attribute(key).reals;
+    if (values.size() != count) reject(key, " must have ", count, " floats, got ", values.size());
+    for (const float value : values) checked_range(label, key, value);
+    return values;
   }
 
   [[nodiscard]] std::string words(std::string_view key) const {

@@ -112,6 +112,8 @@ inline void add_relu(Builder& builder, const Node& node) {
 inline void add_sum(Builder& builder, const Node& node) {
   Step step = row_step(builder, node, Operation::finish);
   step.residual = builder.beside(node, 1, step.inputs[0]);
+  step.sum_range = builder.range(node, "input0_dynamic_range");
+  step.residual_range = builder.range(node, "input1_dynamic_range");
   require_same_channels(node.label, builder.info(step.inputs[0]).channels, "its second input",
                         builder.info(step.residual).channels);
   add_alike(builder, node, step);

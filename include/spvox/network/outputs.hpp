@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -26,11 +27,14 @@ class NetworkTensor {
   /// The first extent that is in use. It is less than the shape's only for features under a
   /// capacity, and only then does this wait.
   [[nodiscard]] std::int64_t rows() const {
-    return cells_ ? detail::fetch_count(values_.device(), cells_->places.rows) : shape_[0];
+    return cells_ ? detail::fetch_count(device_, cells_->places.rows) : shape_[0];
   }
 
   /// All elements of that shape, in row-major order.
-  [[nodiscard]] const Tensor<T, 1, Device>& values() const { return values_; }
+  [[nodiscard]] Tensor<T, 1, Device> values() const {
+    detail::require_unmoved("NetworkTensor", !shape_.empty());
+    return values_();
+  }
 
   /// `[shape()[0], 1 + dimensions()]`, if it is sparse.
   [[nodiscard]] const Tensor<const std::int32_t, 2, Device>& indices() const {
@@ -41,7 +45,7 @@ class NetworkTensor {
   template <int Dim>
   [[nodiscard]] SparseTensor<T, Dim, Device> sparse() const {
     if (dimensions() != Dim) refuse(detail::text("sparse<", Dim, ">()"));
-    return {values_.template reshape<2>({shape_[0], shape_[1]}),
+    return {values().template reshape<2>({shape_[0], shape_[1]}),
             cells_->template coordinates<Dim>(checks_)};
   }
 
@@ -50,16 +54,18 @@ class NetworkTensor {
     if (sparse_ || std::ssize(shape_) != Rank) refuse(detail::text("dense<", Rank, ">()"));
     Shape<Rank> shape;
     std::ranges::copy(shape_, shape.begin());
-    return values_.template reshape<Rank>(shape);
+    return values().template reshape<Rank>(shape);
   }
 
  private:
   friend detail::Access;
 
-  NetworkTensor(Tensor<T, 1, Device> values, std::vector<std::int64_t> shape,
+  NetworkTensor(const Device& device, std::function<Tensor<T, 1, Device>()> values,
+                std::vector<std::int64_t> shape,
                 std::shared_ptr<const detail::AnyCells<Device>> cells, bool sparse,
                 detail::PendingChecks checks)
-      : values_(std::move(values)),
+      : device_(device),
+        values_(std::move(values)),
         shape_(std::move(shape)),
         cells_(std::move(cells)),
         sparse_(sparse),
@@ -71,7 +77,8 @@ class NetworkTensor {
                  ">()");
   }
 
-  Tensor<T, 1, Device> values_;
+  Device device_;
+  std::function<Tensor<T, 1, Device>()> values_;
   std::vector<std::int64_t> shape_;
   std::shared_ptr<const detail::AnyCells<Device>> cells_;  // null unless it has a row for each
   bool sparse_;

@@ -1,7 +1,6 @@
 // Runs a program on one input. Its steps call the kernels that the operators call.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -9,50 +8,19 @@
 #include <utility>
 #include <vector>
 
+#include "spvox/network/loaded_program.hpp"
 #include "spvox/network/outputs.hpp"
 #include "spvox/ops/convolution.hpp"
 #include "spvox/ops/layer_norm.hpp"
 
 namespace spvox::detail {
 
-/// A program with its constants on a device.
-template <class T, class Device>
-struct LoadedProgram {
-  using Sum = Accumulator<T>;
-
-  Device device;
-  Program program;
-  std::vector<std::optional<int>> capacities;  // for each of its cells
-  PairPlan<3> plan{};
-  std::vector<Tensor<const Sum, 1, Device>> vectors{};
-  std::vector<Filter> filters{};
-
-  void upload_constants(const Constants& constants) {
-    const auto on_device = [&](const Constants::Values& host) {
-      const auto values = within_memory(
-          "Network", [&] { return std::vector<Sum>(host.values.begin(), host.values.end()); },
-          host.name);
-      return Tensor<const Sum, 1, Device>(
-          Tensor<Sum, 1, Device>(device, {std::ssize(values)}, values));
-    };
-    for (const auto& vector : constants.vectors) vectors.push_back(on_device(vector));
-    for (const auto& [weight, groups] : constants.filters) {
-      for (const float value : weight.values) {
-        if (std::abs(value) < 65000 || is_finite(convert<Sum>(convert<T>(value)))) continue;
-        fail("Network", "the weight ", weight.name, " holds ", value,
-             ", which is beyond this feature type; use float");
-      }
-      filters.push_back(
-          weight_state(pack_values<T, Sum>(on_device(weight), weight.shape, groups)).filter);
-    }
-  }
-};
-
 template <class T, class Device>
 class Pass {
   using Sum = Accumulator<T>;
   using Features = Tensor<T, 2, Device>;
   using Cells = typename AnyCells<Device>::Shared;
+  using Route = typename AnyCells<Device>::Route;
 
  public:
   Pass(const LoadedProgram<T, Device>& loaded, const Features& input, const Cells& cells)
@@ -69,16 +37,21 @@ class Pass {
 
   /// The cells stay, since an inverse convolution may return to them.
   void free_after(const Step& step) {
-    for (const int value : step.last_reads) values_[value].features.reset();
+    for (const int value : step.last_reads) values_[value] = {std::nullopt, values_[value].cells};
   }
 
   [[nodiscard]] NetworkTensor<T, Device> tensor(int number) const {
     const Value& value = values_[number];
-    const Features& features = value.features.value();
-    return Access::make<NetworkTensor<T, Device>>(
-        features.template reshape<1>({features.size()}),
-        value.shape.empty() ? std::vector{features.extent(0), features.extent(1)} : value.shape,
-        value.cells, loaded_.program.values[number].sparse, checks_);
+    const ValueInfo& info = loaded_.program.values[number];
+    std::vector<std::int64_t> shape = value.shape;
+    if (shape.empty()) shape = {value.rows().capacity, info.channels};
+    // One that is only in int8 is widened if somebody looks.
+    const auto values = [value, info, on = device()] {
+      const Features features = value.features ? *value.features : widened_steps(on, value, info);
+      return features.template reshape<1>({features.size()});
+    };
+    return Access::make<NetworkTensor<T, Device>>(device(), values, shape, value.cells, info.sparse,
+                                                  checks_);
   }
 
  private:
@@ -86,18 +59,41 @@ class Pass {
     std::optional<Features> features{};
     Cells cells{};                      // null for samples, and for a dense map
     std::vector<std::int64_t> shape{};  // of a dense map
+    std::optional<Tensor<std::int8_t, 2, Device>>
+        steps{};  // beside the features, or in their place
 
     [[nodiscard]] Matrix<const T> matrix() const {
       return {features.value().data(), static_cast<int>(features.value().extent(1))};
     }
     [[nodiscard]] Rows rows() const {
-      return cells ? cells->places.rows : Rows{static_cast<int>(features.value().extent(0))};
+      if (cells) return cells->places.rows;
+      return {static_cast<int>(features ? features->extent(0) : steps.value().extent(0))};
+    }
+
+    /// As a step reads it that rounds it to `range`, or with 0 does not.
+    [[nodiscard]] Int8Operand operand(const ValueInfo& info, float range) const {
+      if (range == 0 || range != info.range) return {matrix(), Int8Scale(range)};
+      return {Matrix<const std::int8_t>{steps.value().data(), info.channels}, Int8Scale(range)};
     }
   };
+
+  static Features widened_steps(const Device& on, const Value& value, const ValueInfo& info) {
+    Features features(on, {value.rows().capacity, info.channels});
+    if constexpr (goes_with_int8<T>) {
+      finish_int8(
+          on, value.rows(), value.operand(info, info.range),
+          Int8Epilogue{
+              .channels = info.channels, .output = features.data(), .storage = storage_of<T>});
+    }
+    return features;
+  }
 
   [[nodiscard]] const Device& device() const { return operands_.device(); }
 
   Value compute(const Step& step, const Value& x) {
+    if constexpr (goes_with_int8<T>) {
+      if (step.is_int8()) return in_int8(step, x);
+    }
     switch (step.operation) {
       case Operation::multiply:
       case Operation::pool: return over_pairs(step, x);
@@ -114,15 +110,12 @@ class Pass {
     return number == no_entry ? nullptr : loaded_.vectors[number].data();
   }
 
-  [[nodiscard]] Epilogue<T> epilogue(const Step& step, const Features& output) const {
-    return {static_cast<int>(output.extent(1)),
-            output.data(),
-            vector(step.bias),
-            vector(step.scale),
-            vector(step.shift),
-            step.residual == no_entry ? nullptr : values_[step.residual].matrix().data,
-            step.activation.kind,
-            static_cast<Sum>(step.activation.negative_slope)};
+  [[nodiscard]] Epilogue<T> epilogue(const Step& step, T* output) const {
+    const bool floating = step.residual != no_entry && values_[step.residual].features;
+    return {output_of(step).channels, output,
+            vector(step.bias),        vector(step.scale),
+            vector(step.shift),       floating ? values_[step.residual].matrix().data : nullptr,
+            step.activation.kind,     static_cast<Sum>(step.activation.negative_slope)};
   }
 
   [[nodiscard]] const ValueInfo& output_of(const Step& step) const {
@@ -133,8 +126,9 @@ class Pass {
     return {device(), {rows.capacity, output_of(step).channels}};
   }
 
-  Value over_pairs(const Step& step, const Value& x) {
-    typename AnyCells<Device>::Route route{x.cells, nullptr};
+  /// The route keeps the table of the rows alive.
+  std::pair<Route, PairedRows<Device>> pairs_of(const Step& step, const Value& x) {
+    Route route{x.cells, nullptr};
     PairedRows<Device> rows{nullptr, 1, x.rows(), x.rows()};
     if (step.window) {
       route =
@@ -145,15 +139,51 @@ class Pass {
       rows.table = route.table.get();
       rows.outputs = route.output->places.rows;
     }
+    return {route, rows};
+  }
+
+  Value over_pairs(const Step& step, const Value& x) {
+    const auto [route, rows] = pairs_of(step, x);
     const Features y = allocate_output(step, rows.outputs);
     if (step.operation == Operation::pool) {
       pool_rows(device(), rows, x.matrix(), step.reduction, y.data());
     } else {
       apply_filter<TypesOf<T>, Device>(
           device(), loaded_.filters[step.filter],
-          {rows.table, x.matrix(), rows.inputs, rows.outputs, epilogue(step, y)});
+          {rows.table, x.matrix(), rows.inputs, rows.outputs, epilogue(step, y.data())});
     }
     return {y, route.output};
+  }
+
+  /// A product, or an addition alone.
+  Value in_int8(const Step& step, const Value& x) {
+    const auto [route, rows] = pairs_of(step, x);
+    const std::vector<ValueInfo>& infos = loaded_.program.values;
+    const ValueInfo& info = output_of(step);
+    Value y{std::nullopt, route.output};
+    if (info.floating) y.features = allocate_output(step, rows.outputs);
+    Int8Epilogue steps = int8_epilogue(epilogue(step, y.features ? y.features->data() : nullptr));
+    if (info.range != 0) {
+      y.steps.emplace(device(), Shape<2>{rows.outputs.capacity, info.channels});
+      steps.rounded = {{y.steps->data(), info.channels}, Int8Scale(info.range)};
+    }
+    if (step.residual != no_entry)
+      steps.residual = values_[step.residual].operand(infos[step.residual], step.residual_range);
+    if (step.operation == Operation::finish) {
+      finish_int8(device(), rows.outputs, x.operand(infos[step.inputs[0]], step.sum_range), steps);
+      return y;
+    }
+    steps.before_residual = Int8Scale(step.sum_range);
+    Int8Operand input = x.operand(infos[step.inputs[0]], step.input_range);
+    Buffer<const std::int8_t> rounded;
+    if (input.storage != Storage::int8) {
+      rounded = round_rows(device(), rows.inputs, x.matrix(), input.scale);
+      input.data = rounded.get();
+    }
+    apply_int8(device(), loaded_.int8_filters.at(step.filter),
+               ConvProblem<Int8Types, Device>{rows.table, input.as<std::int8_t>(), rows.inputs,
+                                              rows.outputs, steps});
+    return y;
   }
 
   [[nodiscard]] Features row_by_row(const Step& step, const Value& x) const {
@@ -170,7 +200,7 @@ class Pass {
       normalize_rows(operands, NormView<Sum>{vector(step.scale), vector(step.shift), step.eps},
                      Matrix<T>{y.data(), operands.input.pitch});
     } else {
-      run_epilogue(operands, epilogue(step, y));
+      run_epilogue(operands, epilogue(step, y.data()));
     }
     return y;
   }

@@ -91,12 +91,19 @@ struct Step {
   int residual = no_entry;
   FusedActivation activation{};
 
+  // In int8, the ranges to which it rounds its input, and the two terms of its addition.
+  float input_range = 0;
+  float sum_range = 0;
+  float residual_range = 0;
+
   double eps = 0;
   Reduction reduction = Reduction::max;
   std::vector<Projection> projections{};
   DenseView view{};
   /// The values that no later step reads.
   std::vector<int> last_reads{};
+
+  [[nodiscard]] bool is_int8() const { return input_range != 0 || sum_range != 0; }
 };
 
 /// The rows that some values share. Equal windows on equal cells give equal cells.
@@ -112,6 +119,9 @@ struct ValueInfo {
   int channels;
   /// Whether it has indices. The others are plain rows.
   bool sparse;
+  /// That with which its step writes it in int8, or 0; and whether it writes floating point.
+  float range = 0;
+  bool floating = true;
 };
 
 struct Program {
@@ -135,8 +145,14 @@ struct Constants {
 
   /// Biases, scales and shifts.
   std::vector<Values> vectors;
-  /// Each with its groups.
-  std::vector<std::pair<Values, int>> filters;
+
+  struct Weight : Values {
+    int groups;
+    /// In int8, one for each output, and that of the input.
+    std::vector<float> ranges{};
+    float input_range = 0;
+  };
+  std::vector<Weight> filters;
 };
 
 }  // namespace spvox::detail

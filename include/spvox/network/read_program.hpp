@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "spvox/network/fuse.hpp"
+#include "spvox/network/int8_plan.hpp"
 #include "spvox/network/node_types.hpp"
 
 namespace spvox::detail {
@@ -65,7 +66,7 @@ inline std::vector<int> input_grid(const InputFile& file, const std::vector<cons
 }
 
 inline std::pair<Program, Constants> build_program(const InputFile& file, const std::string& path,
-                                                   const OnnxModel& model) {
+                                                   const OnnxModel& model, bool int8) {
   constexpr int version = 1;
   if (const auto saved = model.versions.find("spvox");
       saved != model.versions.end() && saved->second != version) {
@@ -79,7 +80,7 @@ inline std::pair<Program, Constants> build_program(const InputFile& file, const 
   const std::vector<int> shape = input_grid(file, order);
   const OnnxPort& input = only_input(file, model);
 
-  Builder builder(model, input.name, input_channels(file, model, input, order), shape);
+  Builder builder(model, input.name, input_channels(file, model, input, order), shape, int8);
   for (const Node* node : order) type_of(*node).add(builder, *node);
   if (model.outputs.empty()) file.reject("has no output");
   std::set<std::string> names;
@@ -87,17 +88,22 @@ inline std::pair<Program, Constants> build_program(const InputFile& file, const 
     if (names.insert(output.name).second && !builder.add_output(output.name))
       file.reject("has no node that writes its output ", excerpt(output.name));
   }
+  if (int8 && std::ranges::none_of(builder.program.steps, &Step::is_int8)) {
+    file.reject("has no node whose precision is int8; calibrate the model before exporting it, or ",
+                "run it in floating point");
+  }
   fuse_steps(builder.program);
+  plan_int8(builder.program);
   find_last_reads(builder.program);
   return {std::move(builder.program), std::move(builder.constants)};
 }
 
 /// Throws `FileError`.
-inline std::pair<Program, Constants> read_program(const std::filesystem::path& path) {
+inline std::pair<Program, Constants> read_program(const std::filesystem::path& path, bool int8) {
   InputFile file("Network", path);
   try {
     return file.within_memory(
-        [&] { return build_program(file, path.string(), OnnxParser(file).model); });
+        [&] { return build_program(file, path.string(), OnnxParser(file).model, int8); });
   } catch (const InvalidArgument& error) {  // the library's own checks, in a node's name
     throw FileError(error.what());
   }

@@ -27,17 +27,19 @@ inline std::vector<float> normalize_outputs(Constants::Values& weight) {
   return divisors;
 }
 
-/// It leaves the weights that `T` holds exactly, and those with a scale of their own to follow.
+/// It leaves the weights that `T` holds exactly, those of int8, and those with a scale of their own
+/// to follow.
 template <class T>
 void rescale_filters(Program& program, Constants& constants) {
   std::vector<bool> unfolded(constants.filters.size());
   for (const Step& step : program.steps) {
-    if (step.filter != no_entry && step.scale != no_entry) unfolded[step.filter] = true;
+    if (step.filter != no_entry && (step.scale != no_entry || step.is_int8()))
+      unfolded[step.filter] = true;
   }
   const auto exact = [](float value) { return convert<float>(convert<T>(value)) == value; };
   std::vector<int> scales(constants.filters.size(), no_entry);
   for (std::size_t i = 0; i < scales.size(); ++i) {
-    Constants::Values& weight = constants.filters[i].first;
+    Constants::Values& weight = constants.filters[i];
     if (unfolded[i] || std::ranges::all_of(weight.values, exact)) continue;
     scales[i] = static_cast<int>(constants.vectors.size());
     constants.vectors.push_back({weight.name, {}, normalize_outputs(weight)});

@@ -3,11 +3,13 @@
 
 #include <cmath>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
 
 #include "spvox/nn/fused.hpp"
 #include "spvox/ops/convolution.hpp"
+#include "spvox/ops/int8_filter.hpp"
 
 namespace spvox::detail {
 
@@ -19,6 +21,7 @@ Tensor<const Sum, 1, Device> uniform_parameter(const Device& device, std::int64_
   return {device, {count}, random.uniform<Sum>(count, bound)};
 }
 
+struct WeightedAccess;
 struct WeightedBackward;
 
 /// Parameters are kept in `Accumulator<T>`, and start as `uniform_parameter` draws them.
@@ -45,6 +48,16 @@ class WeightedLayer : public Fusing {
     bias_ = replacement(name_, "bias", *bias_, bias);
   }
 
+  /// The magnitude of an input that is 127 in int8; see `calibrate`. State dicts hold it.
+  [[nodiscard]] std::optional<float> input_range() const { return input_range_; }
+
+  /// Without one, the layer runs in floating point.
+  void set_input_range(std::optional<float> range) {
+    if (range) checked_range(name_, "input_range", *range);
+    product_ = renewed_product(packed_, range);
+    input_range_ = range;
+  }
+
  protected:
   WeightedLayer(std::string_view name, const Device& device, const FilterShape& filter,
                 const Shape<Rank>& shape, Role role, bool bias, Random random)
@@ -63,11 +76,12 @@ class WeightedLayer : public Fusing {
     require_channels(name_, x, packed_.in_channels(), "in_channels");
     auto steps = steps_of(name_, packed_.out_channels(), fused);
     steps.bias = bias_;
-    return convolve_as(name_, x, find_pairs, packed_, steps);
+    return convolve_as(name_, x, find_pairs, packed_, steps, nullptr, product_.get());
   }
 
  private:
   friend Stateful;
+  friend WeightedAccess;
   friend WeightedBackward;
 
   template <class Visit>
@@ -80,8 +94,15 @@ class WeightedLayer : public Fusing {
   void refresh() { adopt(weight_); }
 
   void adopt(const Weight& weight) {
-    packed_ = pack_weight<T>(weight, packed_.groups());
+    const auto packed = pack_weight<T>(weight, packed_.groups());
+    product_ = renewed_product(packed, input_range_);
+    packed_ = packed;
     weight_ = weight;
+  }
+
+  [[nodiscard]] std::shared_ptr<const FilterProduct<T, Device>> renewed_product(
+      const PackedWeight<T, Device>& packed, std::optional<float> range) const {
+    return product_ && range ? product_->renewed(name_, weight_state(packed), *range) : nullptr;
   }
 
   std::string_view name_;
@@ -89,6 +110,23 @@ class WeightedLayer : public Fusing {
   Weight weight_;
   std::optional<Bias> bias_;
   PackedWeight<T, Device> packed_;
+  std::optional<float> input_range_;
+  std::shared_ptr<const FilterProduct<T, Device>> product_;  // null in floating point
+};
+
+/// What int8 and its calibration need of a layer.
+struct WeightedAccess {
+  template <class T, int Rank, class Device>
+  static const WeightState<T, Device>& weight(const WeightedLayer<T, Rank, Device>& layer) {
+    return weight_state(layer.packed_);
+  }
+
+  template <class T, int Rank, class Device>
+  static void set_product(
+      WeightedLayer<T, Rank, Device>& layer,
+      std::type_identity_t<std::shared_ptr<const FilterProduct<T, Device>>> product) {
+    layer.product_ = std::move(product);
+  }
 };
 
 /// The gradients of `layer.forward`, with no fused steps.

@@ -57,7 +57,8 @@ template <class X, class T, class Device, class FindPairs>
 ResultFor<X> convolve_as(std::string_view operation, const X& x, const FindPairs& find_pairs,
                          const PackedWeight<T, Device>& weight,
                          const FusedSteps<ResultFor<X>>& steps,
-                         const OutputRows<X>* output = nullptr) {
+                         const OutputRows<X>* output = nullptr,
+                         const FilterProduct<T, Device>* product = nullptr) {
   RowOperands operands(operation, x);
   const WeightState<T, Device>& state = read_weight(operands, weight);
   Epilogue<T> epilogue = read_steps<T, Device>(operands, weight.out_channels(), steps);
@@ -69,8 +70,13 @@ ResultFor<X> convolve_as(std::string_view operation, const X& x, const FindPairs
   const OutputRows<X> features = output ? *output : OutputRows<X>(x.device(), shape);
   epilogue.output = operands.write("the output is", features, shape).data;
   auto result = joined_residual(operation, on_output(x, pairs, features), steps);
-  apply_filter<TypesOf<T>, Device>(
-      x.device(), state.filter, {rows.table, operands.input, rows.inputs, rows.outputs, epilogue});
+  const ConvProblem<TypesOf<T>, Device> problem{rows.table, operands.input, rows.inputs,
+                                                rows.outputs, epilogue};
+  if (product) {
+    product->apply(x.device(), state.filter, problem);
+  } else {
+    apply_filter<TypesOf<T>, Device>(x.device(), state.filter, problem);
+  }
   return result;
 }
 

@@ -107,6 +107,26 @@ struct WeightState {
   }
 };
 
+/// Takes the place of `apply_filter` in a layer. It is virtual, so that a program compiles the
+/// kernels of int8 only if it asks for them.
+template <class T, class Device>
+struct FilterProduct {
+  FilterProduct() = default;
+  FilterProduct(const FilterProduct&) = default;
+  FilterProduct& operator=(const FilterProduct&) = default;
+  virtual ~FilterProduct() = default;
+
+  virtual void apply(const Device& device, const Filter& plain,
+                     const ConvProblem<TypesOf<T>, Device>& problem) const = 0;
+
+  /// For new weights, or a new range. Null leads back to floating point.
+  [[nodiscard]] virtual std::shared_ptr<const FilterProduct> renewed(
+      std::string_view /*operation*/, const WeightState<T, Device>& /*weight*/,
+      float /*input_range*/) const {
+    return nullptr;
+  }
+};
+
 template <class T, class Device>
 const WeightState<T, Device>& weight_state(const PackedWeight<T, Device>& weight) {
   require_unmoved("PackedWeight", Access::state(weight) != nullptr);

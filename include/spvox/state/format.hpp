@@ -26,8 +26,7 @@ enum class WeightLayout : std::uint8_t {
   /// `[out, kernel..., in]` with no exception, as a layer's `weight()`.
   plain,
   /// MinkowskiEngine: a `kernel` of `[taps, in, out]` whose first axis runs fastest. The keys of
-  /// batch
-  /// norms and linear layers have a `bn.` or a `linear.` more.
+  /// batch norms and linear layers have a `bn.` or a `linear.` more.
   minkowski,
   /// TorchSparse: that `kernel`, but with the last axis fastest if the taps are even in number.
   torchsparse,
@@ -56,6 +55,9 @@ inline constexpr std::array weight_layouts{WeightLayout::spconv1,    WeightLayou
 inline constexpr const char* weights_format = "spvox-weights";
 inline constexpr const char* checkpoint_format = "spvox-checkpoint";
 inline constexpr const char* format_version = "1";
+/// A file has it only if it holds a range for int8, so that earlier releases read all others.
+inline constexpr const char* version_with_ranges = "2";
+inline constexpr const char* input_range_key = "input_range";
 
 inline std::string metadata_of(const StateDict& dict, const std::string& key) {
   const auto found = dict.metadata.find(key);
@@ -72,9 +74,11 @@ inline std::optional<WeightLayout> recorded_layout(std::string_view operation,
                                                    const StateDict& dict) {
   const std::string format = metadata_of(dict, "format");
   if (format != weights_format && format != checkpoint_format) return std::nullopt;
-  if (const std::string version = metadata_of(dict, "format_version"); version != format_version) {
+  if (const std::string version = metadata_of(dict, "format_version");
+      version != format_version && version != version_with_ranges) {
     fail(operation, "the checkpoint has format version '", version, "' but this spvox reads ",
-         format_version, "; use the spvox that saved it, or a later one");
+         format_version, " and ", version_with_ranges,
+         "; use the spvox that saved it, or a later one");
   }
   const std::string recorded = metadata_of(dict, "weight_layout");
   for (const WeightLayout layout : weight_layouts) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -54,6 +55,10 @@ struct Stateful {
   }
 };
 
+/// A layer that can run in int8. Its range is saved only if it has one.
+template <class Layer>
+concept HasInputRange = requires(const Layer& layer) { layer.input_range(); };
+
 /// Such as `F32[16, 3]`.
 template <class T, int Rank, class Device>
 std::string described(const Tensor<T, Rank, Device>& tensor) {
@@ -74,6 +79,11 @@ void load_layer(Layer& layer, StateReader& reader, const std::string& prefix) {
     }
     held = Held(held.device(), held.shape(), values);
   });
+  if constexpr (HasInputRange<Layer>) {
+    const std::string key = prefix + input_range_key;
+    const StoredTensor* range = reader.has(key) ? reader.find<float>(key, {}) : nullptr;
+    layer.set_input_range(range ? std::optional(range->values<float>()[0]) : std::nullopt);
+  }
   Stateful::refresh(layer);
 }
 
@@ -84,6 +94,12 @@ void save_layer(Layer& layer, StateDict& dict, WeightLayout layout, const std::s
     dict.tensors.emplace(member.key(prefix, layout),
                          StoredTensor(stored.shape(), stored.to_stored(held.to_vector())));
   });
+  if constexpr (HasInputRange<Layer>) {
+    if (const std::optional<float> range = layer.input_range()) {
+      dict.tensors.emplace(prefix + input_range_key, StoredTensor({}, std::vector{*range}));
+      dict.metadata["format_version"] = version_with_ranges;
+    }
+  }
 }
 
 /// `copy`, a new layer with the options of `layer` on any device, with copies of its tensors.
@@ -97,6 +113,7 @@ Copy with_tensors_of(Copy copy, Layer layer) {
     });
   });
   Stateful::refresh(copy);
+  if constexpr (HasInputRange<Layer>) copy.set_input_range(layer.input_range());
   return copy;
 }
 

@@ -143,6 +143,13 @@ inline void take_saved(const std::vector<Wanted>& wanted, StateReader& reader, S
     return tensor.may_lack && reader.has(tensor.saved_key);
   });
   for (const Wanted& tensor : wanted) {
+    if (tensor.member.name == input_range_key) {  // it belongs to the weights that it came with
+      state.tensors.erase(tensor.key);
+      if (const auto* range =
+              reader.has(tensor.saved_key) ? reader.find<float>(tensor.saved_key, {}) : nullptr)
+        state.tensors.emplace(tensor.key, *range);
+      continue;
+    }
     StoredTensor& own = state.tensors.at(tensor.key);
     const StoredTensor* saved = nullptr;
     if (tensor.may_lack && lacks_biases) {
@@ -176,6 +183,8 @@ LoadReport load_pretrained(Model& model, const StateDict& checkpoint,
       if constexpr (requires { Saved::may_lack(path); })
         wanted.back().may_lack = Saved::may_lack(member.key(path));
     });
+    if constexpr (detail::HasInputRange<std::remove_cvref_t<decltype(layer)>>)
+      wanted.push_back({path, {detail::input_range_key, detail::Role::counter}, {1}});
   });
   std::vector<detail::Renaming> renamings(1);
   if constexpr (requires { Saved::renamings(); }) {

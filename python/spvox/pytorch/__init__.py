@@ -24,6 +24,7 @@ from spvox.pytorch.conv import (
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
 from spvox.pytorch.export import export_onnx
 from spvox.pytorch.identity import Identity
+from spvox.pytorch.int8 import calibrate
 from spvox.pytorch.modules import (
     RemoveGrid,
     SparseBatchNorm,
@@ -92,6 +93,7 @@ __all__ = [
     "ToDense",
     "assign_name_for_sparse_modules",
     "boxes",
+    "calibrate",
     "export_onnx",
     "functional",
     "ops",

@@ -1,7 +1,7 @@
 """Convolution layers."""
 
 import math
-from typing import ClassVar, SupportsIndex
+from typing import Any, ClassVar, SupportsIndex
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +19,9 @@ class SparseConvolution(WindowLayer):
     As in spconv, the values of a weight with one tap, stride 1 and one group lie in `[in, out]`
     order under that shape. `algo`, `fp32_accum` and `large_kernel_fast_algo` have no effect.
     """
+
+    input_range: float | None = None
+    """For int8, from `calibrate`. A state dict has it only if it is set."""
 
     def __init__(
         self,
@@ -101,6 +104,19 @@ class SparseConvolution(WindowLayer):
             place = source.cells, None, source.grid, window
             y.features = convolve(features, weight, bias, *place, self.groups, y.indices.shape[0])
         return y if add_input is None else y + add_input
+
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        if self.input_range is not None:
+            destination[prefix + "input_range"] = torch.tensor(self.input_range)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # noqa: ANN401
+        saved = state_dict.pop(prefix + "input_range", None)
+        if saved is not None or prefix + "weight" in state_dict:
+            self.input_range = None if saved is None else float(saved)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def _keeps_its_rows(self) -> bool:
         """Whether one tap with stride 1 is a matrix product, with no record for a later layer."""

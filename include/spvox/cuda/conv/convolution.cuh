@@ -7,7 +7,7 @@
 #include "spvox/cuda/conv/tuning.cuh"
 #include "spvox/cuda/pairs/table.cuh"
 #include "spvox/cuda/runs.cuh"
-#include "spvox/kernel/conv_problem.hpp"
+#include "spvox/kernel/int8.hpp"
 
 namespace spvox::detail {
 

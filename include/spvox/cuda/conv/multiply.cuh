@@ -21,7 +21,7 @@ struct LaneOperands {
 };
 
 /// Each tap is padded to a multiple of the input channels that one instruction takes. So none mixes
-/// two taps, and a row's bits do not depend on the rest of its tile.
+/// two taps, and a row's bits do not depend on the rest of its tile. Sums of int8 are exact anyway.
 template <class T>
 inline constexpr int tap_multiple = (is_narrow<T> ? 2 : 1) * chunk_bytes / sizeof(T);
 

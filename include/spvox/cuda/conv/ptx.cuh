@@ -79,8 +79,8 @@ __device__ inline void mma_16x8x8(float (&sums)[4], std::uint32_t a0, std::uint3
       : "r"(a0), "r"(a1), "r"(b));
 }
 
-/// `sums[16x8] += a[16xK] * b[Kx8]` into fp32, where `K` values of the given type are two chunks.
-/// The three types share one layout of fragments. Only `Half` has tensor cores before sm_80.
+/// `sums[16x8] += a[16xK] * b[Kx8]`, where `K` values of the given type are two chunks. All
+/// types share one layout of fragments. Only `Half` and int8 have tensor cores before sm_80.
 __device__ inline void mma(Half /*a*/, Half /*b*/, float (&sums)[4], const std::uint32_t (&a)[4],
                            std::uint32_t b0, std::uint32_t b1) {
 #if __CUDA_ARCH__ >= 800
@@ -91,6 +91,28 @@ __device__ inline void mma(Half /*a*/, Half /*b*/, float (&sums)[4], const std::
 #else
   mma_16x8x8(sums, a[0], a[1], b0);
   mma_16x8x8(sums, a[2], a[3], b1);
+#endif
+}
+
+/// `sums[8x8] += a[8x16] * b[16x8]`, from int8 into int32.
+__device__ inline void mma_8x8x16(int& first, int& second, std::uint32_t a, std::uint32_t b) {
+  asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+      : "+r"(first), "+r"(second)
+      : "r"(a), "r"(b));
+}
+
+__device__ inline void mma(std::int8_t /*a*/, std::int8_t /*b*/, int (&sums)[4],
+                           const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#else
+  mma_8x8x16(sums[0], sums[1], a[0], b0);
+  mma_8x8x16(sums[2], sums[3], a[1], b0);
+  mma_8x8x16(sums[0], sums[1], a[2], b1);
+  mma_8x8x16(sums[2], sums[3], a[3], b1);
 #endif
 }
 

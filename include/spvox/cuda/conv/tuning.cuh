@@ -59,6 +59,12 @@ template <> struct TilesBySize<2, 4> : TileTable<
     TileRow<Tile< 64,  32, 16, 32,   3, 4>,          17,      22>,     // H100
     TileRow<Tile< 32,  32, 16, 32,   3, 8>,          17,       0>,     // H100
     TileRow<Tile< 64,  16, 16, 16,   3, 4>,           1,       0>> {}; // H100
+template <> struct TilesBySize<1, 4> : TileTable<
+    TileRow<Tile<128, 128, 64, 64,   2, 2>,          65,      30>,
+    TileRow<Tile<128,  64, 32, 64,   2, 3>,          33,      25>,
+    TileRow<Tile<128,  32, 32, 32,   2, 3>,          17,      25>,
+    TileRow<Tile< 64,  32, 16, 32,   3, 4>,          17,       0>,
+    TileRow<Tile< 64,  16, 16, 16,   3, 4>,           1,       0>> {};
 template <> struct TilesBySize<4, 4> : TileTable<
     TileRow<Tile< 64,  64, 32, 32,   3, 4>,          33,      20>,     // H100
     TileRow<Tile< 64,  32, 16, 32,   3, 4>,          17,      22>,     // H100

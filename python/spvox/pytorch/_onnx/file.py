@@ -8,6 +8,7 @@ from onnx import helper, numpy_helper
 
 from spvox._errors import InvalidArgument
 from spvox.pytorch._onnx.symbols import Node
+from spvox.pytorch.int8 import weight_ranges
 
 _DOMAIN, _VERSION = "spvox", 1
 
@@ -74,6 +75,9 @@ def build_model(source: Port, outputs: dict[str, Port]) -> onnx.ModelProto:
             if not optional or constant.any():
                 inputs.append(_unique(f"{name}.{role}", taken))
                 constants.append(numpy_helper.from_array(constant.float().numpy(), inputs[-1]))
+        if "precision" in node.attributes:  # now that its norm is folded in
+            ranges = weight_ranges(node.constants[0].float())
+            node.attributes["weight_dynamic_ranges"] = ranges.tolist()
         result = [values.setdefault(node, name)]
         proto = helper.make_node(node.type, inputs, result, name, domain=_DOMAIN)
         proto.attribute.extend(helper.make_attribute(*item) for item in node.attributes.items())

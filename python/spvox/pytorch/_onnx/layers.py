@@ -86,6 +86,8 @@ def convolution(
     bias = weight.new_zeros(layer.out_channels) if layer.bias is None else layer.bias
     window, output = _window(layer, input, cells, y)
     node = trace.node("SparseConvolution", [rows.node], weight, bias, groups=layer.groups, **window)
+    if layer.input_range is not None:
+        node.attributes |= {"precision": "int8", "input_dynamic_range": layer.input_range}
     if add_input is None:
         return Rows(node, output)
     residual = trace.expect(Rows, add_input.features)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-Attribute = int | float | str | list[int]
+Attribute = int | float | str | list[int] | list[float]
 
 
 @dataclass(eq=False)

@@ -1,0 +1,122 @@
+// Convolution in int8, as layers and networks share it.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "spvox/kernel/int8.hpp"
+#include "spvox/ops/packed_weight.hpp"
+
+namespace spvox::detail {
+
+/// A sum of this many products stays within an `int32_t`, with room for shifted inputs.
+inline constexpr int max_int8_depth = 1 << 16;
+
+inline bool fits_int8(const FilterShape& shape) {
+  return std::int64_t{shape.taps} * shape.group_inputs <= max_int8_depth;
+}
+
+/// Whether a step and its inverse are both normal numbers.
+inline bool is_int8_range(float range) {
+  return is_finite(range) && range >= 1e-30F && range <= 1e30F;
+}
+
+inline float checked_range(std::string_view operation, std::string_view name, float range) {
+  if (is_int8_range(range)) return range;
+  fail(operation, name, " must be 1e-30 to 1e30, got ", range, "; calibrate the model again");
+}
+
+/// The largest magnitude of each output's weights. One with nothing but zeros gets the least range.
+inline std::vector<float> weight_ranges(std::string_view operation, std::span<const float> weight,
+                                        int outputs) {
+  std::vector<float> ranges(outputs, 1e-30F);
+  const std::size_t depth = weight.size() / outputs;
+  for (std::size_t i = 0; i < weight.size(); ++i) {
+    if (!is_finite(weight[i])) fail(operation, "a weight is ", weight[i], "; load other weights");
+    ranges[i / depth] = greater(ranges[i / depth], std::abs(weight[i]));
+  }
+  return ranges;
+}
+
+template <class Device>
+struct Int8Filter {
+  FilterShape shape;
+  Int8Scale input;
+  Buffer<const void> packed;
+  /// `[2, out_channels]`, rounded up to whole runs: what 1 is in each sum, and then zeros.
+  Tensor<const float, 2, Device> units;
+};
+
+/// `weight` is `[out_channels, taps, group_inputs]`, on the host, with a range for each output.
+template <class Device>
+Int8Filter<Device> pack_int8(std::string_view operation, const Device& device,
+                             const FilterShape& shape, std::span<const float> weight,
+                             std::span<const float> ranges, float input_range) {
+  if (!fits_int8(shape)) {
+    fail(operation, shape.taps, " taps of ", shape.group_inputs, " channels are over the ",
+         max_int8_depth, " products of an int8 sum; leave this layer in floating point");
+  }
+  const Int8Scale input(input_range);
+  const std::int64_t pitch = round_up(shape.out_channels(), 4);
+  auto bytes = host_values<std::int8_t>(operation, shape.weights());
+  auto units = host_values<float>(operation, 2 * pitch);
+  const std::size_t depth = bytes.size() / ranges.size();
+  for (std::size_t output = 0; output < ranges.size(); ++output) {
+    const Int8Scale scale(ranges[output]);
+    units[output] = scale.step * input.step;
+    for (std::size_t i = output * depth; i < (output + 1) * depth; ++i)
+      bytes[i] = static_cast<std::int8_t>(scale.steps(weight[i]));
+  }
+  const Tensor<std::int8_t, 1, Device> rounded(device, {shape.weights()}, bytes);
+  using Layout = FilterLayout<Int8Types, Device>;
+  const auto packed =
+      run_packing(device, PackWeights<std::int8_t, std::int8_t, std::int8_t, Layout>{
+                              shape, Orientation::forward, Layout(shape), rounded.data()});
+  return {shape, input, packed, {device, {2, pitch}, units}};
+}
+
+/// Rows through an epilogue that has no `unit`.
+template <class Device>
+void finish_int8(const Device& device, Rows rows, const Int8Operand& input,
+                 const Int8Epilogue& epilogue) {
+  for_each_run<float>(device, rows, epilogue.channels, Transfer{input, epilogue});
+}
+
+template <class T, class Device>
+Buffer<const std::int8_t> round_rows(const Device& device, Rows rows, Matrix<const T> input,
+                                     Int8Scale scale) {
+  const auto bytes = allocate<std::int8_t>(device, std::int64_t{rows.capacity} * input.pitch);
+  for_each_run<T>(device, rows, input.pitch,
+                  Transfer{input, RoundedRows{{bytes.get(), input.pitch}, scale}});
+  return bytes;
+}
+
+/// It gives the epilogue its `unit`. The problem's input is whole steps of `filter.input`.
+template <class Device>
+void apply_int8(const Device& device, const Int8Filter<Device>& filter,
+                ConvProblem<Int8Types, Device> problem) {
+  problem.epilogue.unit = filter.units.data();
+  if (!problem.epilogue.bias) problem.epilogue.bias = filter.units.data() + filter.units.extent(1);
+  multiply_windows(device, problem, filter.shape, filter.packed.get());
+}
+
+/// The same steps, on the same floating-point rows.
+template <class T>
+Int8Epilogue int8_epilogue(const Epilogue<T>& steps) {
+  return {.channels = steps.channels,
+          .bias = steps.bias,
+          .scale = steps.scale,
+          .shift = steps.shift,
+          .residual = {Matrix<const T>{steps.residual, steps.channels}, {}},
+          .activation = steps.activation,
+          .negative_slope = steps.negative_slope,
+          .output = steps.output,
+          .storage = storage_of<T>};
+}
+
+}  // namespace spvox::detail

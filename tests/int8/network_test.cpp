@@ -1,0 +1,113 @@
+// Files with ranges, against rounding by hand and against spconv's recorded outputs.
+#include <spvox/network.hpp>
+
+#include "support/device.hpp"
+#include "support/files.hpp"
+#include "support/int8_reference.hpp"
+#include "support/onnx_file.hpp"
+
+namespace test {
+namespace {
+
+/// A stem in floating point, and a residual block in int8.
+OnnxFile int8_block() {
+  OnnxFile file;
+  file.add_convolution("stem", "x", {16, 3, 3, 3, 2},
+                       {{"subm", {1}}, {"input_spatial_shape", {7, 7, 7}}});
+  for (const auto& [name, input] : {std::pair("a", "stem"), {"b", "a"}, {"c", "b"}}) {
+    auto& node = file.add_convolution(name, input, {16, 1, 1, 3, 16}, {{"subm", {1}}});
+    node.words = {{"precision", "int8"}};
+    node.reals = {{"input_dynamic_range", 9}};
+    node.lists = {{"weight_dynamic_ranges", std::vector(16, 0.9F)}};
+  }
+  file.nodes.push_back({"Add",
+                        "sum",
+                        {"a", "c"},
+                        {},
+                        {{"precision", "int8"}},
+                        {{"input0_dynamic_range", 9}, {"input1_dynamic_range", 20}}});
+  file.nodes.push_back({"Relu", "y", {"sum"}});
+  file.outputs = {"y"};
+  return file;
+}
+
+template <class T = float>
+spvox::Network<T, Device> int8_network(const Device& on, const OnnxFile& file) {
+  const Scratch scratch;
+  return {on, scratch.write("model.onnx", file.bytes()), spvox::NetworkOptions{.int8 = true}};
+}
+
+}  // namespace
+
+TEST_SUITE("integers") {
+  TEST_CASE("rows that stay in int8 between nodes give what rounding by each reader gives") {
+    const Device on = device();
+    Random random(96);
+    const auto x = random_input<float, 3>(random, 7, 100, 2).on(on);
+    OnnxFile file = int8_block();
+    std::map<std::string, std::vector<double>> seen;
+    const auto fused = int8_network(on, file)(x, [&](const std::string& nodes, const auto& tensor) {
+      seen[nodes] = values_of(tensor.values());
+    });
+    REQUIRE(seen.contains("c+sum+y"));
+
+    // As outputs, they are all written in floating point, and the addition runs alone.
+    file.outputs = {"y", "a", "b", "c"};
+    const auto apart = int8_network(on, file)(x);
+    const auto y = values_of(apart["y"].values());
+    const auto a = values_of(apart["a"].values());
+    const auto c = values_of(apart["c"].values());
+    CHECK(same_bits(values_of(fused["y"].values()), y));
+    std::vector<double> rounded_a;
+    std::vector<double> sums;
+    for (std::size_t i = 0; i < a.size(); ++i) {
+      rounded_a.push_back(int8_steps(a[i], 9) * 9.0 / 127);
+      sums.push_back(std::max(0.0, rounded_a[i] + int8_steps(c[i], 20) * 20.0 / 127));
+    }
+    CHECK(relative_error(seen.at("a"), rounded_a) < 1e-6);
+    CHECK(relative_error(y, sums) < 1e-6);
+
+    // Two readers that disagree each get their own rounding.
+    file.nodes[4].reals["input0_dynamic_range"] = 2;
+    file.outputs = {"y", "c"};
+    for (std::size_t i = 0; i < a.size(); ++i)
+      sums[i] = std::max(0.0, (int8_steps(a[i], 2) * 2.0 + int8_steps(c[i], 20) * 20.0) / 127);
+    CHECK(relative_error(values_of(int8_network(on, file)(x)["y"].values()), sums) < 1e-6);
+  }
+
+  TEST_CASE("a bad range names its node") {
+    const Device on = device();
+    const auto check = [&](const auto& change, const std::vector<std::string>& parts) {
+      OnnxFile file = int8_block();
+      change(file.nodes);
+      check_error<spvox::FileError>([&] { return int8_network(on, file); }, parts);
+    };
+    check([](auto& nodes) { nodes[2].reals.clear(); }, {"'b'", "lacks", "input_dynamic_range"});
+    check([](auto& nodes) { nodes[1].reals.begin()->second = 0; }, {"'a'", "got 0"});
+    check([](auto& nodes) { nodes[3].lists.begin()->second[7] = NAN; },
+          {"'c'", "weight_dynamic_ranges"});
+    check([](auto& nodes) { nodes[3].lists.begin()->second.pop_back(); },
+          {"'c'", "16 floats, got 15"});
+    check([](auto& nodes) { nodes[4].reals.begin()->second = INFINITY; }, {"'sum'", "input0"});
+    check_error<spvox::FileError>([&] { return int8_network(on, every_node()); },
+                                  {"no node whose precision is int8"});
+    check_error<spvox::InvalidArgument>([&] { return int8_network<double>(on, int8_block()); },
+                                        {"float or Half"});
+  }
+}
+
+TEST_SUITE("spconv_onnx" * doctest::skip(data_folder().empty())) {
+  TEST_CASE_TEMPLATE("NVIDIA's ranges give spconv's map of rounded values", T, float, spvox::Half) {
+    const Device on = device();
+    const auto input = recorded("../onnx/input").tensors;
+    const spvox::Network<T, Device> network(on, data_folder() / "onnx/backbone_int8.onnx",
+                                            spvox::NetworkOptions{.int8 = true});
+    const spvox::SparseTensor<T, 3, Device> x(input.at("features").to<T, 2>(on),
+                                              input.at("indices").to<int, 2>(on), {41, 96, 128});
+    // One value that rounds the other way spreads; floating point would be 0.54 away.
+    const auto expected = recorded("../onnx/expected_int8").tensors.at("40").values<float>();
+    CHECK(relative_error(values_of(network(x)["40"].values()), expected) < 6e-2);
+  }
+}
+
+}  // namespace test
