@@ -89,7 +89,10 @@ void add_type(const bench::Points& scan, const std::string& type, int multiproce
                                  [=] { return peak_flops<T>(gpu, multiprocessors); }};
   if constexpr (std::is_same_v<T, Half>) const bench::Alternatives alternatives(suite, scan);
   suite.add_backbone<T>(scan);
-  if constexpr (std::is_same_v<T, Half>) bench::add_operators<T>(suite, scan);
+  if constexpr (std::is_same_v<T, Half>) {
+    suite.add_int8<T>(scan);
+    bench::add_operators<T>(suite, scan);
+  }
   add_graph<T>(suite, scan);
   bench::add_scaling<T>(suite, scan,
                         [=](const auto& allocator) { return Cuda{0, gpu.stream(), allocator}; });

@@ -21,4 +21,7 @@ template struct Kernels<Tf32>;
 template struct Kernels<Half>;
 template struct Kernels<BFloat16>;
 
+template void multiply_windows(const Cuda&, const ConvProblem<Int8Types, Cuda>&, const FilterShape&,
+                               const void*);
+
 }  // namespace spvox::detail

@@ -34,6 +34,7 @@ int main(int argc, char** argv) try {
   for (const int threads : std::set{1, all.threads()}) {
     const auto suite = cpu_suite(Cpu{threads}, "f32");
     suite.add_backbone<float>(scan);
+    suite.add_int8<float>(scan);
     bench::add_scaling<float>(suite, scan,
                               [=](const auto& allocator) { return Cpu{threads, allocator}; });
   }
@@ -41,6 +42,7 @@ int main(int argc, char** argv) try {
     cpu_suite(Cpu{1, spvox::InstructionSet::avx2}, "f32").add_backbone<float>(scan);
   }
   cpu_suite(Cpu{1}, "f16").add_backbone<spvox::Half>(scan);
+  cpu_suite(Cpu{1}, "bf16").add_backbone<spvox::BFloat16>(scan);
 #ifdef BENCH_HAS_CUDA
   bench::add_gpu_benchmarks(scan);
 #endif

@@ -7,6 +7,7 @@
 #include <functional>
 #include <spvox/training.hpp>
 #include <string>
+#include <vector>
 
 #include "common/seeded_weights.hpp"
 #include "common/stopwatch.hpp"
@@ -62,6 +63,27 @@ struct Suite {
     benchmark::RegisterBenchmark((name + "/" + title).c_str(), body)
         ->UseManualTime()
         ->Unit(benchmark::kMillisecond);
+  }
+
+  /// Beside `add_backbone`, and with features of `T` between the layers.
+  template <class T>
+  void add_int8(const Points& scan) const {
+    spvox::SpMiddleFHD<T, Device> model(device);
+    example::amplify_initial_weights(model);
+    const auto x = spvox::voxelize(scan.to(device), model.kitti_voxels()).tensor.template cast<T>();
+    spvox::calibrate(model, std::vector{x});
+    spvox::use_int8(model);
+    static_cast<void>(
+        model(x, [&](const std::string& layer, const auto& conv, const auto& in, const auto&) {
+          if (!conv.input_range()) return;
+          add("int8/layer/" + layer,
+              [conv, in] { static_cast<void>(conv(in, {.activation = spvox::ReLU{}})); });
+        }));
+    add("int8/backbone/cached_pairs", [model, x] { static_cast<void>(model(x)); });
+    add("int8/backbone/with_pairs", [model, input = x.to(device)] {
+      input.coordinates().release_pairs();
+      static_cast<void>(model(input));
+    });
   }
 
   template <class T>

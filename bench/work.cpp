@@ -1,6 +1,7 @@
 // Usage: spvox_work SCAN JOB CALLS
 // Does one job so many times on GPU 2, for bench/counts. The jobs are voxelize, capacities (a pass
-// of SpMiddleFHD with them), wide (a 256-channel layer on its third stage) and wide_gradient.
+// of SpMiddleFHD with them), int8 (one in that), wide (a 256-channel layer on its third stage) and
+// wide_gradient.
 #include <iostream>
 #include <spvox/compiled.hpp>
 #include <string>
@@ -37,6 +38,19 @@ void run_with_capacities(const Sparse& x, int calls) {
   }
 }
 
+/// All layers but the first and the last. Their ranges change no count.
+void run_in_int8(const Sparse& x, int calls) {
+  Model model(x.device());
+  auto weights = spvox::state_dict(model, spvox::WeightLayout::plain);
+  for (int layer = 3; layer < 39; layer += 3) {
+    weights.tensors.emplace("middle_conv." + std::to_string(layer) + ".input_range",
+                            spvox::StoredTensor({}, std::vector{1.0F}));
+  }
+  spvox::load_state_dict(model, weights);
+  spvox::use_int8(model);
+  for (int call = 0; call < calls; ++call) static_cast<void>(model(x));
+}
+
 /// Prints the useful operations of one call.
 void run_wide(const Sparse& voxels, bool gradient, int calls) {
   constexpr int channels = 256;
@@ -69,6 +83,8 @@ int main(int argc, char** argv) try {
     for (int call = 0; call < calls; ++call) static_cast<void>(voxelize());
   } else if (job == "capacities") {
     run_with_capacities(x, calls);
+  } else if (job == "int8") {
+    run_in_int8(x, calls);
   } else if (job == "wide" || job == "wide_gradient") {
     run_wide(x, job == "wide_gradient", calls);
   } else {

@@ -14,6 +14,9 @@ set(unoptimised $<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang,AppleClang>:-O0>)
 add_library(test_support STATIC support/dense_reference.cpp support/files.cpp support/trials.cpp)
 set_source_files_properties(support/files.cpp support/main.cpp cuda/main.cpp PROPERTIES
   COMPILE_OPTIONS ${unoptimised})
+# The reference is no part of the library, and would take most of a run under the sanitizers.
+set_source_files_properties(support/dense_reference.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-fno-sanitize=all;-O3>")
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_link_libraries(test_support PUBLIC spvox::onnx spvox::safetensors doctest::doctest)

@@ -21,9 +21,9 @@ target_link_libraries(cuda_tests PRIVATE test_support spvox::cuda)
 add_suites(cuda cuda_tests SOURCES ${gpu_tests} EXCEPT spconv_full_scan)
 
 # sm_75 has kernels of its own, without cp.async and the larger mma. The tests need it as the library
-# does, since the linker keeps their copy of a kernel that both hold.
+# does, since the linker keeps their copy of a kernel that both hold. A simulator needs only PTX.
 if(SPVOX_TEST_MORE)
-  set_property(TARGET spvox_compiled cuda_tests APPEND PROPERTY CUDA_ARCHITECTURES 75)
+  set_property(TARGET spvox_compiled cuda_tests APPEND PROPERTY CUDA_ARCHITECTURES 75-virtual)
 endif()
 
 if(SPVOX_BUILD_EXAMPLES)

@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from unittest import mock
 
@@ -163,6 +163,12 @@ def forward(name: str, x: spconv.SparseConvTensor) -> Case:
         lambda ours: sparse_distance(ours, model(fresh(x))),
         lambda: results_of(twin(fresh(x, package))),
     )
+
+
+def forward_in_int8(name: str, x: spconv.SparseConvTensor) -> Case:
+    """Against the peer's fp32. spvox calibrates on the same voxels."""
+    case = forward(name, x)
+    return replace(case, options=case.options | {"int8": "1"}, package=None)
 
 
 def training(name: str, x: spconv.SparseConvTensor) -> Case:

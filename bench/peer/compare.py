@@ -22,7 +22,8 @@ from cases import Case
 from chart import write_chart
 from worker import Setup, Worker
 
-TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-2
+# Seeded networks amplify rounding. One that computes something else is at a distance of 1 or more.
+TOLERANCE, GRADIENT_TOLERANCE, INT8_TOLERANCE = 1e-4, 1e-2, 0.5
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -74,14 +75,15 @@ def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -
     def median(figure: Callable[[list[float]], float]) -> float:
         return statistics.median(map(figure, rounds))
 
-    flop = float(ours.results.get("flop", 0))
+    flop = 0 if "int8" in case.options else float(ours.results.get("flop", 0))
     line = f"{title:<50}{median(lambda r: 1e3 * r[0]):9.2f}{median(lambda r: 1e3 * r[1]):9.2f}"
     line += f"{median(lambda r: r[0] / r[1]):7.2f}"
     line += f"{median(lambda r: r[1] / r[2]):9.2f}"
     line += f"{median(lambda r: flop / r[1] / r[3]):7.0%}" if flop else " " * 7
     if case.package:
         line += f"{median(lambda r: 1e3 * r[-1]):10.2f}{median(lambda r: r[0] / r[-1]):7.2f}"
-    agreed = distance <= (GRADIENT_TOLERANCE if case.options["task"] == "train" else TOLERANCE)
+    tolerance = GRADIENT_TOLERANCE if case.options["task"] == "train" else TOLERANCE
+    agreed = distance <= (INT8_TOLERANCE if "int8" in case.options else tolerance)
     print(f"{line:<108}{distance:10.1e}{'' if agreed else '  DIFFERENT'}", flush=True)
     return median(lambda r: r[0] / r[1]) if agreed else None
 
@@ -97,6 +99,7 @@ def plan(setup: Setup, options: argparse.Namespace) -> Iterator[tuple[str, Calla
     points = read_scan(options.scan, setup, 4)
     x = voxels.voxelize_plainly(points, voxels.KITTI)
     yield "spmiddlefhd, forward", partial(cases.forward, "spmiddlefhd", x)
+    yield "spmiddlefhd, forward in int8", partial(cases.forward_in_int8, "spmiddlefhd", x)
     yield "spmiddlefhd, forward and backward", partial(cases.training, "spmiddlefhd", x)
     yield "spmiddlefhd, all pairs", partial(cases.all_pairs, x)
     yield "voxelizing", partial(cases.voxelizing, points)
@@ -114,6 +117,7 @@ def plan(setup: Setup, options: argparse.Namespace) -> Iterator[tuple[str, Calla
         for model, x in inputs.items():
             title = f"{model}, {re.split('[._]', scan.name)[0] if scan else 'street'}, forward"
             yield title, partial(cases.forward, model, x)
+            yield f"{title} in int8", partial(cases.forward_in_int8, model, x)
             yield f"{title} and backward", partial(cases.training, model, x)
 
 

@@ -139,6 +139,10 @@ class Tasks {
   template <class Model>
   [[nodiscard]] Task pass(Model model, const Sparse& x) const {
     spvox::load_state_dict(model, job_, layout, "model");
+    if (job_.metadata.contains("int8")) {
+      spvox::calibrate(model, std::vector{x});
+      spvox::use_int8(model);
+    }
     if (job_.metadata.at("task") == "forward") {
       return [model, x](spvox::StateDict* results) {
         double flop = 0;

@@ -111,6 +111,7 @@ class Network {
       const auto finder = program.finders.find(node);
       if (finder == program.finders.end()) {
         std::vector<std::string> names;
+        names.reserve(program.finders.size());
         for (const auto& [name, cells] : program.finders) names.push_back(name);
         detail::fail("Network", "no node '", node, "' finds rows; give capacities to ", names);
       }

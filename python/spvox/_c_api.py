@@ -7,6 +7,9 @@ from ctypes import CFUNCTYPE, POINTER, c_char_p, c_float, c_int32, c_int64, c_si
 from importlib.resources import files
 from typing import Any
 
+# First, since it may need a newer C++ runtime than the library would load, as under conda.
+import torch  # noqa: F401
+
 from spvox._errors import DeviceMismatch, Error, InvalidArgument, OutOfMemory
 
 INT32, FLOAT64, FLOAT32, TF32, FLOAT16, BFLOAT16 = range(6)

@@ -4,7 +4,8 @@ if(NOT TARGET spvox_compiled)
   message(FATAL_ERROR "spvox: SPVOX_BUILD_C needs -DSPVOX_BUILD_COMPILED=ON")
 endif()
 
-add_library(spvox_c SHARED boxes.cpp cells.cpp devices.cpp library.cpp operators.cpp pairs.cpp voxelize.cpp)
+add_library(spvox_c SHARED boxes.cpp cells.cpp devices.cpp library.cpp operators.cpp pairs.cpp
+  voxelize.cpp)
 add_library(spvox::c ALIAS spvox_c)
 set_target_properties(spvox_c PROPERTIES
   EXPORT_NAME c SOVERSION 1 UNITY_BUILD ON WINDOWS_EXPORT_ALL_SYMBOLS ON)

@@ -96,7 +96,7 @@ TEST_SUITE("boxes") {
       std::vector<int> order(count);
       std::iota(order.begin(), order.end(), 0);
       std::erase(order, 3);
-      std::ranges::stable_sort(order, [&](int a, int b) { return scores[a] > scores[b]; });
+      std::ranges::sort(order, {}, [&](int row) { return std::pair(-scores[row], row); });
       std::vector<int> expected;
       for (const float most = threshold; const int box : order) {
         if (std::ranges::none_of(expected, [&](int kept) { return all(kept, box) > most; }))
@@ -131,7 +131,7 @@ TEST_SUITE("boxes") {
     const Device on = device_with(allocator);
     BoxList boxes;
     for (int i = 0; i < 100000; ++i)
-      boxes.push_back({static_cast<float>(i / 2 * 3), 0, 0, 1, 1, 1, 0});
+      boxes.push_back({1.5F * static_cast<float>(i - i % 2), 0, 0, 1, 1, 1, 0});
     const auto scores = spvox::Tensor<float, 1, Device>::zeros(on, {100000});
     CHECK(spvox::nms(boxes_on(on, boxes), scores, 0.5F).size() == 50000);
     CHECK(allocator->taken < 100 * 100000);

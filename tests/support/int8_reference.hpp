@@ -57,7 +57,11 @@ std::vector<float> int8_by_hand(const Layer& layer, const Sparse& x,
 template <class T, class Device>
 void check_int8_layer(const Device& on, int rows, int inputs, int outputs, int groups = 1) {
   Random random(inputs + outputs);
-  const auto x = random_input<T, 3>(random, 9, rows, inputs).template on<T>(on);
+  auto input = random_input<T, 3>(random, 9, rows, inputs);
+  if (outputs % 32 == 0) {  // as after a ReLU, for which there is a kernel
+    for (float& value : input.features) value = std::abs(value);
+  }
+  const auto x = input.template on<T>(on);
   spvox::SubMConv3d<T, Device> layer(
       on, spvox::SubMConvOptions<3>{inputs, outputs, {1, 3, 3}, 1, groups});
   auto weight = random.values(layer.weight().size());

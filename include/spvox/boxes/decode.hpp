@@ -174,7 +174,7 @@ inline BoxBounds checked_bounds(std::string_view operation, const DecodeOptions&
   require_at_least(operation, "max_boxes", options.max_boxes, 1);
   check_nms(operation, options.candidates, options.nms_threshold);
   const auto& [size, origin] = std::tie(options.cell_size, options.origin);
-  if (!(size[0] > 0 && size[1] > 0)) fail(operation, "cell_size must be positive, got ", size);
+  if (!(size[0] > 0) || !(size[1] > 0)) fail(operation, "cell_size must be positive, got ", size);
   const auto& [low, high] = std::tie(options.center_min, options.center_max);
   return {{size[0], size[1]},
           {origin[0], origin[1]},

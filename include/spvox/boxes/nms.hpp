@@ -187,7 +187,7 @@ template <class U, class Device, class V, class Other>
     const detail::ScoreTable<Score> table[] = {{{scores.data(), 1}, {count}}};
     const auto order = detail::rank_scores<Score>("nms", device, table, 1, count).places;
     const int most = capacity.value_or(count);
-    const Tensor<std::int32_t, 1, Device> kept(device, {most});
+    Tensor<std::int32_t, 1, Device> kept(device, {most});
     if (most == 0) return kept;
     fill_bytes(device, kept.data(), 0xff, most * sizeof(std::int32_t));
     const auto found = detail::allocate_zeros<std::int32_t>(device, 1);

@@ -32,6 +32,14 @@
 #define SPVOX_SHARED
 #endif
 
+// Before a loop over a run. Where a run passes many branches, GCC would unroll such loops first,
+// and then fail to make vectors of their parts. nvcc does not know the pragma.
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
+#define SPVOX_AS_VECTOR _Pragma("GCC unroll 1")
+#else
+#define SPVOX_AS_VECTOR
+#endif
+
 namespace spvox::detail {
 
 template <class T>

@@ -36,33 +36,44 @@ inline void inclusive_sum(const Cpu&, std::int32_t* values, int count) {
   std::partial_sum(values, values + count, values);
 }
 
-/// A stable radix sort on the low `bits` of the keys. `values` may be null.
+/// A stable radix sort on the low `bits` of the keys. `values` may be null. Each thread counts the
+/// digits of one stretch, and then moves it.
 template <class Key>
 void sort_by_key(const Cpu& cpu, Buffer<Key>& keys, Buffer<std::int32_t>& values, int count,
                  int bits) {
+  const int stretches = std::clamp(count >> 14, 1, cpu.threads());
+  const std::int64_t length = ceil_div(count, stretches);
   // Wide digits save passes, as long as their counters cost less than the keys do.
-  const int widest_digit = std::clamp<int>(std::bit_width(static_cast<unsigned>(count)) - 2, 4, 14);
+  const int widest_digit =
+      std::clamp<int>(std::bit_width(static_cast<unsigned>(length)) - 2, 4, 14);
   const int digit_bits = ceil_div(bits, ceil_div(bits, widest_digit));
-  std::vector<int> starts(std::size_t{1} << digit_bits);
-  std::vector<int> next_starts = starts;
-  const auto mask = static_cast<Key>(starts.size() - 1);
+  const std::int64_t digits = std::int64_t{1} << digit_bits;
+  const auto starts = allocate<std::int32_t>(cpu, stretches * digits);
   auto spare_keys = allocate<Key>(cpu, count);
   auto spare_values = allocate<std::int32_t>(cpu, values ? count : 0);
-  for (int i = 0; i < count; ++i) ++starts[keys.get()[i] & mask];
   for (int shift = 0; shift < bits; shift += digit_bits) {
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), 0);
-    std::ranges::fill(next_starts, 0);
-    const Key* from = keys.get();
-    const std::int32_t* from_values = values.get();
-    // A pass waits on its counters, so counting the next digit alongside is free.
-    for (int i = 0; i < count; ++i) {
-      const Key key = from[i];
-      const int place = starts[key >> shift & mask]++;
-      ++next_starts[key >> shift >> digit_bits & mask];
-      spare_keys.get()[place] = key;
-      if (from_values) spare_values.get()[place] = from_values[i];
+    const auto for_each_key = [&](const auto& visit) {
+      run_tasks(cpu, stretches, [&](std::int64_t stretch) {
+        std::int32_t* const own = starts.get() + stretch * digits;
+        const Key* const from = keys.get();
+        const auto mask = static_cast<Key>(digits - 1);
+        const std::int64_t end = lesser<std::int64_t>((stretch + 1) * length, count);
+        for (std::int64_t i = stretch * length, by = shift; i < end; ++i)
+          visit(i, own[from[i] >> by & mask]++);
+      });
+    };
+    std::fill_n(starts.get(), stretches * digits, 0);
+    for_each_key([](std::int64_t /*i*/, int /*place*/) {});
+    for (int digit = 0, start = 0; digit < digits; ++digit) {
+      for (int stretch = 0; stretch < stretches; ++stretch) {
+        const int size = std::exchange(starts.get()[stretch * digits + digit], start);
+        start += size;
+      }
     }
-    std::swap(starts, next_starts);
+    for_each_key([&](std::int64_t i, int place) {
+      spare_keys.get()[place] = keys.get()[i];
+      if (values) spare_values.get()[place] = values.get()[i];
+    });
     std::swap(keys, spare_keys);
     std::swap(values, spare_values);
   }

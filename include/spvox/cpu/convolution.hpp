@@ -90,14 +90,16 @@ struct BandEpilogue {
 
   template <class Registers>
   SPVOX_INLINE void run() const {
-    const BandEpilogue local = *this;
-    for (int slot = 0; slot < band.slots; ++slot) visit_runs<Sum, Registers>(local, slot, channels);
+    BandEpilogue local = *this;  // stores cannot alias a local, so its members stay in registers
+    for (int slot = 0, slots = band.slots; slot < slots; ++slot) {
+      visit_runs<Sum, Registers>(local, band.output_row(slot), local.channels);
+      local.sums.data += local.sums.pitch;
+    }
   }
 
   template <int N>
-  SPVOX_INLINE void visit(int slot, int channel) const {
-    epilogue.store(sums.template load<N>(slot, channel), band.output_row(slot),
-                   first_channel + channel);
+  SPVOX_INLINE void visit(std::int64_t row, int channel) const {
+    epilogue.store(Pack<Sum, N>::load(sums.data + channel), row, first_channel + channel);
   }
 };
 

@@ -58,7 +58,7 @@ struct SingleBytes : MultiplyAdd<std::int32_t> {
 };
 
 #ifdef SPVOX_X86_VECTORS
-/// AVX2: the even bytes and then the odd ones, in 16 bits. Its product of bytes would saturate.
+/// AVX2: the even bytes and then the odd ones, in 16 bits, since its product of bytes saturates.
 struct BytePairs : WholeWords<std::int32_t> {
   using Lanes = Vector<std::int32_t, 32>::Type;
   static constexpr int parts = 2;
@@ -75,9 +75,32 @@ struct BytePairs : WholeWords<std::int32_t> {
   }
 
   SPVOX_DOT("avx2") static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
-    Lanes products;
-    asm("vpmaddwd {%2, %1, %0|%0, %1, %2}" : "=x"(products) : "x"(Lanes{} + *input), "x"(weights));
-    sums += products;
+    // As one statement, or GCC puts the additions off and spills the products.
+    [[maybe_unused]] Lanes products;
+    Lanes own = sums;
+    asm("vpmaddwd {%3, %2, %1|%1, %2, %3}\n vpaddd {%1, %0, %0|%0, %0, %1}"
+        : "+x"(own), "=&x"(products)
+        : "x"(Lanes{} + *input), "x"(weights));
+    sums = own;
+  }
+};
+
+/// AVX2, for inputs from 0 on, as a ReLU leaves them. Two of their products fit 16 bits.
+struct PositiveBytes : WholeWords<std::int32_t> {
+  using Lanes = Vector<std::int32_t, 32>::Type;
+
+  static std::int32_t input_word(std::int32_t word, int /*part*/) { return word; }
+
+  SPVOX_DOT("avx2") static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
+    alignas(Lanes) static constexpr std::int16_t ones[16] = {1, 1, 1, 1, 1, 1, 1, 1,
+                                                             1, 1, 1, 1, 1, 1, 1, 1};
+    [[maybe_unused]] Lanes products;
+    Lanes own = sums;
+    asm("vpmaddubsw {%3, %2, %1|%1, %2, %3}\n vpmaddwd {%4, %1, %1|%1, %1, %4}\n"
+        "vpaddd {%1, %0, %0|%0, %0, %1}"
+        : "+x"(own), "=&x"(products)
+        : "x"(Lanes{} + *input), "x"(weights), "m"(*reinterpret_cast<const Lanes*>(ones)));
+    sums = own;
   }
 };
 

@@ -4,6 +4,8 @@
 #include <concepts>
 #include <cstdint>
 #include <cstring>
+#include <functional>
+#include <numeric>
 
 #include "spvox/cpu/convolution.hpp"
 #include "spvox/kernel/int8.hpp"
@@ -70,6 +72,11 @@ Buffer<std::int32_t> input_words(const Cpu& cpu, const ConvProblem<Int8Types, Cp
   return words;
 }
 
+inline bool any_negative(Matrix<const std::int8_t> input, Rows rows) {
+  const std::int8_t* end = input.data + std::int64_t{rows.count()} * input.pitch;
+  return std::accumulate(input.data, end, std::int8_t{0}, std::bit_or<std::int8_t>()) < 0;
+}
+
 /// `run` is as for `multiply_bands`.
 template <class Dot, class Run>
 void multiply_bytes(const Cpu& cpu, const ConvProblem<Int8Types, Cpu>& problem,
@@ -91,7 +98,10 @@ void multiply_windows(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
 #ifdef SPVOX_X86_VECTORS
     case Int8Dots::avx512_vnni: return with(Vnni{}, [](const auto& band) { run_avx512(band); });
     case Int8Dots::avx_vnni: return with(Vnni{}, [](const auto& band) { run_avx2(band); });
-    case Int8Dots::avx2: return with(BytePairs{}, [](const auto& band) { run_avx2(band); });
+    case Int8Dots::avx2:
+      if (!any_negative(problem.input, problem.input_rows))
+        return with(PositiveBytes{}, [](const auto& band) { run_avx2(band); });
+      return with(BytePairs{}, [](const auto& band) { run_avx2(band); });
 #elif defined(SPVOX_ARM_VECTORS)
     case Int8Dots::arm: return with(ArmDot{}, RunOn<Registers<16, 32>>{});
 #endif

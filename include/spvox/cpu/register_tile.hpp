@@ -95,7 +95,10 @@ class RegisterTile {
       for (int byte = 0; byte < share * line; byte += cache_line) {
         prefetch<Cache::second>(next_weights + k * share + byte);
       }
-      for (int i = 0; i < line; ++i) add(sums, inputs, weights, k + i, depth, columns, cells);
+      // In a tile of one vector, the loop would be a third of the instructions.
+      constexpr int unrolled = Width == 1 ? line : 1;
+      for (int i = 0; i < line; i += unrolled)
+        add_words(sums, inputs, weights, k + i, depth, std::make_integer_sequence<int, unrolled>{});
     }
     for (; k < depth; ++k) add(sums, inputs, weights, k, depth, columns, cells);
     T* const outputs[] = {product.sums[first + Row] + channel...};
@@ -109,6 +112,15 @@ class RegisterTile {
     Lanes terms[Width];
     (load_vector(terms[Col], corrections + Col * lanes), ...);
     ((sums[Cell] += terms[Cell % Width]), ...);
+  }
+
+  template <int... Word>
+  static SPVOX_INLINE void add_words(Lanes* sums, const T* const* inputs, const T* weights,
+                                     std::int64_t k, std::int64_t depth,
+                                     std::integer_sequence<int, Word...>) {
+    (add(sums, inputs, weights, k + Word, depth, std::make_integer_sequence<int, Width>{},
+         std::make_integer_sequence<int, Height * Width>{}),
+     ...);
   }
 
   /// The products of word `k`, from that part on.

@@ -71,13 +71,16 @@ struct BandOuterProducts {
   SPVOX_INLINE void run() const {
     const std::span<const Pair> pairs = band.of_tap(tap);
     PairRows<Sum> rows;
-    for (std::size_t first = 0; first < pairs.size(); first += rows.count) {
-      rows.count = static_cast<int>(lesser<std::size_t>(rows.most, pairs.size() - first));
+    const auto count = static_cast<int>(pairs.size());
+    for (int first = 0; first < count; first += rows.count) {
+      rows.count = (count - first) / ceil_div(count - first, rows.most);  // no short last turn
       for (int i = 0; i < rows.count; ++i) {
         const Pair pair = pairs[first + i];
         rows.inputs[i] = input.data + std::int64_t{pair.input} * input.pitch;
         rows.gradients[i] =
             gradient.data + std::int64_t{band.output_row(pair.slot)} * gradient.pitch;
+        fetch(rows.inputs[i], input.pitch);
+        fetch(rows.gradients[i], gradient.pitch);
       }
       if (shape.depthwise()) {
         visit_runs<Sum, Registers>(ChannelProducts{rows, totals}, 0, shape.groups);
@@ -87,6 +90,12 @@ struct BandOuterProducts {
         }
       }
     }
+  }
+
+  /// The first tile would wait for these lines one after another.
+  static SPVOX_INLINE void fetch(const Sum* row, int channels) {
+    for (int i = 0; i < lesser(channels, 64); i += cache_line / sizeof(Sum))
+      prefetch<Cache::first>(reinterpret_cast<std::uintptr_t>(row + i));
   }
 
   struct ChannelProducts {

@@ -75,6 +75,7 @@ struct Int8Operand {
     Pack<float, N> values = storage == Storage::half ? load_as<float, N>(as<Half>(), row, channel)
                                                      : load_as<float, N>(as<float>(), row, channel);
     if (scale.rounds()) {
+      SPVOX_AS_VECTOR
       for (int i = 0; i < N; ++i) values[i] = static_cast<float>(scale.steps(values[i]));
     }
     return values;
@@ -84,6 +85,7 @@ struct Int8Operand {
   [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<float, N> load(std::int64_t row,
                                                                    int channel) const {
     Pack<float, N> values = load_steps<N>(row, channel);
+    SPVOX_AS_VECTOR
     for (int i = 0; i < N; ++i) values[i] *= scale.step;
     return values;
   }
@@ -103,6 +105,7 @@ struct RoundedRows {
   SPVOX_HOST_DEVICE SPVOX_INLINE void store(const Pack<U, N>& run, std::int64_t row,
                                             int channel) const {
     Pack<int, N> steps;
+    SPVOX_AS_VECTOR
     for (int i = 0; i < N; ++i) steps[i] = scale.steps(convert<float>(run[i]));
     rows.store(steps, row, channel);
   }
@@ -133,11 +136,13 @@ struct Epilogue<std::int8_t> {
     if (unit) affine(values, unit + channel, bias + channel);
     if (scale) affine(values, scale + channel, shift + channel);
     if (before_residual.rounds()) {
+      SPVOX_AS_VECTOR
       for (int i = 0; i < N; ++i)
         values[i] = static_cast<float>(before_residual.steps(values[i])) * before_residual.step;
     }
     if (residual.data) {
       const auto terms = residual.load_steps<N>(row, channel);
+      SPVOX_AS_VECTOR
       for (int i = 0; i < N; ++i) values[i] = fmaf(terms[i], residual.scale.step, values[i]);
     }
     activate(values, activation, negative_slope);
@@ -156,6 +161,7 @@ struct Epilogue<std::int8_t> {
                                                     const float* terms) {
     const auto factor = Pack<float, N>::load(factors);
     const auto term = Pack<float, N>::load(terms);
+    SPVOX_AS_VECTOR
     for (int i = 0; i < N; ++i) values[i] = fmaf(values[i], factor[i], term[i]);
   }
 };

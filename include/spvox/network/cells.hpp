@@ -65,7 +65,8 @@ class CellsOf final : public AnyCells<Device> {
 
   [[nodiscard]] typename Base::Route route(const Step& step, const Base* target,
                                            std::optional<int> capacity) const override {
-    const auto pairs = find(step.name, step.window->checked<Dim>(step.name), target, capacity);
+    const auto pairs =
+        find(step.name, step.window.value().checked<Dim>(step.name), target, capacity);
     return {std::make_shared<CellsOf>(pairs.output()), Access::state(pairs).table};
   }
 
@@ -107,7 +108,7 @@ inline PairPlan<3> plan_pairs(const Program& program,
   int deepest = 0;
   for (const Step& step : program.steps) {
     if (!step.window || program.values[step.inputs[0]].cells != deepest) continue;
-    const Window<3> window = step.window->checked<3>(step.name);
+    const Window<3> window = step.window.value().checked<3>(step.name);
     const bool strided = window.kind == ConvKind::regular;
     if (!strided && window.kind != ConvKind::submanifold) continue;
     deepest = program.values[step.output].cells;

@@ -68,10 +68,11 @@ inline void fuse_steps(Program& program) {
 inline void find_last_reads(Program& program) {
   std::vector<bool> needed(program.values.size());
   for (const auto& [name, value] : program.outputs) needed[value] = true;
-  for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
-    if (!needed[step->output]) step->last_reads.push_back(step->output);
-    for (const int value : values_read(*step)) {
-      if (!needed[value]) step->last_reads.push_back(value);
+  for (std::size_t i = program.steps.size(); i-- > 0;) {
+    Step& step = program.steps[i];
+    if (!needed[step.output]) step.last_reads.push_back(step.output);
+    for (const int value : values_read(step)) {
+      if (!needed[value]) step.last_reads.push_back(value);
       needed[value] = true;
     }
   }

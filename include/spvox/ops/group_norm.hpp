@@ -136,11 +136,13 @@ void normalize_groups(const Device& device, const Segments& samples, SampleTerms
   }
   prepare(gradient.pitch > 0 ? Next::input_gradient : Next::output);
   if (targets.input.data) write_rows(device, samples.rows, channels, terms, targets.input);
-  for (const auto& [pass, target] : {std::pair(2, targets.bias), std::pair(3, targets.weight)}) {
+  const auto add_samples = [&](int pass, Sum* target) {
     if (target)
       sum_rows(device, {samples.count}, channels, Matrix<const Sum>{sums[pass].get(), channels},
                target);
-  }
+  };
+  add_samples(2, targets.bias);
+  add_samples(3, targets.weight);
 }
 
 inline void check_groups(std::string_view operation, int channels, int groups) {

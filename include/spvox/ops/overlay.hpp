@@ -47,6 +47,7 @@ OverlaidCells<Dim, Device> overlay_cells(std::string_view operation, const Devic
                                          std::span<const Projection> projections,
                                          std::optional<int> capacity) {
   std::vector<std::vector<int>> shapes;
+  shapes.reserve(parts.size());
   for (const MapPlaces& part : parts) shapes.emplace_back(part.shape, part.shape + part.dim);
   const auto grid =
       Grid<Dim>::checked(operation, parts[0].batch_size,
@@ -126,6 +127,7 @@ auto overlay(std::string_view operation, const std::array<Tracked<X, Sum>, N>& p
       },
       parts);
   std::vector<std::pair<decltype(trace_of(parts[0]).slot), std::int64_t>> terms;
+  terms.reserve(std::size(parts));
   for (const auto& part : parts)
     terms.emplace_back(trace_of(part).slot, part.coordinates().capacity());
   using Result = decltype(overlaid.sum);

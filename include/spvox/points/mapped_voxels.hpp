@@ -28,7 +28,7 @@ struct CountDropped {
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t point) const {
     if (const int voxel = point_to_voxel[point]; voxel >= 0) {
-      if (point > members.at(voxel, members.max_points - 1))
+      if (point > std::int64_t{members.at(voxel, members.max_points - 1)})
         atomic_increment(dropped->over_max_points);
     } else if (keys[point] < cells) {
       atomic_increment(dropped->over_max_voxels);

@@ -50,13 +50,9 @@ class CandidateOutputs {
     const std::int32_t* index = inputs_ + std::int64_t{row} * (1 + Dim);
     Outputs outputs{1, static_cast<Key>(index[0]), 0, 0};
     for (int axis = 0; axis < Dim; ++axis) {
-      auto [tap, output] = last_hit(axis, index[1 + axis]);
-      for (; tap < window_.kernel[axis] && output >= 0; tap += tap_step_[axis]) {
-        if (output < output_.shape[axis] && outputs.count[axis]++ == 0) {
-          outputs.key = output_.append(outputs.key, axis, output);
-        }
-        output -= output_step_[axis];
-      }
+      const auto [last, count] = reach(axis, index[1 + axis]);
+      outputs.key = output_.append(outputs.key, axis, last);
+      outputs.count[axis] = count;
       outputs.size *= outputs.count[axis];
     }
     return outputs;
@@ -81,6 +77,30 @@ class CandidateOutputs {
     int tap;  // counted in the order of falling outputs; past the kernel if there is none
     int output;
   };
+
+  struct Reach {
+    int last;
+    int count;
+  };
+
+  /// The outputs on `axis` that an input reaches within the grid.
+  [[nodiscard]] SPVOX_HOST_DEVICE Reach reach(int axis, int input) const {
+    if (window_.kind != ConvKind::transposed && window_.dilation[axis] == 1) {
+      // With no branch on the input's parity, which a CPU cannot predict.
+      const int padded = input + window_.padding[axis];
+      const int last = lesser(padded / window_.stride[axis], output_.shape[axis] - 1);
+      const int past = padded - window_.kernel[axis];
+      const int before = past < 0 ? -1 : past / window_.stride[axis];
+      return {last, greater(last - before, 0)};
+    }
+    Reach found{0, 0};
+    auto [tap, output] = last_hit(axis, input);
+    for (; tap < window_.kernel[axis] && output >= 0; tap += tap_step_[axis]) {
+      if (output < output_.shape[axis] && found.count++ == 0) found.last = output;
+      output -= output_step_[axis];
+    }
+    return found;
+  }
 
   /// The last output on `axis` that an input reaches, whether or not the grid holds it.
   [[nodiscard]] SPVOX_HOST_DEVICE Hit last_hit(int axis, int input) const {

@@ -111,8 +111,8 @@ void write_planes(const Device& device, const MapPlaces& places, Matrix<const T>
                   std::span<const int> order, U* dense) {
   ScatterToPlanes<T, U> scatter{places, features, dense};
   std::int64_t size = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis)
-    scatter.strides[*axis] = std::exchange(size, size * places.extent(*axis, features.pitch));
+  for (std::size_t i = order.size(); i-- > 0;)
+    scatter.strides[order[i]] = std::exchange(size, size * places.extent(order[i], features.pitch));
   fill_bytes(device, dense, 0, size * sizeof(U));
   for_each(device, std::int64_t{places.rows.capacity} * features.pitch, scatter);
 }

@@ -82,6 +82,19 @@ struct Reading {
   std::pair<int, int> score{};
 };
 
+/// How many of `keys` the file has under each prefix.
+inline std::map<std::string, int> keys_by_prefix(const StateDict& dict,
+                                                 const std::set<std::string, std::less<>>& keys) {
+  std::map<std::string, int> found;
+  for (const auto& [key, tensor] : dict.tensors) {
+    for (std::size_t start = 0; start < key.size(); ++start) {
+      if (start > 0 && key[start - 1] != '.') continue;
+      if (keys.contains(std::string_view(key).substr(start))) ++found[key.substr(0, start)];
+    }
+  }
+  return found;
+}
+
 /// Gives each tensor its `saved_key`, by the names and the prefix that find the most.
 inline void locate_keys(Reading& reading, const StateDict& dict,
                         const std::vector<Renaming>& renamings,
@@ -94,14 +107,7 @@ inline void locate_keys(Reading& reading, const StateDict& dict,
   for (const Renaming& rename : renamings) {
     std::set<std::string, std::less<>> keys;
     for (const Wanted& tensor : wanted) keys.insert(rename(tensor.key));
-    std::map<std::string, int> found;
-    for (const auto& [key, tensor] : dict.tensors) {
-      for (std::size_t start = 0; start < key.size(); ++start) {
-        if (start > 0 && key[start - 1] != '.') continue;
-        if (keys.contains(std::string_view(key).substr(start))) ++found[key.substr(0, start)];
-      }
-    }
-    for (const auto& [prefix, count] : found) {
+    for (const auto& [prefix, count] : keys_by_prefix(dict, keys)) {
       if (count < most || (given && prefix != dotted(*given))) continue;
       if (std::exchange(most, count) < count) {
         prefixes.clear();

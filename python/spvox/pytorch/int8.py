@@ -90,8 +90,8 @@ def calibrate(
     ends: bool = False,
     skip: Collection[str] = (),
 ) -> list[LayerCalibration]:
-    """Runs `model(batch)` twice on each batch, in evaluation mode, and sets the `input_range` of its
-    convolutions. State dicts and `export_onnx` carry those. Gives a line for each that ran.
+    """Runs `model(batch)` twice on each batch, in evaluation mode, and sets each convolution's
+    `input_range`. State dicts and `export_onnx` carry those. Gives a line for each that ran.
 
     A range covers `percentile` of the values that are not zero. No range goes to a layer that is
     depthwise, saw only zeros, is named in `skip` or, without `ends`, ran first or last.

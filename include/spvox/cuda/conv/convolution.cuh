@@ -89,7 +89,7 @@ void multiply_windows(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
                .filter = filter},
       .rows = problem.output_rows,
       .epilogue = problem.epilogue,
-      .whole_runs = shape.group_outputs % run_length<Output> == 0,
+      .whole_runs = shape.group_outputs % output_run<Output> == 0,
       .split = {most_rows_to_split(gpu_state(gpu), shape)}};
   const int rows = arguments.rows.capacity;
   const int parts = rows <= arguments.split.most_rows ? tap_parts : 1;

@@ -23,7 +23,7 @@ struct GemmArguments {
   GatherPlan plan;
   Rows rows;
   Epilogue<typename Types::Output> epilogue;
-  bool whole_runs;  // whether each group's outputs are whole chunks
+  bool whole_runs;  // whether each group's outputs are whole runs
   TapSplit<typename Types::Sum> split;
 };
 
@@ -106,8 +106,7 @@ static __global__ void __launch_bounds__(Tile::threads, Tile::blocks)
     implicit_gemm_kernel(const GemmArguments<Types> in) {
   static_assert(sizeof(typename Types::Input) == sizeof(typename Types::Weight),
                 "spvox: a step holds as many inputs as weights, so they need one size");
-  extern __shared__ __align__(line_bytes) Chunk tile_memory[];
-  auto& shared = *reinterpret_cast<typename Tile::Shared*>(tile_memory);
+  auto& shared = tile_memory<typename Tile::Shared>();
 
   const int rows = in.rows.count();
   const bool split = rows <= in.split.most_rows;

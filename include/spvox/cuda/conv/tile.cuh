@@ -17,6 +17,13 @@ inline constexpr int step_chunks = 8;
 inline constexpr int chunk_bytes = sizeof(Chunk);
 inline constexpr int line_bytes = step_chunks * chunk_bytes;
 
+/// The shared memory that its launch gave this block.
+template <class Shared>
+__device__ Shared& tile_memory() {
+  extern __shared__ __align__(line_bytes) Chunk launched_memory[];
+  return *reinterpret_cast<Shared*>(launched_memory);
+}
+
 /// `value`, held in a register from here on. ptxas would otherwise derive it from `threadIdx` again
 /// in every step of the main loop; it cannot see through a shuffle. The whole warp must call this.
 __device__ inline unsigned kept_in_register(unsigned value) {
@@ -90,13 +97,16 @@ struct Tile {
   __device__ static int first_channel() { return static_cast<int>(blockIdx.y) * Cols; }
 };
 
+/// The most channels that a lane finishes at once. A whole chunk of int8 would spill registers.
+template <class Output>
+inline constexpr int output_run = lesser<int>(chunk_bytes / sizeof(Output), 8);
+
 /// A warp's part of a tile.
 template <class Types, class Tile>
 struct WarpSums : SumFragments<typename Types::Sum, Tile::warp_rows, Tile::warp_cols> {
   /// Weights are staged so that a lane's columns are runs of this many consecutive channels. It
   /// stores a run at once, with no pass through shared memory.
-  static constexpr int run =
-      lesser<int>(chunk_bytes / sizeof(typename Types::Output), Tile::warp_cols / 4);
+  static constexpr int run = lesser(output_run<typename Types::Output>, Tile::warp_cols / 4);
 
   __device__ static int channel_of_column(int column) {
     return WarpSums::template in_runs<run>(column);

@@ -11,6 +11,7 @@
 #include "spvox/cuda/conv/convolution.cuh"
 #include "spvox/cuda/conv/gradient_tile.cuh"
 #include "spvox/cuda/conv/outer_products.cuh"
+#include "spvox/cuda/conv/tile.cuh"
 #include "spvox/cuda/pairs/lists.cuh"
 
 namespace spvox::detail {
@@ -169,8 +170,7 @@ class PairFetcher {
 template <class T, class Tile>
 static __global__ void __launch_bounds__(gradient_threads)
     weight_gradient_kernel(const SplitArguments<T> in) {
-  extern __shared__ __align__(line_bytes) Chunk tile_memory[];
-  auto* const stages = reinterpret_cast<typename Tile::Stage*>(tile_memory);
+  auto* const stages = &tile_memory<typename Tile::Stage>();
 
   const PairShare share = in.splits.of_this_block();
   if (share.first >= share.end) return;

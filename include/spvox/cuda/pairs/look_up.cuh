@@ -114,6 +114,33 @@ class ColumnReader {
   unsigned skipped_;  // and how many lie before them
 };
 
+/// Writes the input of each tap of the next columns, or -1, and gives a bit for each that it found.
+template <int Dim>
+__device__ std::uint32_t stage_columns(ColumnReader<Dim>& reader, int height, int dilation,
+                                       int inputs, std::int32_t* staged) {
+  ColumnBits columns[columns_together];
+  reader.read(columns);
+  std::uint32_t mask = 0;
+#pragma unroll 1
+  for (int k = 0; k < height; ++k) {
+    const std::uint32_t cell = 1U << k * dilation;
+    SPVOX_UNROLL
+    for (int i = 0; i < columns_together; ++i) {
+      const int rank = columns[i].first_rank + __popc(columns[i].bits & (cell - 1));
+      const bool found = (columns[i].bits & cell) != 0 && rank < inputs;
+      staged[i * height + k] = found ? rank : -1;
+      mask |= unsigned{found} << (i * height + k);
+    }
+  }
+  return mask;
+}
+
+__device__ inline void ranks_to_rows(const std::int32_t* order, std::int32_t* staged, int taps) {
+#pragma unroll 4
+  for (int tap = 0; tap < taps; ++tap)
+    staged[tap] = staged[tap] < 0 ? -1 : __ldg(order + staged[tap]);
+}
+
 /// While looking, a lane is an output. While writing a round of up to 32 taps, a lane is a tap.
 template <int Dim>
 static __global__ void __launch_bounds__(NeighborLookUp<Dim>::threads)
@@ -140,28 +167,11 @@ static __global__ void __launch_bounds__(NeighborLookUp<Dim>::threads)
 #pragma unroll 1
     for (held = 0; first_tap + held < taps && held + columns_together * height <= taps_per_word;
          held += columns_together * height) {
-      ColumnBits columns[columns_together];
-      reader.read(columns);
-#pragma unroll 1
-      for (int k = 0; k < height; ++k) {
-        const std::uint32_t cell = 1U << k * dilation;
-        SPVOX_UNROLL
-        for (int i = 0; i < columns_together; ++i) {
-          const int rank = columns[i].first_rank + __popc(columns[i].bits & (cell - 1));
-          const bool found = (columns[i].bits & cell) != 0 && rank < inputs;
-          const int tap = held + i * height + k;
-          staged[thread_id()][tap] = found ? rank : -1;
-          mask |= unsigned{found} << tap;
-        }
-      }
+      mask |= stage_columns(reader, height, dilation, inputs, staged[thread_id()] + held) << held;
     }
     held = lesser(held, taps - first_tap);
 
-    if (const std::int32_t* order = job.order) {
-      std::int32_t* const own = staged[thread_id()];
-#pragma unroll 4
-      for (int tap = 0; tap < held; ++tap) own[tap] = own[tap] < 0 ? -1 : __ldg(order + own[tap]);
-    }
+    if (job.order) ranks_to_rows(job.order, staged[thread_id()], held);
 
     const int place = first_tap % taps_per_word;
     unwritten |= std::uint64_t{mask & ~0U >> (taps_per_word - held)} << place;

@@ -43,9 +43,9 @@ struct PairTable<Cuda> {
   std::shared_ptr<ListCache> lists = std::make_shared<ListCache>();
 
   /// Leaves the buffers uninitialised.
-  PairTable(const Cuda& gpu, const RowCount& outputs, int tap_count, const Planes& kernel_planes)
+  PairTable(const Cuda& gpu, RowCount outputs, int tap_count, const Planes& kernel_planes)
       : device(gpu),
-        rows(outputs),
+        rows(std::move(outputs)),
         taps(tap_count),
         words(ceil_div(taps, taps_per_word)),
         neighbors(allocate<std::int32_t>(gpu, std::int64_t{rows.capacity} * taps)),
