@@ -138,9 +138,9 @@ TEST_SUITE("network") {
           std::pair(network_of(on, reversed, {.any_shape = true}),
                     random_input<float, 3>(random, {2, 9, 5}, 50, 4, 3).on(on))}) {
       const auto outputs = file(x);
-      for (const auto& [name, expected] : every_node_by_hand(x)) {
-        CAPTURE(name);
-        CHECK(relative_error(used_values(outputs[name]), expected) < 1e-5);
+      for (const auto& expected : every_node_by_hand(x)) {
+        CAPTURE(expected.first);
+        CHECK(relative_error(used_values(outputs[expected.first]), expected.second) < 1e-5);
       }
       const auto& grid = x.shape();
       CHECK((outputs["bev"].dense<4>().shape() ==

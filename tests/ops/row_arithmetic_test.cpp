@@ -39,12 +39,12 @@ TEST_SUITE("ops") {
                    [&](int r, int c) { return samples[input.indices[r][0] * channels + c]; }) == 0);
       CHECK(expect(spvox::broadcast(table.slice(0, 1), x),
                    [&](int, int c) { return samples[c]; }) == 0);
-      CHECK(expect(spvox::softmax(x), [&](int r, int c) {
-              double sum = 0;
-              for (int other = 0; other < channels; ++other)
-                sum += std::exp(at(r, other) - at(r, c));
-              return 1 / sum;
-            }) == 0);
+      const auto share = [&](int r, int c) {
+        double sum = 0;
+        for (int other = 0; other < channels; ++other) sum += std::exp(at(r, other) - at(r, c));
+        return 1 / sum;
+      };
+      CHECK(expect(spvox::softmax(x), share) == 0);
 
       const int width = channels / 3;
       std::array<double, 3> moments[2][3] = {};

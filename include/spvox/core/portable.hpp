@@ -32,6 +32,12 @@
 #define SPVOX_SHARED
 #endif
 
+#ifdef __CUDA_ARCH__
+#define SPVOX_UNROLL _Pragma("unroll")
+#else
+#define SPVOX_UNROLL
+#endif
+
 // Before a loop over a run. Where a run passes many branches, GCC would unroll such loops first,
 // and then fail to make vectors of their parts. nvcc does not know the pragma.
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)

@@ -57,7 +57,7 @@ void sort_by_key(const Cpu& cpu, Buffer<Key>& keys, Buffer<std::int32_t>& values
         std::int32_t* const own = starts.get() + stretch * digits;
         const Key* const from = keys.get();
         const auto mask = static_cast<Key>(digits - 1);
-        const std::int64_t end = lesser<std::int64_t>((stretch + 1) * length, count);
+        const auto end = lesser<std::int64_t>((stretch + 1) * length, count);
         for (std::int64_t i = stretch * length, by = shift; i < end; ++i)
           visit(i, own[from[i] >> by & mask]++);
       });

@@ -11,11 +11,12 @@
 #include "spvox/cpu/simd.hpp"
 
 // The instructions are assembly, since an intrinsic cannot be called by code that gets its
-// instruction set only when it is inlined. Clang checks the operands before that.
+// instruction set only when it is inlined. Clang checks the operands before that, and
+// inlines such a function only into one of the very same target.
 #ifdef __clang__
-#define SPVOX_DOT(features) __attribute__((target(features)))
+#define SPVOX_DOT(target) target
 #else
-#define SPVOX_DOT(features) SPVOX_INLINE
+#define SPVOX_DOT(target) SPVOX_INLINE
 #endif
 
 namespace spvox::detail {
@@ -74,7 +75,8 @@ struct BytePairs : WholeWords<std::int32_t> {
     return bytes | (bytes & 0x800080) << 8 | (bytes >> 7 & 0x10001) * 0x7f00;  // and their signs
   }
 
-  SPVOX_DOT("avx2") static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
+  SPVOX_DOT(SPVOX_AVX2)
+  static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
     // As one statement, or GCC puts the additions off and spills the products.
     [[maybe_unused]] Lanes products;
     Lanes own = sums;
@@ -91,7 +93,8 @@ struct PositiveBytes : WholeWords<std::int32_t> {
 
   static std::int32_t input_word(std::int32_t word, int /*part*/) { return word; }
 
-  SPVOX_DOT("avx2") static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
+  SPVOX_DOT(SPVOX_AVX2)
+  static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
     alignas(Lanes) static constexpr std::int16_t ones[16] = {1, 1, 1, 1, 1, 1, 1, 1,
                                                              1, 1, 1, 1, 1, 1, 1, 1};
     [[maybe_unused]] Lanes products;
@@ -112,7 +115,8 @@ struct Vnni : WholeWords<std::int32_t> {
 
   static std::int32_t input_word(std::int32_t word, int /*part*/) { return word ^ ~0x7f7f7f7f; }
 
-  SPVOX_DOT("avx2") static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
+  SPVOX_DOT(SPVOX_AVX2)
+  static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
     Lanes own = sums;
     asm("%{vex%} vpdpbusd {%2, %1, %0|%0, %1, %2}"
         : "+x"(own)
@@ -120,7 +124,7 @@ struct Vnni : WholeWords<std::int32_t> {
     sums = own;
   }
 
-  SPVOX_DOT("avx512f")
+  SPVOX_DOT(SPVOX_AVX512)
   static void add(WideLanes& sums, const std::int32_t* input, const WideLanes& weights) {
     WideLanes own = sums;
     asm("vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+v"(own) : "v"(WideLanes{} + *input), "v"(weights));
@@ -132,7 +136,7 @@ struct Vnni : WholeWords<std::int32_t> {
 struct BFloat16Pairs : WholeWords<float> {
   using Lanes = Vector<float, 64>::Type;
 
-  SPVOX_DOT("avx512f") static void add(Lanes& sums, const float* input, const Lanes& weights) {
+  SPVOX_DOT(SPVOX_AVX512) static void add(Lanes& sums, const float* input, const Lanes& weights) {
     std::int32_t word = 0;
     std::memcpy(&word, static_cast<const void*>(input), sizeof word);
     Lanes own = sums;
@@ -144,21 +148,20 @@ struct BFloat16Pairs : WholeWords<float> {
 };
 #endif
 
-#ifdef SPVOX_ARM_VECTORS
+#if defined(SPVOX_ARM_VECTORS) && defined(__linux__)
 struct ArmDot : WholeWords<std::int32_t> {
   using Lanes = Vector<std::int32_t, 16>::Type;
 
   static std::int32_t input_word(std::int32_t word, int /*part*/) { return word; }
 
-  SPVOX_DOT("dotprod")
-  static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
+  /// `sdot`, by its encoding: an assembler for plain Armv8 refuses the name.
+  static SPVOX_INLINE void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
     Lanes own = sums;
-#ifndef __clang__
-    asm(".arch_extension dotprod\n"
-#else
-    asm(
-#endif
-        "sdot %0.4s, %1.16b, %2.16b"
+    asm(".irp "
+        "n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+        ".set .Lspvox_v\\n, \\n\n"
+        ".endr\n"
+        ".inst 0x4e809400 | .Lspvox_%0 | (.Lspvox_%1 << 5) | (.Lspvox_%2 << 16)"
         : "+w"(own)
         : "w"(Lanes{} + *input), "w"(weights));
     sums = own;

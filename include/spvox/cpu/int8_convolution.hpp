@@ -74,7 +74,7 @@ Buffer<std::int32_t> input_words(const Cpu& cpu, const ConvProblem<Int8Types, Cp
 
 inline bool any_negative(Matrix<const std::int8_t> input, Rows rows) {
   const std::int8_t* end = input.data + std::int64_t{rows.count()} * input.pitch;
-  return std::accumulate(input.data, end, std::int8_t{0}, std::bit_or<std::int8_t>()) < 0;
+  return std::accumulate(input.data, end, std::int8_t{0}, std::bit_or()) < 0;
 }
 
 /// `run` is as for `multiply_bands`.
@@ -102,7 +102,7 @@ void multiply_windows(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
       if (!any_negative(problem.input, problem.input_rows))
         return with(PositiveBytes{}, [](const auto& band) { run_avx2(band); });
       return with(BytePairs{}, [](const auto& band) { run_avx2(band); });
-#elif defined(SPVOX_ARM_VECTORS)
+#elif defined(SPVOX_ARM_VECTORS) && defined(__linux__)
     case Int8Dots::arm: return with(ArmDot{}, RunOn<Registers<16, 32>>{});
 #endif
 #ifdef SPVOX_GNU_EXTENSIONS

@@ -139,8 +139,8 @@ struct MatchBand {
 #ifdef SPVOX_X86_VECTORS
   /// `walk` and `keep_found` for AVX-512, where a block is one vector, and one instruction closes
   /// its gaps.
-  __attribute__((target("avx512f"))) int match_in_masks(const Sought& sought, int slot, int at,
-                                                        Key high, int first_tap, int taps) const {
+  [[nodiscard]] SPVOX_AVX512 int match_in_masks(const Sought& sought, int slot, int at, Key high,
+                                                int first_tap, int taps) const {
     using Lanes = typename Vector<std::int32_t, 16 * sizeof(Key)>::Type;
     Lanes wanted[together];
     Lanes hits[together];

@@ -57,13 +57,16 @@ SPVOX_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
 }
 
 #ifdef SPVOX_X86_VECTORS
+#define SPVOX_AVX512 __attribute__((target("avx512f,avx512bw,fma")))
+#define SPVOX_AVX2 __attribute__((target("avx2,fma")))
+
 template <class Kernel>
-__attribute__((target("avx512f,avx512bw,fma"))) void run_avx512(const Kernel& kernel) {
+SPVOX_AVX512 void run_avx512(const Kernel& kernel) {
   kernel.template run<Registers<64, 32>>();
 }
 
 template <class Kernel>
-__attribute__((target("avx2,fma"))) void run_avx2(const Kernel& kernel) {
+SPVOX_AVX2 void run_avx2(const Kernel& kernel) {
   kernel.template run<Registers<32, 16>>();
 }
 #endif

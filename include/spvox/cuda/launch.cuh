@@ -12,12 +12,6 @@
 #error "spvox needs sm_75 or later; set CMAKE_CUDA_ARCHITECTURES, or nvcc's -arch, to your GPU's"
 #endif
 
-#ifdef __CUDA_ARCH__
-#define SPVOX_UNROLL _Pragma("unroll")
-#else
-#define SPVOX_UNROLL
-#endif
-
 namespace spvox::detail {
 
 inline constexpr int warp_size = 32;

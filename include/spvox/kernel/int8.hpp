@@ -31,7 +31,9 @@ struct Int8Scale {
   /// To the nearest step and ties to even, from -128 to 127. A NaN gives 0.
   [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE int steps(float value) const {
 #ifdef __CUDA_ARCH__
-    return max(-128, min(__float2int_rn(value * inverse), 127));
+    int rounded = 0;
+    asm("cvt.rni.sat.s8.f32 %0, %1;" : "=r"(rounded) : "f"(value * inverse));
+    return rounded;
 #else
     constexpr float whole = 0x1.8p23F;  // a sum with it has no bits for a fraction
     const float scaled = value * inverse;
@@ -132,37 +134,69 @@ struct Epilogue<std::int8_t> {
   template <class U, int N>
   SPVOX_HOST_DEVICE SPVOX_INLINE void store(const Pack<U, N>& run, std::int64_t row,
                                             int channel) const {
-    Pack<float, N> values = convert_each<float>(run);
+    Pack<float, N> values[] = {convert_each<float>(run)};
+    const int rows[] = {static_cast<int>(row)};
+    store_rows(values, rows, channel);
+  }
+
+  /// The same channels of several rows, which share their branches and their loads. A row of -1 is
+  /// left out.
+  template <int N, int Count>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void store_rows(Pack<float, N> (&values)[Count],
+                                                 const int (&rows)[Count], int channel) const {
     if (unit) affine(values, unit + channel, bias + channel);
     if (scale) affine(values, scale + channel, shift + channel);
-    if (before_residual.rounds()) {
-      SPVOX_AS_VECTOR
-      for (int i = 0; i < N; ++i)
-        values[i] = static_cast<float>(before_residual.steps(values[i])) * before_residual.step;
-    }
     if (residual.data) {
-      const auto terms = residual.load_steps<N>(row, channel);
-      SPVOX_AS_VECTOR
-      for (int i = 0; i < N; ++i) values[i] = fmaf(terms[i], residual.scale.step, values[i]);
+      SPVOX_UNROLL
+      for (int r = 0; r < Count; ++r) add_residual(values[r], greater(rows[r], 0), channel);
     }
-    activate(values, activation, negative_slope);
-    if (rounded.rows.data) rounded.store(values, row, channel);
+    if (activation != Activation::none) {
+      SPVOX_UNROLL
+      for (auto& run : values) activate(run, activation, negative_slope);
+    }
+    if (rounded.rows.data) write(rounded, values, rows, channel);
     if (!output) return;
     if (storage == Storage::half) {
-      Matrix<Half>{static_cast<Half*>(output), channels}.store(values, row, channel);
+      write(Matrix<Half>{static_cast<Half*>(output), channels}, values, rows, channel);
     } else {
-      Matrix<float>{static_cast<float*>(output), channels}.store(values, row, channel);
+      write(Matrix<float>{static_cast<float*>(output), channels}, values, rows, channel);
     }
   }
 
  private:
-  template <int N>
-  SPVOX_HOST_DEVICE static SPVOX_INLINE void affine(Pack<float, N>& values, const float* factors,
-                                                    const float* terms) {
+  template <int N, int Count>
+  SPVOX_HOST_DEVICE static SPVOX_INLINE void affine(Pack<float, N> (&values)[Count],
+                                                    const float* factors, const float* terms) {
     const auto factor = Pack<float, N>::load(factors);
     const auto term = Pack<float, N>::load(terms);
+    SPVOX_UNROLL
+    for (auto& run : values) {
+      SPVOX_AS_VECTOR
+      for (int i = 0; i < N; ++i) run[i] = fmaf(run[i], factor[i], term[i]);
+    }
+  }
+
+  template <int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void add_residual(Pack<float, N>& run, int row,
+                                                   int channel) const {
+    if (before_residual.rounds()) {
+      SPVOX_AS_VECTOR
+      for (int i = 0; i < N; ++i)
+        run[i] = static_cast<float>(before_residual.steps(run[i])) * before_residual.step;
+    }
+    const auto terms = residual.load_steps<N>(row, channel);
     SPVOX_AS_VECTOR
-    for (int i = 0; i < N; ++i) values[i] = fmaf(values[i], factor[i], term[i]);
+    for (int i = 0; i < N; ++i) run[i] = fmaf(terms[i], residual.scale.step, run[i]);
+  }
+
+  template <class Writer, int N, int Count>
+  SPVOX_HOST_DEVICE static SPVOX_INLINE void write(const Writer& writer,
+                                                   const Pack<float, N> (&values)[Count],
+                                                   const int (&rows)[Count], int channel) {
+    SPVOX_UNROLL
+    for (int r = 0; r < Count; ++r) {
+      if (rows[r] >= 0) writer.store(values[r], rows[r], channel);
+    }
   }
 };
 

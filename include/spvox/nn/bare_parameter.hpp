@@ -53,7 +53,7 @@ class Parameter : public detail::Stateful {
   [[nodiscard]] auto beside(const X& x) const {
     if constexpr (detail::require_same_device<Device, typename X::device_type>) {
       detail::require_unmoved("Parameter", weight_.size() > 0);
-      const Tensor<T, Rank, Device> values = weight_.template cast<T>();
+      Tensor<T, Rank, Device> values = weight_.template cast<T>();
       if constexpr (detail::is_tracked<X>) {
         const auto& recording = detail::trace_of(x).recording;
         recording->require_open();

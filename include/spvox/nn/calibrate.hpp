@@ -143,7 +143,7 @@ template <class Model, class Scans>
 std::vector<LayerCalibration> calibrate(Model& model, const Scans& scans,
                                         const CalibrationOptions& options = {}) {
   using Layer = detail::WeightedAccess;
-  if (!(options.percentile > 0 && options.percentile <= 100))
+  if (!(options.percentile > 0) || options.percentile > 100)
     detail::fail("calibrate", "percentile must be above 0 and at most 100, got ",
                  options.percentile);
   std::map<std::string, detail::LayerRecord> records;

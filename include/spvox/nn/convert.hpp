@@ -1,6 +1,7 @@
 // A copy of any model on another device, or for another feature type.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <iterator>
@@ -99,11 +100,11 @@ struct Converter {
         return model ? Copy(std::make_unique<Element>((*this)(*model))) : Copy();
       else
         return model ? Copy((*this)(*model)) : Copy();
-    } else if constexpr (requires { std::tuple_size<Model>::value; }) {
+    } else if constexpr (requires { typename std::tuple_size<Model>::type; }) {
       return std::apply(from_members, model);
     } else if constexpr (requires { std::begin(model); }) {
       Copy copy;
-      for (const auto& element : model) copy.push_back((*this)(element));
+      std::ranges::transform(model, std::back_inserter(copy), *this);
       return copy;
     } else if constexpr (std::is_aggregate_v<Model>) {
       return std::apply(from_members, members_of(model));

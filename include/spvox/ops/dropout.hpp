@@ -39,7 +39,7 @@ struct Dropped {
 };
 
 inline void check_probability(std::string_view operation, double probability) {
-  if (!(probability >= 0 && probability <= 1))
+  if (!(probability >= 0) || probability > 1)
     fail(operation, "probability must be 0 to 1, got ", probability);
 }
 

@@ -51,7 +51,7 @@ Window<Dim> window_between(std::string_view operation, Window<Dim> window, const
     const std::int64_t stride = window.stride[axis];
     const std::int64_t padding =
         window.padding[axis] + fine.first[axis] - stride * coarse.first[axis];
-    const std::int64_t reach = greater<std::int64_t>(coarse.shape[axis] * stride, fine.shape[axis]);
+    const auto reach = greater<std::int64_t>(coarse.shape[axis] * stride, fine.shape[axis]);
     if (std::abs(padding) + reach + window.span(axis) > max_rows) {
       fail(operation, "the input, the output and the kernel together span over ", max_rows,
            " cells; bring them closer");

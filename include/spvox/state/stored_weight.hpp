@@ -46,7 +46,8 @@ class StoredWeight {
       layout = taps > most_masked_taps ? WeightLayout::spconv2_0 : WeightLayout::spconv2;
     switch (layout) {
       case WeightLayout::spconv1:
-        std::ranges::rotate(shape_, shape_.begin() + 1);
+        shape_.erase(shape_.begin());
+        shape_.push_back(shape.front());
         run_ = 1;
         break;
       case WeightLayout::spconv2_0:

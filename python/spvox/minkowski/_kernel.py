@@ -78,4 +78,4 @@ class KernelGenerator:
     def reordered(self, taps: Tensor) -> Tensor:
         """`[taps, ...]` with the first axis fastest, as a view `[*kernel_size, ...]`."""
         axes = list(range(self.dimension))
-        return taps.unflatten(0, self.kernel_size[::-1]).movedim(axes, axes[::-1])
+        return taps.view(*self.kernel_size[::-1], *taps.shape[1:]).movedim(axes, axes[::-1])

@@ -149,7 +149,7 @@ class CoordinateManager:
                 f"spvox::{operation}: coordinates must be [rows, {1 + self.D}], with the batch "
                 f"index first, got the shape {list(indices.shape)}"
             )
-        samples = sorted({*self._samples, *indices[:, 0].unique_consecutive().tolist()})
+        samples = sorted({*self._samples, *torch.unique_consecutive(indices[:, 0]).tolist()})
         if samples and not 0 <= samples[0] <= samples[-1] < 2**31 - 1:
             raise InvalidArgument(
                 f"spvox::{operation}: batch indices must be 0 to 2^31 - 2, got {samples[0]} to "

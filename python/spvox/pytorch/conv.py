@@ -108,7 +108,7 @@ class SparseConvolution(WindowLayer):
     def _save_to_state_dict(
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(destination, prefix, keep_vars)
         if self.input_range is not None:
             destination[prefix + "input_range"] = torch.tensor(self.input_range)
 

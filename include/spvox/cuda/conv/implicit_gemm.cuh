@@ -8,13 +8,14 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "spvox/cuda/conv/gather.cuh"
 #include "spvox/cuda/conv/multiply.cuh"
 #include "spvox/cuda/conv/ptx.cuh"
 #include "spvox/cuda/conv/split_taps.cuh"
 #include "spvox/cuda/conv/tile.cuh"
-#include "spvox/kernel/conv_problem.hpp"
+#include "spvox/kernel/int8.hpp"
 
 namespace spvox::detail {
 
@@ -81,9 +82,36 @@ __device__ void store_run(const GemmArguments<Types>& in, Pack<Sum, N> run, int 
   }
 }
 
+/// A run of channels at a time, in all of a lane's rows. The main loop of int8 is so short that its
+/// epilogue would otherwise be a third of the instructions.
+template <class Tile>
+__device__ void store_columns(const WarpSums<Int8Types, Tile>& sums,
+                              const GemmArguments<Int8Types>& in, const std::int32_t* rows) {
+  using Sums = WarpSums<Int8Types, Tile>;
+  int own_rows[Sums::rows];
+  SPVOX_UNROLL
+  for (int i = 0; i < Sums::rows; ++i)
+    own_rows[i] = rows[Sums::first_row() + Sums::row(lane_id(), i)];
+  SPVOX_UNROLL
+  for (int first = 0; first < Sums::cols; first += Sums::run) {
+    const int column = Sums::first_column() + Sums::column(lane_id(), first);
+    const int channel = Tile::first_channel() + Sums::channel_of_column(column);
+    if (channel >= in.plan.group_channels) continue;
+    Pack<float, Sums::run> values[Sums::rows];
+    SPVOX_UNROLL
+    for (int i = 0; i < Sums::rows * Sums::run; ++i)
+      values[i / Sums::run][i % Sums::run] =
+          static_cast<float>(sums.at(i / Sums::run, first + i % Sums::run));
+    in.epilogue.store_rows(values, own_rows, in.plan.group_start() + channel);
+  }
+}
+
 template <class Types, class Tile>
 __device__ void store_sums(const WarpSums<Types, Tile>& sums, const GemmArguments<Types>& in,
                            const std::int32_t* rows) {
+  if constexpr (std::is_same_v<Types, Int8Types>) {
+    if (in.whole_runs) return store_columns(sums, in, rows);
+  }
   using Sums = WarpSums<Types, Tile>;
   const int place = Multiplier<Types, Tile>::place();
   SPVOX_UNROLL
