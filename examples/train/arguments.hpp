@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "common/command_line.hpp"
+#include "common/scan_options.hpp"
 
 namespace train {
 
@@ -18,6 +18,7 @@ usage: train [SCAN [LABELS]] [OPTION...]
   --steps N            the last step to take; default 300
   --device cpu|cuda:N  default cpu
   --threads N          CPU threads; default all
+  --int8 PERCENTILE    also tests the teacher in int8, calibrated on four batches; 100 takes maxima
   --resume FILE        goes on from a checkpoint
   --checkpoint FILE    saved every 50 steps and at the end; default train.safetensors
   --picture FILE       the predicted classes from above; default train.png
@@ -29,6 +30,7 @@ struct Arguments {
   int steps = 300;
   std::optional<int> gpu;
   std::optional<int> threads;
+  std::optional<double> int8;
   std::string resume;
   std::string checkpoint = "train.safetensors";
   std::string picture = "train.png";
@@ -45,6 +47,10 @@ inline Arguments parse_arguments(const example::CommandLine& line) {
       arguments.steps = example::parse_number(name, value, 0);
     } else if (name == "--device") {
       arguments.gpu = example::parse_device(value);
+    } else if (name == "--int8") {
+      arguments.int8 = example::parse_reals<double, 1>(name, value, "a percentile, such as 100")[0];
+      if (*arguments.int8 <= 0 || *arguments.int8 > 100)
+        example::reject("--int8 must be above 0 and at most 100, got " + value);
     } else if (name == "--threads") {
       arguments.threads = example::parse_number(name, value, 1);
     } else if (name == "--resume") {

@@ -54,6 +54,28 @@ std::int64_t count_right(const Prediction& prediction, const std::vector<int>& l
   return right;
 }
 
+/// In percent, over the classes that the labels hold.
+double mean_iou(const Prediction& prediction, const std::vector<int>& labels) {
+  struct Counts {
+    double labelled = 0, predicted = 0, both = 0;
+  };
+  std::vector<Counts> classes(prediction.scores.channels());
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    if (labels[i] == unlabelled) continue;
+    ++classes[labels[i]].labelled;
+    if (const int voxel = prediction.point_to_voxel[i]; voxel >= 0) {
+      const auto best = example::best_class(prediction.scores, voxel);
+      ++classes[best].predicted;
+      classes[best].both += best == labels[i];
+    }
+  }
+  std::erase_if(classes, [](const Counts& counts) { return counts.labelled == 0; });
+  double sum = 0;
+  for (const auto& [labelled, predicted, both] : classes)
+    sum += both / (labelled + predicted - both);
+  return 100 * sum / static_cast<double>(classes.size());
+}
+
 void report(const AnyTrainer& trainer, const Dataset& data, const Arguments& arguments) {
   const std::vector<int>& labels = data.test.labels;
   std::vector<std::int64_t> counts(data.classes.size());
@@ -69,6 +91,16 @@ void report(const AnyTrainer& trainer, const Dataset& data, const Arguments& arg
             << percent(count_right(taught, labels)) << "%; always "
             << data.classes[commonest - counts.begin()] << " would get " << percent(*commonest)
             << "%\n";
+  std::cout << std::setprecision(2) << "the teacher's mean IoU: " << mean_iou(taught, labels)
+            << '%';
+  if (arguments.int8) {
+    const std::vector batches{batch_of(data, 1), batch_of(data, 2), batch_of(data, 3),
+                              batch_of(data, 4)};
+    std::cout << ", and in int8 "
+              << mean_iou(trainer.predict_in_int8(data.test, batches, *arguments.int8), labels)
+              << '%';
+  }
+  std::cout << '\n';
   example::write_png(arguments.picture, example::draw_classes(taught.scores));
   std::cout << "picture: " << arguments.picture << '\n';
 }

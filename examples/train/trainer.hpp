@@ -27,6 +27,10 @@ class AnyTrainer {
   /// Returns the loss.
   virtual double step(const Cloud& batch) = 0;
   [[nodiscard]] virtual Prediction predict(const Cloud& cloud, bool by_teacher) const = 0;
+  /// By the teacher, calibrated on `batches`.
+  [[nodiscard]] virtual Prediction predict_in_int8(const Cloud& cloud,
+                                                   const std::vector<Cloud>& batches,
+                                                   double percentile) const = 0;
   [[nodiscard]] virtual spvox::StateDict save() const = 0;
   virtual void load(const spvox::StateDict& checkpoint) = 0;
 };
@@ -79,9 +83,18 @@ class Trainer : public AnyTrainer {
   }
 
   [[nodiscard]] Prediction predict(const Cloud& cloud, bool by_teacher) const override {
-    const auto voxels = voxelize(cloud);
-    const auto& model = by_teacher ? models_.teacher : models_.student;
-    return {model(describe_(voxels.tensor)).to(cpu_), voxels.point_to_voxel.to_vector()};
+    return predict_with(by_teacher ? models_.teacher : models_.student, cloud);
+  }
+
+  [[nodiscard]] Prediction predict_in_int8(const Cloud& cloud, const std::vector<Cloud>& batches,
+                                           double percentile) const override {
+    std::vector<spvox::SparseTensor<float, 3, Device>> scans;
+    scans.reserve(batches.size());
+    for (const Cloud& batch : batches) scans.push_back(describe_(voxelize(batch).tensor));
+    Model model = models_.teacher;
+    spvox::calibrate(model, scans, spvox::CalibrationOptions{percentile});
+    spvox::use_int8(model);
+    return predict_with(model, cloud);
   }
 
   [[nodiscard]] spvox::StateDict save() const override {
@@ -107,6 +120,11 @@ class Trainer : public AnyTrainer {
   [[nodiscard]] spvox::Voxels<3, Device> voxelize(const Cloud& cloud) const {
     const auto points = cloud.on(cpu_);
     return spvox::voxelize(points.to(device_), example::fitted_voxels(points, 0.2F));
+  }
+
+  [[nodiscard]] Prediction predict_with(const Model& model, const Cloud& cloud) const {
+    const auto voxels = voxelize(cloud);
+    return {model(describe_(voxels.tensor)).to(cpu_), voxels.point_to_voxel.to_vector()};
   }
 
   Device device_;

@@ -78,6 +78,13 @@ void run_network(const Cpu& cpu, const spvox::SparseTensor<float, 3, Cpu>& x) {
   CHECK(cells.channels() == 8);
 }
 
+void run_in_int8(auto model, const spvox::SparseTensor<float, 3, Cpu>& x) {
+  const std::vector scans{x};
+#include "int8_model.inc"
+  CHECK(report.at(1).error > 0);
+  CHECK(y.rows() == x.rows());
+}
+
 TEST_CASE("signed cells and one's own function") {
   const Cpu cpu{1};
   const spvox::MinkUNet<float, Cpu> model(cpu, {1, 3, 4, {4, 4}, {1, 1}});
@@ -132,6 +139,7 @@ TEST_CASE("training, checkpoints, weights and networks") {
 #include "layer_dump.inc"
   CHECK(spvox::io::read_safetensors("dump.safetensors").tensors.contains("stem.conv.features"));
 
+  run_in_int8(spvox::Sequential{conv, conv, conv}, x);
   std::filesystem::copy_file(test::fixture_path("samples/every_node.onnx"), "model.onnx");
   run_network(device, test::Input<>{{6, 7, 8}, {}, {}, 4}.on(device));
   std::filesystem::current_path(before);

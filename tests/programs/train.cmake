@@ -3,7 +3,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/run.cmake)
 run(0 "step 1 of 2 .* s left. loss: [0-9.]+\nstep 2 .*accuracy on [0-9]+ held-out" --steps 2 --threads 1)
 require_png(train.png)
 run(0 "after 2 steps\nstep 3 " --steps 4 --resume train.safetensors --checkpoint resumed --threads 2)
-run(0 "step 4" --steps 4 --checkpoint unbroken --threads 7)
+run(0 "step 4.*mean IoU: [0-9.]+%, and in int8 [0-9.]+%" --int8 99.9 --steps 4 --checkpoint unbroken --threads 7)
 require_same_files(resumed unbroken)
 
 run(0 "usage" --help)

@@ -102,7 +102,7 @@ struct PositiveBytes : WholeWords<std::int32_t> {
     asm("vpmaddubsw {%3, %2, %1|%1, %2, %3}\n vpmaddwd {%4, %1, %1|%1, %1, %4}\n"
         "vpaddd {%1, %0, %0|%0, %0, %1}"
         : "+x"(own), "=&x"(products)
-        : "x"(Lanes{} + *input), "x"(weights), "m"(*reinterpret_cast<const Lanes*>(ones)));
+        : "x"(Lanes{} + *input), "x"(weights), "m"(ones));
     sums = own;
   }
 };
