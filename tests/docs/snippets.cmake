@@ -16,7 +16,7 @@ endforeach()
 
 foreach(page IN LISTS pages)
   file(READ ${page} rest)
-  while(rest MATCHES "```cpp ?([a-z_]*)\n(.*)")
+  while(rest MATCHES "```cpp ?([a-z0-9_]*)\n(.*)")
     set(name ${CMAKE_MATCH_1})
     set(rest "${CMAKE_MATCH_2}")
     if(NOT included MATCHES "#include \"${name}\\.inc\"")

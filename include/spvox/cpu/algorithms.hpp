@@ -48,13 +48,13 @@ void sort_by_key(const Cpu& cpu, Buffer<Key>& keys, Buffer<std::int32_t>& values
       std::clamp<int>(std::bit_width(static_cast<unsigned>(length)) - 2, 4, 14);
   const int digit_bits = ceil_div(bits, ceil_div(bits, widest_digit));
   const std::int64_t digits = std::int64_t{1} << digit_bits;
-  const auto starts = allocate<std::int32_t>(cpu, stretches * digits);
+  std::vector<std::int32_t> starts(stretches * digits);
   auto spare_keys = allocate<Key>(cpu, count);
   auto spare_values = allocate<std::int32_t>(cpu, values ? count : 0);
   for (int shift = 0; shift < bits; shift += digit_bits) {
     const auto for_each_key = [&](const auto& visit) {
       run_tasks(cpu, stretches, [&](std::int64_t stretch) {
-        std::int32_t* const own = starts.get() + stretch * digits;
+        std::int32_t* const own = &starts[stretch * digits];
         const Key* const from = keys.get();
         const auto mask = static_cast<Key>(digits - 1);
         const auto end = lesser<std::int64_t>((stretch + 1) * length, count);
@@ -62,11 +62,11 @@ void sort_by_key(const Cpu& cpu, Buffer<Key>& keys, Buffer<std::int32_t>& values
           visit(i, own[from[i] >> by & mask]++);
       });
     };
-    std::fill_n(starts.get(), stretches * digits, 0);
+    std::ranges::fill(starts, 0);
     for_each_key([](std::int64_t /*i*/, int /*place*/) {});
     for (int digit = 0, start = 0; digit < digits; ++digit) {
       for (int stretch = 0; stretch < stretches; ++stretch) {
-        const int size = std::exchange(starts.get()[stretch * digits + digit], start);
+        const int size = std::exchange(starts[stretch * digits + digit], start);
         start += size;
       }
     }

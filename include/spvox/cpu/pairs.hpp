@@ -87,8 +87,8 @@ PairTable<Cpu> build_pairs(const CellSet<Dim, Cpu>& input, const CellSet<Dim, Cp
                            const Window<Dim>& window) {
   const Cpu& cpu = input.device();
   const int taps = window.taps();
-  const int sought =
-      window.kind == ConvKind::submanifold ? (taps + window.column_taps()) / 2 : taps;
+  const bool mirrors = window.kind == ConvKind::submanifold && window.centred();
+  const int sought = mirrors ? (taps + window.column_taps()) / 2 : taps;
   const auto to_rows = [&](Band& band) {
     if (const std::int32_t* order = input.order.get()) {
       for (Pair& pair : std::span(band.pairs.get(), band.starts.get()[taps]))

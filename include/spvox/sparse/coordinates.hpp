@@ -1,6 +1,7 @@
 // The active cells of a sparse tensor.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <string_view>
@@ -46,8 +47,8 @@ class Coordinates {
 
   /// The same for signed cells, in MinkowskiEngine's way. They get the smallest grid that holds
   /// them, of up to 2^30 cells an axis and 2^62 in all. Waits twice.
-  template <class Index, class Other>
-  Coordinates(const Tensor<Index, 2, Other>& indices, const NoGrid<Dim>& options) {
+  template <class Index, class Other, std::same_as<NoGrid<Dim>> Options>  // braces are a shape
+  Coordinates(const Tensor<Index, 2, Other>& indices, const Options& options) {
     static_assert(detail::require_index_type<Index>);
     state_ = detail::share(detail::cells_from_indices<Dim, Device>(
         "Coordinates", detail::if_same_device<Device, Other, Device>(indices.device()), indices,
