@@ -59,7 +59,7 @@ def test_bad_arguments_give_a_status_and_leave_the_output():
         "the handle must not be null": ("pool", None, view(x), 0, view(y)),
         "the input must not be null": ("pool", pairs, None, 0, view(y)),
         "got an unknown type": ("pool", pairs, unknown, 0, view(y)),
-        "reduction must be 0 to 2, got 3": ("pool", pairs, view(x), 3, view(y)),
+        "reduction must be 0 to 3, got 4": ("pool", pairs, view(x), 4, view(y)),
         "must be float64, got float32": ("pool", pairs, view(x.double()), 0, view(y)),
         "memory of its own": ("pool", pairs, view(y), 0, view(y)),
         "the weight must have 3 axes": ("convolve", pairs, view(x), view(x), None, 1, view(y)),

@@ -43,14 +43,14 @@ def distinct(indices: Tensor, grid: Sequence[int]) -> tuple[Tensor, Tensor, Tens
 
 def cells_of_points(operation: str, points: Tensor, stride: Sequence[int]) -> Tensor:
     cells = floored(operation, points)
-    return cells - cells.remainder(cells.new_tensor([1, *stride]))
+    return cells - cells.remainder(torch.tensor([1, *stride]).to(cells))
 
 
 def corners(operation: str, points: Tensor, stride: Sequence[int]) -> tuple[Tensor, Tensor]:
     """The `[points, corners, 1 + D]` cells around each point, and their linear weights."""
     low = cells_of_points(operation, points, stride)
-    steps = low.new_tensor([1, *stride])
-    upper = low.new_tensor([[0, *bits] for bits in itertools.product((0, 1), repeat=len(stride))])
+    steps = torch.tensor([1, *stride]).to(low)
+    upper = torch.tensor([*itertools.product([0], *[(0, 1)] * len(stride))]).to(low)
     fraction = ((points.detach() - low) / steps)[:, None, 1:]
     weights = torch.where(upper[:, 1:] == 1, fraction, 1 - fraction).prod(2)
     return low[:, None] + upper * steps, weights

@@ -41,7 +41,7 @@ def reduce_rows(
         counts = sum_rows(wide.new_ones(len(wide), 1), targets, count).clamp(min=1)
         means: Tensor = sum_rows(wide, targets, count) / counts
         return means.to(features.dtype)
-    slots = targets.long().remainder(count + 1)  # the target -1 gets a row that is dropped
+    slots = targets.long().masked_fill(targets < 0, count)  # a row that is dropped
     if mode is modes.MAX_POOL:
         values = features.new_zeros(count + 1, features.shape[1])
         index = slots[:, None].expand_as(features)

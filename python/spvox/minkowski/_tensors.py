@@ -124,7 +124,7 @@ class SparseTensor(Rows):
             corner = torch.as_tensor(min_coordinate).to(cells).expand(1, self.D)
             cells = cells - corner
         if contract_stride:
-            cells = cells // cells.new_tensor(self.tensor_stride).clamp(min=1)
+            cells = cells // torch.tensor(self.tensor_stride).to(cells).clamp(min=1)
         cells = torch.cat([batch[:, None], cells], 1)
         needed = (cells.amax(0) + 1).tolist() if len(cells) else [0] * (1 + self.D)
         extents = needed if shape is None else [shape[0], *shape[2:]]
