@@ -22,6 +22,7 @@ jobs:
           - scripts/test strict
           - scripts/test sanitize
           - scripts/test threads
+          - scripts/test_python
           - scripts/check_portability
           - scripts/check_packages
     steps:
