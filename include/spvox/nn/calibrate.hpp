@@ -64,7 +64,7 @@ class Magnitudes {
 /// What the passes saw of one layer.
 struct LayerRecord {
   LayerCalibration result;
-  bool eligible;
+  bool eligible = false;
   Magnitudes inputs{};
   double squared_error = 0;
   double squared_output = 0;
@@ -153,8 +153,9 @@ std::vector<LayerCalibration> calibrate(Model& model, const Scans& scans,
       const std::string key = path.substr(0, path.size() - 1);
       const detail::FilterShape& shape = Layer::weight(layer).filter.shape;
       const bool wanted = std::ranges::count(options.skip, key) == 0;
-      records.emplace(key, detail::LayerRecord{
-                               {key}, wanted && !shape.depthwise() && detail::fits_int8(shape)});
+      detail::LayerRecord& record = records[key];
+      record.result.key = key;
+      record.eligible = wanted && !shape.depthwise() && detail::fits_int8(shape);
       undo.add(layer, layer);
     }
   });
