@@ -52,8 +52,9 @@ void sort_by_key(const Cpu& cpu, Buffer<Key>& keys, Buffer<std::int32_t>& values
   auto spare_keys = allocate<Key>(cpu, count);
   auto spare_values = allocate<std::int32_t>(cpu, values ? count : 0);
   for (int shift = 0; shift < bits; shift += digit_bits) {
-    const auto for_each_key = [&](const auto& visit) {
+    const auto for_each_key = [&](const auto& action) {
       run_tasks(cpu, stretches, [&](std::int64_t stretch) {
+        const auto visit = action;  // stores cannot alias a local
         std::int32_t* const own = &starts[stretch * digits];
         const Key* const from = keys.get();
         const auto mask = static_cast<Key>(digits - 1);
@@ -70,9 +71,10 @@ void sort_by_key(const Cpu& cpu, Buffer<Key>& keys, Buffer<std::int32_t>& values
         start += size;
       }
     }
-    for_each_key([&](std::int64_t i, int place) {
-      spare_keys.get()[place] = keys.get()[i];
-      if (values) spare_values.get()[place] = values.get()[i];
+    for_each_key([from = keys.get(), to = spare_keys.get(), from_values = values.get(),
+                  to_values = spare_values.get()](std::int64_t i, int place) {
+      to[place] = from[i];
+      if (from_values) to_values[place] = from_values[i];
     });
     std::swap(keys, spare_keys);
     std::swap(values, spare_values);
