@@ -74,7 +74,7 @@ Coordinates<Dim, Device> unite_anywhere(std::string_view operation,
   const auto grid =
       range.grid(operation, greater(a.batch_size(), b.batch_size()), a.tensor_stride());
   const MapPlaces parts[] = {placed_rows(a), placed_rows(b)};
-  const Projection unchanged[2];
+  const Projection unchanged[2]{};
   return merge_cells<Dim, Device>(operation, a.device(),
                                   project_cells(operation, a.device(), Dim, parts, unchanged), grid,
                                   capacity, Strays::dropped)
