@@ -114,8 +114,9 @@ def convert(
         save_file(own, target)
         return f"{done}; loading takes the layout from their shapes, or asks for it"
     check_layout(own, layout)
+    version = "2" if any(key.endswith(".input_range") for key in own) else "1"
     save_file(
-        own, target, {"format": "spvox-weights", "format_version": "1", "weight_layout": layout}
+        own, target, {"format": "spvox-weights", "format_version": version, "weight_layout": layout}
     )
     return f"{done}, in the layout {layout}"
 

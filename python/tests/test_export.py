@@ -146,12 +146,15 @@ def test_calibration_reports_the_error_that_int8_then_has(infer, tmp_path):
     exact, rounded = (infer(x, "--dtype", dtype)["output.features"] for dtype in ("f32", "int8"))
     assert (rounded - exact).norm() / exact.norm() == pytest.approx(middle.error, rel=0.01)
 
-    clipped = spconv.calibrate(model, [x], percentile=50, ends=True, skip=["2"])
+    clipped = spconv.calibrate(model, [x], percentile=50, first_and_last=True, skip=["2"])
     assert clipped[0].range == pytest.approx(float(x.features.detach().abs().median()), rel=0.01)
     assert clipped[1].error > 10 * middle.error
     assert clipped[2].range is None
     with pytest.raises(spvox.InvalidArgument, match="'0' is not finite"):
         spconv.calibrate(model, [x.replace_feature(x.features / 0)])
+    model[1].input_range = 0
+    with pytest.raises(spvox.InvalidArgument, match="input_range of 0"):
+        spconv.export_onnx(model, x, tmp_path / "model.onnx")
 
 
 @pytest.mark.parametrize("ndim", [1, 2, 3, 4])

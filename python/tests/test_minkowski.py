@@ -186,6 +186,10 @@ def test_models_are_copied_pickled_and_run_under_autocast():
         (lambda: ME.MinkowskiConvolution(1, 1, 3), "dimension must be 1 to 4, got None"),
         (lambda: ME.MinkowskiConvolution(1, 1, dimension=3), "kernel_size"),
         (lambda: ME.KernelGenerator(3, region_type=1, dimension=3), "lacks the region HYPER_CROSS"),
+        (lambda: ME.MinkowskiUnion()(), "no tensor"),
+        (lambda: line([0, 0], [1, 2], quantization_mode=1), "quantization_mode is 1"),
+        (lambda: ME.MinkowskiInstanceNorm(2)(line([0], [1])), "1 channels but the layer has 2"),
+        (lambda: ME.utils.sparse_quantize(np.ones((1, 3)), quantization_size=[1, 2]), "2 values"),
         (lambda: ME.MinkowskiReLU()(torch.ones(1)), "takes a SparseTensor, got Tensor"),
         (lambda: ME.MinkowskiPruning()(line([0], [1]), torch.ones(1)), "a bool for each"),
         (lambda: layer(ME.MinkowskiConvolutionTranspose, [1], stride=2)(line([0], [1])), "divide"),
@@ -200,9 +204,24 @@ def test_bad_input_is_named(call, message):
         call()
 
 
-def test_what_is_lacking_says_so():
-    with pytest.raises(AttributeError, match="lacks spmm"):
-        ME.spmm()
+@pytest.mark.parametrize(
+    "holder", [ME, ME.utils, ME.MinkowskiFunctional, ME.MinkowskiOps, line([0], [1])]
+)
+def test_what_is_lacking_says_so(holder):
+    with pytest.raises(AttributeError, match=r"lacks .*spmm"):
+        holder.spmm()
+
+
+def test_no_kind_of_convolution_is_another():
+    kinds = [getattr(ME, name) for name in ME.__all__ if "Convolution" in name]
+    assert sum(issubclass(a, b) for a in kinds for b in kinds) == len(kinds) == 4
+
+
+def test_a_maximum_gives_its_gradient_to_its_first_row(device):
+    for values in [-1, 0, -2], [1, 3, 3]:
+        x = line([0, 1, 2], values, device, requires_grad=True)
+        ME.MinkowskiGlobalMaxPooling()(x).F.sum().backward()
+        assert x.F.grad.flatten().tolist() == [0, 1, 0]
 
 
 def test_the_alias_serves_unedited_imports():

@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 from torch.nn import functional
 
+from spvox.minkowski._lacking import lacking
 from spvox.minkowski._rows import Rows, require_kind
 
 
@@ -63,3 +64,7 @@ l1_loss = _lifted(functional.l1_loss, keeps_rows=False)
 mse_loss = _lifted(functional.mse_loss, keeps_rows=False)
 nll_loss = _lifted(functional.nll_loss, keeps_rows=False)
 smooth_l1_loss = _lifted(functional.smooth_l1_loss, keeps_rows=False)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = lacking("MinkowskiFunctional.")

@@ -1,12 +1,13 @@
 """Functions and layers that join tensors, drop rows or change the kind of a tensor."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
 from spvox._errors import InvalidArgument
+from spvox.minkowski._lacking import lacking
 from spvox.minkowski._row_layers import MinkowskiLinear as MinkowskiLinear
 from spvox.minkowski._rows import Kind, Rows, require_kind
 from spvox.minkowski._tensors import SparseTensor, TensorField, on_cells
@@ -42,6 +43,8 @@ class MinkowskiUnion(nn.Module):
     """The sum of tensors, on all their cells."""
 
     def forward(self, *inputs: SparseTensor) -> SparseTensor:
+        if not inputs:
+            raise InvalidArgument("spvox::MinkowskiUnion: it got no tensor; give it one or more")
         for x in inputs:
             require_kind("MinkowskiUnion", x, SparseTensor)
             inputs[0]._require_manager("MinkowskiUnion", x)
@@ -105,3 +108,7 @@ class MinkowskiToFeature(nn.Module):
     def forward(self, x: Rows) -> Tensor:
         require_kind("MinkowskiToFeature", x)
         return x.F
+
+
+if not TYPE_CHECKING:
+    __getattr__ = lacking("MinkowskiOps.")

@@ -7,6 +7,7 @@ from torch import nn
 
 from spvox.minkowski import MinkowskiFunctional, MinkowskiOps, modules, utils
 from spvox.minkowski._kernel import KernelGenerator, RegionType
+from spvox.minkowski._lacking import lacking
 from spvox.minkowski._manager import CoordinateManager, CoordinateMapKey
 from spvox.minkowski._row_layers import (
     MinkowskiAlphaDropout,
@@ -169,8 +170,4 @@ class MinkowskiAlgorithm(enum.Enum):
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> None:
-        raise AttributeError(
-            f"spvox.minkowski lacks {name}; docs/minkowski.md lists what it has of MinkowskiEngine"
-        )
+    __getattr__ = lacking("")

@@ -53,29 +53,29 @@ class KernelGenerator:
         axis_types: Iterable[int] | None = None,
         dimension: int | None = -1,
         *,
-        name: str = "KernelGenerator",
+        _name: str = "KernelGenerator",
     ) -> None:
-        self.dimension = checked_dimension(name, dimension)
-        self.kernel_size = sizes(name, "kernel_size", kernel_size, self.dimension)
-        self.kernel_stride = sizes(name, "stride", stride, self.dimension)
-        self.kernel_dilation = sizes(name, "dilation", dilation, self.dimension)
+        self.dimension = checked_dimension(_name, dimension)
+        self.kernel_size = sizes(_name, "kernel_size", kernel_size, self.dimension)
+        self.kernel_stride = sizes(_name, "stride", stride, self.dimension)
+        self.kernel_dilation = sizes(_name, "dilation", dilation, self.dimension)
         self.kernel_volume = math.prod(self.kernel_size)
         self.region_type, self.expand_coordinates = RegionType(region_type), expand_coordinates
         regions = {self.region_type, *map(RegionType, axis_types or ())}
         one_tap = self.kernel_volume == 1 and RegionType.CUSTOM not in regions
         if regions != {RegionType.HYPER_CUBE} and not one_tap:
             raise InvalidArgument(
-                f"spvox::{name}: spvox.minkowski lacks the region {max(regions).name}; use "
+                f"spvox::{_name}: spvox.minkowski lacks the region {max(regions)._name}; use "
                 "HYPER_CUBE, with zeros for the weights of the other taps"
             )
 
-    def window(self, transposed: bool, pooling: bool = False) -> list[int]:
+    def _window(self, transposed: bool, pooling: bool = False) -> list[int]:
         """Pooling whose kernel is its stride covers the whole coarse cell."""
         whole = pooling and self.kernel_size == self.kernel_stride
         dilation = [1] * self.dimension if whole else self.kernel_dilation
         return [int(transposed), *self.kernel_size, *self.kernel_stride, *dilation, int(whole)]
 
-    def reordered(self, taps: Tensor) -> Tensor:
+    def _reordered(self, taps: Tensor) -> Tensor:
         """`[taps, ...]` with the first axis fastest, as a view `[*kernel_size, ...]`."""
         axes = list(range(self.dimension))
         return taps.view(*self.kernel_size[::-1], *taps.shape[1:]).movedim(axes, axes[::-1])

@@ -79,7 +79,7 @@ class CoordinateManager:
         self, coordinate_map_key: CoordinateMapKey, stride: Size, string_id: str = ""
     ) -> CoordinateMapKey:
         """The key of the coarser cells, which are made by floor division if it is new."""
-        window = KernelGenerator(1, stride, dimension=self.D, name="stride").window(False)
+        window = KernelGenerator(1, stride, dimension=self.D, _name="stride")._window(False)
         name = string_id or coordinate_map_key.string_id
         key = CoordinateMapKey(self._stride_after(coordinate_map_key, window), name)
         if key not in self._maps:
@@ -90,9 +90,11 @@ class CoordinateManager:
         """The key of one cell for each sample, in order of batch index."""
         key = CoordinateMapKey([0] * self.D, f"{len(self._samples)} samples")
         if key not in self._maps:
-            device = next(itertools.chain(self._maps.values(), self._fields.values())).device
+            held = next(itertools.chain(self._maps.values(), self._fields.values()), torch.empty(0))
             cells = [[sample, *[0] * self.D] for sample in self._samples]
-            self._maps[key] = torch.tensor(cells, dtype=torch.int32).view(-1, 1 + self.D).to(device)
+            self._maps[key] = (
+                torch.tensor(cells, dtype=torch.int32).view(-1, 1 + self.D).to(held.device)
+            )
         return key
 
     def size(self, coordinate_map_key: CoordinateMapKey) -> int:
@@ -130,11 +132,11 @@ class CoordinateManager:
             dilation,
             region_type=region_type,
             dimension=self.D,
-            name="kernel_map",
+            _name="kernel_map",
         )
-        place = self._place("kernel_map", in_key, out_key, kernel.window(is_transpose, is_pool))
+        place = self._place("kernel_map", in_key, out_key, kernel._window(is_transpose, is_pool))
         table = neighbors(*place, self.size(out_key))
-        taps = kernel.reordered(torch.arange(kernel.kernel_volume)).flatten().tolist()
+        taps = kernel._reordered(torch.arange(kernel.kernel_volume)).flatten().tolist()
         found = {}
         for tap, inputs in sorted(zip(taps, table.T, strict=True), key=lambda item: item[0]):
             if len(outputs := (inputs >= 0).nonzero()[:, 0]):

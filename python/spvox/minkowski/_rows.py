@@ -4,12 +4,13 @@ import copy
 import enum
 import operator
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
 from torch import Tensor
 
 from spvox._errors import InvalidArgument
+from spvox.minkowski._lacking import lacking
 from spvox.minkowski._manager import CoordinateManager, CoordinateMapKey
 from spvox.pytorch._device import require_same_device, require_tensor, sum_type
 from spvox.pytorch._rows import sum_rows, take_rows
@@ -42,11 +43,18 @@ def reduce_rows(
         means: Tensor = sum_rows(wide, targets, count) / counts
         return means.to(features.dtype)
     slots = targets.long().masked_fill(targets < 0, count)  # a row that is dropped
-    if mode is modes.MAX_POOL:
-        values = features.new_zeros(count + 1, features.shape[1])
-        index = slots[:, None].expand_as(features)
-        return values.scatter_reduce(0, index, features, "amax", include_self=False)[:count]
     rows = torch.arange(len(slots), device=slots.device)
+    if mode is modes.MAX_POOL:  # through its first row, which then gets the gradient
+        values, index = features.detach(), slots[:, None].expand_as(features)
+        most = values.new_zeros(count + 1, values.shape[1])
+        most.scatter_reduce_(0, index, values, "amax", include_self=False)
+        holders = torch.where((values == most[slots]) | values.isnan(), rows[:, None], len(rows))
+        first = rows.new_full(most.shape, len(rows)).scatter_reduce(0, index, holders, "amin")
+        return torch.nn.functional.pad(features, [0, 0, 0, 1]).gather(0, first[:count])
+    if not isinstance(mode, modes):
+        raise InvalidArgument(
+            f"spvox::SparseTensor: quantization_mode is {mode!r}; give a member of {modes.__name__}"
+        )
     first = rows.new_full([count + 1], -1).scatter_reduce(
         0, slots, rows, "amin", include_self=False
     )
@@ -129,6 +137,9 @@ class Rows:
         """For each row, that of its sample among the cells of a global pooling."""
         batch = self._places()[:, :1].int()
         return self.coordinate_manager._find(samples, torch.nn.functional.pad(batch, [0, self.D]))
+
+    if not TYPE_CHECKING:
+        __getattr__ = staticmethod(lacking("a tensor's "))
 
     @property
     def features(self) -> Tensor:

@@ -11,6 +11,14 @@ from spvox.pytorch._device import require_same_device, sum_type
 from spvox.pytorch._rows import take_rows
 
 
+def _require_channels(layer: nn.Module, features: Tensor, name: str, other: Tensor) -> None:
+    if features.shape[1] != other.shape[1]:
+        raise InvalidArgument(
+            f"spvox::{type(layer).__name__}: the input has {features.shape[1]} channels but {name} "
+            f"has {other.shape[1]}; give them the same"
+        )
+
+
 class MinkowskiGlobalPooling(nn.Module):
     """One row for each sample, in order of batch index. This one takes the mean."""
 
@@ -59,11 +67,13 @@ class MinkowskiBroadcast(nn.Module):
 
 class MinkowskiBroadcastAddition(MinkowskiBroadcast):
     def _combine(self, own: Tensor, shared: Tensor) -> Tensor:
+        _require_channels(self, own, "input_glob", shared)
         return own + shared
 
 
 class MinkowskiBroadcastMultiplication(MinkowskiBroadcast):
     def _combine(self, own: Tensor, shared: Tensor) -> Tensor:
+        _require_channels(self, own, "input_glob", shared)
         return own * shared
 
 
@@ -90,6 +100,7 @@ class MinkowskiInstanceNorm(nn.Module):
     def forward(self, input: Kind) -> Kind:
         require_kind(type(self).__name__, input)
         require_same_device(type(self).__name__, input.F, weight=self.weight)
+        _require_channels(self, input.F, "the layer", self.weight)
         key = input.coordinate_manager.origin()
         rows, count = input._sample_rows(key), input.coordinate_manager.size(key)
         x = input.F.to(sum_type(input.dtype))

@@ -30,7 +30,7 @@ class _WindowLayer(nn.Module):
     ) -> None:
         super().__init__()
         self.kernel_generator = generator or KernelGenerator(
-            *geometry, dimension=dimension, name=type(self).__name__
+            *geometry, dimension=dimension, _name=type(self).__name__
         )
         self.dimension = self.kernel_generator.dimension
         self.expand_coordinates = expand or self.kernel_generator.expand_coordinates
@@ -60,7 +60,7 @@ class _WindowLayer(nn.Module):
                 f"spvox::{name}: the stride {stride} does not divide the tensor stride "
                 f"{x.tensor_stride}; start from coarser cells"
             )
-        window = self.kernel_generator.window(self.is_transpose, pooling)
+        window = self.kernel_generator._window(self.is_transpose, pooling)
         if self.expand_coordinates:
             output = manager._derive(key, window, GENERATED if self.is_transpose else EXPANDED)
         elif target is None:
@@ -77,13 +77,8 @@ class _WindowLayer(nn.Module):
         return output, manager._place(name, key, output, window)
 
 
-class MinkowskiConvolution(_WindowLayer):
-    """`kernel` is `[taps, in_channels, out_channels]`, with the first axis of the taps fastest, or
-    for one tap and stride 1 a matrix. `bias` is `[1, out_channels]`.
-
-    The output lies on the floor cells of the input, or on `coordinates` if those are given.
-    `convolution_mode` has no effect.
-    """
+class _Convolution(_WindowLayer):
+    """The kinds are siblings, as in MinkowskiEngine, whose models pick them by `isinstance`."""
 
     def __init__(
         self,
@@ -141,19 +136,30 @@ class MinkowskiConvolution(_WindowLayer):
             bias = None if bias is None else bias.to(x.dtype)
             return input._with(nn.functional.linear(x, taps[0].T.to(x.dtype), bias))
         key, place = self._route(input, coordinates)
-        weight = self.kernel_generator.reordered(taps).movedim(-1, 0).contiguous()
+        weight = self.kernel_generator._reordered(taps).movedim(-1, 0).contiguous()
         bias = None if bias is None else bias.to(sum_type(x.dtype))
         return on_cells(input, key, convolve(x, weight, bias, *place, groups, len(place[1])))
 
 
-class MinkowskiConvolutionTranspose(MinkowskiConvolution):
+class MinkowskiConvolution(_Convolution):
+    """`kernel` is `[taps, in_channels, out_channels]`, with the first axis of the taps fastest, or
+    for one tap and stride 1 a matrix. `bias` is `[1, out_channels]`.
+
+    The output lies on the floor cells of the input, or on `coordinates` if those are given.
+    `convolution_mode` has no effect.
+    """
+
+
+class MinkowskiConvolutionTranspose(_Convolution):
     """Without a target, it lands on the cells of the finer tensor stride, or else makes them."""
 
     is_transpose = True
 
 
-class MinkowskiGenerativeConvolutionTranspose(MinkowskiConvolutionTranspose):
+class MinkowskiGenerativeConvolutionTranspose(_Convolution):
     """Makes every cell that its kernel reaches."""
+
+    is_transpose = True
 
     def __init__(
         self,
@@ -171,7 +177,7 @@ class MinkowskiGenerativeConvolutionTranspose(MinkowskiConvolutionTranspose):
         super().__init__(*leading, expand_coordinates=True, dimension=dimension)
 
 
-class MinkowskiChannelwiseConvolution(MinkowskiConvolution):
+class MinkowskiChannelwiseConvolution(_Convolution):
     """`kernel` is `[taps, channels]`."""
 
     def __init__(

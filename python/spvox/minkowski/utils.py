@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from spvox._errors import InvalidArgument
 from spvox.minkowski._cells import distinct, floored
 from spvox.minkowski._kernel import checked_dimension
+from spvox.minkowski._lacking import lacking
 
 Array = Tensor | NDArray[Any]
 
@@ -49,7 +50,13 @@ def sparse_quantize(
     axes = checked_dimension("sparse_quantize", points.shape[1] if points.ndim == 2 else None)
     _require_rows("sparse_quantize", len(points), features=features, labels=labels)
     if isinstance(quantization_size, Sequence | np.ndarray | Tensor):
-        points = points / torch.as_tensor(np.asarray(quantization_size)).to(points.device)
+        sizes = torch.as_tensor(np.asarray(quantization_size))
+        if sizes.numel() not in (1, axes):
+            raise InvalidArgument(
+                f"spvox::sparse_quantize: quantization_size has {sizes.numel()} values; give one, "
+                f"or {axes}"
+            )
+        points = points / sizes.to(points.device)
     elif quantization_size not in (None, 1):
         points = points / quantization_size
     indices = nn.functional.pad(floored("sparse_quantize", points.to(device)), [1, 0])
@@ -129,3 +136,7 @@ def kaiming_normal_(
     fan = taps * (fan_in if mode == "fan_in" else fan_out)
     gain = nn.init.calculate_gain(nonlinearity, a)  # type: ignore[arg-type]
     return nn.init.normal_(tensor, std=gain / math.sqrt(fan))
+
+
+if not TYPE_CHECKING:
+    __getattr__ = lacking("utils.")

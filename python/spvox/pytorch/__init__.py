@@ -3,6 +3,7 @@
 from spvox.pytorch import boxes, functional, ops
 from spvox.pytorch import spatial as spatial
 from spvox.pytorch import utils as utils
+from spvox.pytorch._int8 import LayerCalibration, calibrate
 from spvox.pytorch.conv import (
     SparseConv1d,
     SparseConv2d,
@@ -24,7 +25,6 @@ from spvox.pytorch.conv import (
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
 from spvox.pytorch.export import export_onnx
 from spvox.pytorch.identity import Identity
-from spvox.pytorch.int8 import calibrate
 from spvox.pytorch.modules import (
     RemoveGrid,
     SparseBatchNorm,
@@ -57,6 +57,7 @@ __all__ = [
     "CornerPool",
     "Identity",
     "JoinTable",
+    "LayerCalibration",
     "RemoveGrid",
     "SparseAvgPool1d",
     "SparseAvgPool2d",

@@ -110,7 +110,7 @@ class SparseConvolution(WindowLayer):
     ) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
         if self.input_range is not None:
-            destination[prefix + "input_range"] = torch.tensor(self.input_range)
+            destination[prefix + "input_range"] = torch.tensor(float(self.input_range))
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # noqa: ANN401
         saved = state_dict.pop(prefix + "input_range", None)

@@ -7,8 +7,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from spvox._errors import InvalidArgument
+from spvox.pytorch._int8 import weight_ranges
 from spvox.pytorch._onnx.symbols import Node
-from spvox.pytorch.int8 import weight_ranges
 
 _DOMAIN, _VERSION = "spvox", 1
 

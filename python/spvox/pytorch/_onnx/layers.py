@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from spvox.pytorch._int8 import is_range
 from spvox.pytorch._onnx.overlay import output_bound, settle
 from spvox.pytorch._onnx.symbols import Attribute, Cells, Dense, Merge, Rows, Unexportable
 from spvox.pytorch._onnx.trace import Trace
@@ -87,7 +88,9 @@ def convolution(
     window, output = _window(layer, input, cells, y)
     node = trace.node("SparseConvolution", [rows.node], weight, bias, groups=layer.groups, **window)
     if layer.input_range is not None:
-        node.attributes |= {"precision": "int8", "input_dynamic_range": layer.input_range}
+        if not is_range(layer.input_range):
+            raise Unexportable(f"an input_range of {layer.input_range}, which is not 1e-30 to 1e30")
+        node.attributes |= {"precision": "int8", "input_dynamic_range": float(layer.input_range)}
     if add_input is None:
         return Rows(node, output)
     residual = trace.expect(Rows, add_input.features)

@@ -12,8 +12,6 @@ from spvox._errors import InvalidArgument
 from spvox.pytorch.conv import SparseConvolution
 from spvox.pytorch.core import SparseConvTensor
 
-__all__ = ["LayerCalibration", "calibrate"]
-
 _LEAST_RANGE, _MOST_RANGE, _MOST_PRODUCTS = 1e-30, 1e30, 1 << 16
 _BINS = 0x7F80
 
@@ -24,6 +22,10 @@ class LayerCalibration(NamedTuple):
     """None for a layer that stays in floating point."""
     error: float
     """The relative L2 distance of its output in int8, on the input of floating point."""
+
+
+def is_range(value: float) -> bool:
+    return _LEAST_RANGE <= value <= _MOST_RANGE
 
 
 def weight_ranges(weight: Tensor) -> Tensor:
@@ -61,7 +63,7 @@ class _Record:
         below = self.counts.cumsum(0).double()
         end = torch.searchsorted(below, below[-1] * (percentile / 100)).int() + 1
         found = min(float((end << 16).view(torch.float32)), self.largest)
-        self.range = found if _LEAST_RANGE <= found <= _MOST_RANGE else None
+        self.range = found if is_range(found) else None
 
     def compare(self, layer: SparseConvolution, x: SparseConvTensor) -> None:
         if self.range is None:
@@ -86,15 +88,16 @@ class _Record:
 def calibrate(
     model: nn.Module,
     batches: Iterable[Any],
+    *,
     percentile: float = 100,
-    ends: bool = False,
+    first_and_last: bool = False,
     skip: Collection[str] = (),
 ) -> list[LayerCalibration]:
     """Runs `model(batch)` twice on each batch, in evaluation mode, and sets each convolution's
     `input_range`. State dicts and `export_onnx` carry those. Gives a line for each that ran.
 
     A range covers `percentile` of the values that are not zero. No range goes to a layer that is
-    depthwise, saw only zeros, is named in `skip` or, without `ends`, ran first or last.
+    depthwise, saw only zeros, is named in `skip` or, unless asked for, ran first or last.
     """
     if not 0 < percentile <= 100:
         raise _error(f"percentile must be above 0 and at most 100, got {percentile}")
@@ -124,7 +127,8 @@ def calibrate(
     for position, (layer, record) in enumerate(records.items()):
         depthwise = layer.groups == layer.in_channels == layer.out_channels
         suits = not depthwise and layer.weight[0].numel() <= _MOST_PRODUCTS
-        if suits and record.key not in skip and (ends or 0 < position < len(records) - 1):
+        inner = 0 < position < len(records) - 1
+        if suits and record.key not in skip and (first_and_last or inner):
             record.choose_range(percentile)
     run(_Record.compare)
     for layer in layers:
