@@ -178,6 +178,10 @@ class Operators {
                    [x, conv = spvox::MinkowskiConv3d<T, Device>(on_, options)] { return conv(x); });
     const spvox::MinkowskiConvTranspose3d<T, Device> up(on_, {channels, channels, 2, 2});
     add_with_pairs("generative_conv", [=] { return up(coarse); });
+    add_with_pairs("conv_onto",
+                   [=, conv = spvox::MinkowskiConv3d<T, Device>(on_, {channels, channels, 3, 2})] {
+                     return conv(x, coarse.coordinates());
+                   });
     add_with_pairs("transposed_onto", [=] { return up(coarse, x.coordinates()); });
     add_with_pairs("unpool", [=] { return spvox::unpool(coarse, x.coordinates()); });
     add_with_pairs("subdivide", [=] { return spvox::subdivide(coarse); });

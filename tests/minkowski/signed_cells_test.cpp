@@ -1,5 +1,6 @@
 // Cells without a grid, against answers known by hand and a map of cells.
 #include <map>
+#include <set>
 
 #include "support/checks.hpp"
 #include "support/device.hpp"
@@ -26,6 +27,30 @@ std::map<int, float> along(const Line& x) {
   return values;
 }
 
+/// How far a tap reaches on an axis, in steps of the finer cells.
+int offset_of(const spvox::KernelOptions<2>& kernel, int tap, int axis) {
+  const int size = kernel.kernel_size[axis];
+  const int place = axis == 0 ? tap / kernel.kernel_size[1] : tap % size;
+  return (place - (size % 2 == 1 ? size / 2 : 0)) * kernel.dilation[axis];
+}
+
+/// Each cell plus each offset, where that is a multiple of the new tensor stride.
+std::vector<Index<2>> expanded_by_hand(const spvox::Coordinates<2, Device>& input,
+                                       const spvox::Extents<2>& stride,
+                                       const spvox::KernelOptions<2>& kernel) {
+  const auto& step = input.tensor_stride();
+  std::set<Index<2>> found;
+  for (const auto& cell : as_rows<3>(cells_of(input).indices)) {
+    for (int tap = 0; tap < kernel.kernel_size[0] * kernel.kernel_size[1]; ++tap) {
+      const int first = cell[1] + offset_of(kernel, tap, 0) * step[0];
+      const int second = cell[2] + offset_of(kernel, tap, 1) * step[1];
+      if (first % (step[0] * stride[0]) == 0 && second % (step[1] * stride[1]) == 0)
+        found.insert({cell[0], first, second});
+    }
+  }
+  return {found.begin(), found.end()};
+}
+
 /// The input row that each output reads through each tap, from the definition.
 std::vector<int> neighbors_by_hand(const spvox::IndicePairs<2, Device>& pairs,
                                    const spvox::KernelOptions<2>& kernel, bool transposed) {
@@ -37,12 +62,8 @@ std::vector<int> neighbors_by_hand(const spvox::IndicePairs<2, Device>& pairs,
   for (const auto& output : as_rows<3>(cells_of(pairs.output()).indices)) {
     for (int tap = 0; tap < kernel.kernel_size[0] * kernel.kernel_size[1]; ++tap) {
       Index<2> cell = output;
-      for (const int axis : {0, 1}) {
-        const int size = kernel.kernel_size[axis];
-        const int offset =
-            (axis == 0 ? tap / kernel.kernel_size[1] : tap % size) - (size % 2 == 1 ? size / 2 : 0);
-        cell[1 + axis] += (transposed ? -offset : offset) * kernel.dilation[axis] * step[axis];
-      }
+      for (const int axis : {0, 1})
+        cell[1 + axis] += (transposed ? -1 : 1) * offset_of(kernel, tap, axis) * step[axis];
       found.push_back(rows.contains(cell) ? rows[cell] : -1);
     }
   }
@@ -81,6 +102,9 @@ TEST_SUITE("signed_cells") {
     set_weight(expanding, {1, 2});
     CHECK((along(generative(two)) == Values{{0, 1}, {1, 12}, {2, 20}}));
     CHECK((along(expanding(two)) == Values{{0, 21}, {1, 10}, {2, 0}}));
+    const auto narrow = unit_layer<Down>(
+        on, {.in_channels = 1, .out_channels = 1, .kernel_size = 1, .stride = 2, .expand = true});
+    CHECK((along(narrow(signed_line(on, {1, 4}, {1, 10}))) == Values{{4, 10}}));
     CHECK((along(spvox::add_union(x, signed_line(on, {70, -1}, {5, 6}))) ==
            Values{{-3, 1}, {-1, 8}, {0, 4}, {1, 8}, {70, 5}}));
     CHECK(generative(unit_layer<Down>(on, {1, 1, 3, 2})(signed_line(on, {}, {}))).rows() == 0);
@@ -118,7 +142,9 @@ TEST_SUITE("signed_cells") {
       };
       check(spvox::pairs_onto(fine, coarse, kernel), false);
       check(spvox::pairs_onto(fine, spvox::floor_cells(fine, stride, 60), kernel), false);
-      check(spvox::pairs_onto(fine, spvox::expanded_cells(fine, stride, kernel), kernel), false);
+      const auto expanded = spvox::expanded_cells(fine, stride, kernel);
+      CHECK((as_rows<3>(cells_of(expanded).indices) == expanded_by_hand(fine, stride, kernel)));
+      check(spvox::pairs_onto(fine, expanded, kernel), false);
       check(spvox::transposed_pairs_onto(coarse, fine, kernel), true);
       const auto all = spvox::transposed_pairs_onto(
           coarse, spvox::generated_cells(coarse, stride, kernel), kernel);

@@ -40,11 +40,19 @@ TEST_SUITE("ops") {
       check_empty(spvox::add_union(x, x));
       check_empty(
           spvox::prune(x, spvox::Tensor<float, 1, Device>::zeros(on, {x.features().extent(0)})));
+      check_empty(spvox::softmax(spvox::multiply(x, spvox::dropout(x, 0.5, 1))));
+      check_empty(spvox::slice_channels(spvox::GroupNorm<float, Device>(on, {4, 2})(x), 1, 3));
+      check_empty(spvox::pad_grid(spvox::subdivide(spvox::unpool(coarse, x.coordinates())), 16));
+      const auto floored = spvox::MinkowskiConv3d<float, Device>(on, {4, 4, 3, 2})(x);
+      check_empty(spvox::MinkowskiConvTranspose3d<float, Device>(on, {4, 2, 2, 2})(floored));
+      CHECK(spvox::collapse(x, 0, spvox::Merge::max).rows() == 0);
 
       const std::vector<double> zeros(12);
       CHECK((values_of(spvox::SparseGlobalMaxPool{}(x)) == zeros));
       CHECK((values_of(spvox::SparseGlobalAvgPool{}(x)) == zeros));
       CHECK((values_of(spvox::features_at(x, spvox::Tensor<int, 2, Device>::zeros(on, {3, 4}))) ==
+             zeros));
+      CHECK((values_of(spvox::interpolate(x, spvox::Tensor<float, 2, Device>::zeros(on, {3, 4}))) ==
              zeros));
       CHECK(spvox::features_at(x, none.indices()).size() == 0);
       CHECK(spvox::gather_rows(x, spvox::Tensor<std::int64_t, 1, Device>(on, {0})).size() == 0);
@@ -55,6 +63,7 @@ TEST_SUITE("ops") {
         no_points,
         {.voxel_size = {1, 1, 4}, .range_max = {4, 4, 4}, .max_points = 2, .padded_points = true});
     CHECK((pillars.points && pillars.points->shape() == spvox::Shape<3>{0, 2, 4}));
+    CHECK(spvox::splat<3>(no_points, no_points).rows() == 0);
     CHECK(spvox::voxels_to_points(pillars.tensor, pillars).size() == 0);
     CHECK(spvox::corner_pool(no_points.reshape<4>({0, 1, 2, 2}), spvox::CornerSide::top).size() ==
           0);

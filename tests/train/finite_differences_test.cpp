@@ -232,6 +232,28 @@ TEST_SUITE("gradients") {
     }
   }
 
+  TEST_CASE("so have the layers on signed cells, and the moves between points and cells") {
+    const Device on = device();
+    const SparseDoubles x = fine_inputs(on).front();
+    check_layer("floor", spvox::MinkowskiConv3d<double, Device>(on, {3, 3, 2, 2}), x);
+    check_gradients(
+        "onto a target, unpool", spvox::MinkowskiConvTranspose3d<double, Device>(on, {3, 3, 3, 2}),
+        x, [](const auto& up, const auto& y) {
+          const auto cells = spvox::floor_cells(y.coordinates(), 2);
+          const auto coarse =
+              spvox::pool(y, spvox::pairs_onto(y.coordinates(), cells, spvox::KernelOptions<3>{}),
+                          spvox::Reduction::sum);
+          return spvox::multiply(up(coarse, y.coordinates()),
+                                 spvox::unpool(coarse, y.coordinates()));
+        });
+    auto places = Random(47).values(90 * 4);
+    for (int i = 0; i < 90 * 4; ++i) places[i] = i % 4 == 0 ? 0 : 2 + 3 * places[i];
+    const auto points = tensor_on<float, 2>(on, {90, 4}, places);
+    check_function("interpolate, splat", x, [&](const auto& y) {
+      return spvox::splat<3>(spvox::interpolate(y, points), points);
+    });
+  }
+
   TEST_CASE("so have the look-ups and the losses") {
     const Device on = device();
     Random random(45);

@@ -23,22 +23,24 @@ struct InstanceNormOptions {
   bool affine = true;
 };
 
-/// Holds the parameters of `group_norm`. Use it through `GroupNorm` and `InstanceNorm`.
+namespace detail {
+
+/// Holds the parameters of `group_norm`.
 template <class OwnOptions, class T, DevicePolicy Device>
-class SampleNorm : public detail::AffineLayer<OwnOptions, T, Device> {
+class SampleNorm : public AffineLayer<OwnOptions, T, Device> {
   static constexpr bool grouped = std::is_same_v<OwnOptions, GroupNormOptions>;
   static constexpr const char* name = grouped ? "GroupNorm" : "InstanceNorm";
 
  public:
   SampleNorm(const Device& device, const OwnOptions& options)
-      : detail::AffineLayer<OwnOptions, T, Device>(name, detail::Role::row, device, options) {
-    detail::check_groups(name, options.channels, groups());
+      : AffineLayer<OwnOptions, T, Device>(name, Role::row, device, options) {
+    check_groups(name, options.channels, groups());
   }
 
   /// A layer of another device does not compile.
   template <class Other>
   SampleNorm(const SampleNorm<OwnOptions, T, Other>& other)
-      : SampleNorm(detail::if_same_device<Device, Other, SampleNorm>(other)) {}
+      : SampleNorm(if_same_device<Device, Other, SampleNorm>(other)) {}
 
   [[nodiscard]] int groups() const {
     if constexpr (grouped)
@@ -49,13 +51,12 @@ class SampleNorm : public detail::AffineLayer<OwnOptions, T, Device> {
 
   template <DevicePolicy Target>
   [[nodiscard]] SampleNorm<OwnOptions, T, Target> to(const Target& target) const {
-    return detail::with_tensors_of(SampleNorm<OwnOptions, T, Target>(target, this->options()),
-                                   *this);
+    return with_tensors_of(SampleNorm<OwnOptions, T, Target>(target, this->options()), *this);
   }
 
   template <class U, int Dim, class Other>
   [[nodiscard]] SparseTensor<U, Dim, Other> operator()(const SparseTensor<U, Dim, Other>& x) const {
-    if constexpr (detail::require_input<T, Device, SparseTensor<U, Dim, Other>>)
+    if constexpr (require_input<T, Device, SparseTensor<U, Dim, Other>>)
       return group_norm(x, this->parameters_for(x), groups());
   }
 
@@ -65,16 +66,17 @@ class SampleNorm : public detail::AffineLayer<OwnOptions, T, Device> {
   }
 };
 
+}  // namespace detail
+
 template <class T, class Device>
-using GroupNorm = SampleNorm<GroupNormOptions, T, Device>;
+using GroupNorm = detail::SampleNorm<GroupNormOptions, T, Device>;
 template <class T, class Device>
-using InstanceNorm = SampleNorm<InstanceNormOptions, T, Device>;
+using InstanceNorm = detail::SampleNorm<InstanceNormOptions, T, Device>;
 
 template <class Options, class T, class Device, FeatureRows X>
-[[nodiscard]] LayerGradients<T, 1, Device> backward(const SampleNorm<Options, T, Device>& layer,
-                                                    const X& x,
-                                                    const detail::OutputGradient<X>& gradient,
-                                                    BackwardOptions wanted = {}) {
+[[nodiscard]] LayerGradients<T, 1, Device> backward(
+    const detail::SampleNorm<Options, T, Device>& layer, const X& x,
+    const detail::OutputGradient<X>& gradient, BackwardOptions wanted = {}) {
   if constexpr (detail::require_input<T, Device, X>) {
     return group_norm_backward(x, {layer.weight(), layer.bias(), layer.options().eps},
                                layer.groups(), gradient, wanted);

@@ -82,11 +82,12 @@ Coordinates<Dim, Device> find_reached(std::string_view operation,
     stride[axis] = finer ? stride[axis] / step
                          : checked_rows(operation, std::int64_t{stride[axis]} * step,
                                         "cells of tensor stride");
+    // A window narrower than its stride may miss the lowest cell. The grid starts below that all
+    // the same, since `CandidateOutputs` takes no negative padding.
     range.low[axis] = finer ? range.low[axis] * step - below
-                            : floor_div(range.low[axis] - above + step - 1, step);
+                            : floor_div(range.low[axis] + lesser(step - 1 - above, below), step);
     range.high[axis] =
         finer ? range.high[axis] * step + above : floor_div(range.high[axis] + below, step);
-    range.low[axis] = lesser(range.low[axis], range.high[axis]);
   }
   const Grid<Dim> grid = range.grid(operation, from.grid.batch_size, stride);
   const Window<Dim> between = finer ? window_between(operation, window, grid, from.grid)
