@@ -55,6 +55,14 @@ build() {
   (cd "$root" && cmake --build --preset "$1" --parallel "$jobs" ${2:+--target "$2"})
 }
 
+# run_example NAME ARGUMENT...: builds it from the headers alone, with CUDA if the arguments name a GPU.
+run_example() {
+  local preset=headers-cpu
+  [[ $* != *cuda:* ]] || preset=headers
+  build $preset "$1"
+  "$root/build/$preset/bin/$1" "${@:2}"
+}
+
 # stage_package PRESET: puts the Python package, with that build's library, in build/PRESET/python.
 stage_package() {
   build "$1" spvox_c
