@@ -35,6 +35,17 @@ if(SPVOX_BUILD_EXAMPLES)
     PASS_REGULAR_EXPRESSION "^1500 points in" SKIP_REGULAR_EXPRESSION "looking for GPUs")
   add_program_test(own_buffers_cuda own_buffers -DDEVICE=cuda:0)
   set_tests_properties(example.own_buffers_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "looking for GPUs")
+
+  function(add_run_on_gpu program pattern)
+    add_test(NAME example.${program}_cuda COMMAND ${program} ${ARGN} --device cuda:0)
+    set_tests_properties(example.${program}_cuda PROPERTIES
+      PASS_REGULAR_EXPRESSION ${pattern} SKIP_REGULAR_EXPRESSION "looking for GPUs")
+  endfunction()
+  set(samples ${CMAKE_CURRENT_SOURCE_DIR}/data/samples)
+  add_run_on_gpu(infer "output bev: 1,32,3,4" ${samples}/every_node.onnx --input ${samples}/kitti.bin
+    --voxel-size 1,1,1 --range -1,-3,0,5,4,8 --dtype f16)
+  add_run_on_gpu(backbone "int8: calibrated.*forward: " ${samples}/kitti.bin --dtype int8)
+  add_run_on_gpu(detect "\ncar .*\ntraffic_cone " ${samples}/kitti.bin --dtype f16)
 endif()
 
 # These programs are only compiled, and no further than it takes to check them.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <stdexcept>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -39,9 +40,13 @@ std::vector<spvox::LayerCalibration> switch_to_int8(Network& model, const Job& j
   const auto is_range = [](const auto& entry) { return entry.first.ends_with(".input_range"); };
   const auto& percentile = job.arguments.percentile;
   std::vector<spvox::LayerCalibration> report;
-  if (percentile || !job.weights || std::ranges::none_of(job.weights->tensors, is_range))
+  if (percentile || !job.weights || std::ranges::none_of(job.weights->tensors, is_range)) {
+    if (x.rows() == 0)
+      throw std::invalid_argument(
+          "the scan has no voxels to calibrate on; give --weights with ranges");
     report = spvox::calibrate(model, std::vector{x},
                               spvox::CalibrationOptions{percentile.value_or(100)});
+  }
   spvox::use_int8(model);
   return report;
 }

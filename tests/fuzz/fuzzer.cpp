@@ -40,9 +40,9 @@ void read_tensors(const std::filesystem::path& path, std::size_t size) {
 
 /// A network that loads must run, or refuse its input. As a template it is compiled only if used.
 template <class Cpu = spvox::Cpu>
-void run_network(const std::filesystem::path& path) {
+void run_network(const std::filesystem::path& path, bool int8) {
   const Cpu cpu{1};
-  const spvox::Network<float, Cpu> network(cpu, path, {.any_shape = true});
+  const spvox::Network<float, Cpu> network(cpu, path, {.any_shape = true, .int8 = int8});
   const spvox::Tensor<int, 2, spvox::Cpu> indices(cpu, {2, 4}, {0, 0, 0, 0, 0, 4, 4, 3});
   const auto features = spvox::Tensor<float, 2, spvox::Cpu>::zeros(cpu, {2, network.in_channels()});
   try {
@@ -63,7 +63,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   try {
     constexpr std::string_view extension = FUZZ_EXTENSION;
     if constexpr (extension == "onnx") {
-      run_network(path);
+      for (const bool int8 : {false, true}) run_network(path, int8);
     } else {
       (extension == "safetensors" ? read_tensors : read_cloud)(path, size);
     }

@@ -107,12 +107,41 @@ TEST_SUITE("integers") {
     spvox::Linear<float, Device> layer(on, {2, 2});
     std::vector<float> values(1000);
     std::vector scans{tensor_on<float, 2>(on, {500, 2}, values)};
-    CHECK_FALSE(spvox::calibrate(layer, scans, {.ends = true}).at(0).range);
+    CHECK_FALSE(spvox::calibrate(layer, scans, {.first_and_last = true}).at(0).range);
     for (int i = 0; i < 99; ++i) values[i] = -static_cast<float>(i + 1);
     values[99] = 1e6;
     scans.push_back(tensor_on<float, 2>(on, {500, 2}, values));
     spvox::calibrate(layer, scans, {90, true});
     CHECK(layer.input_range() == 90.5F);  // the end of its bin
+  }
+
+  TEST_CASE("a range stays with its weight, and a bad one names its key") {
+    using Linear = spvox::Linear<float, Device>;
+    const Device on = device();
+    const auto ranged = [&](int classes, float range) {
+      spvox::Sequential model{Linear(on, {2, 3}), Linear(on, {3, classes})};
+      model.layer<0>().set_input_range(range);
+      model.layer<1>().set_input_range(range);
+      return model;
+    };
+    auto model = ranged(4, 1);
+    auto saved = spvox::state_dict(ranged(5, 2), spvox::WeightLayout::spconv2);
+    spvox::load_pretrained(model, saved, {.strict = false});
+    CHECK(model.layer<0>().input_range() == 2.0F);
+    CHECK(model.layer<1>().input_range() == 1.0F);
+    saved.tensors.at("0.input_range") = {{}, std::vector{-1.0F}};
+    check_error<InvalidArgument>(
+        [&] { return spvox::load_pretrained(model, saved, {.strict = false}); },
+        {"0.input_range must be", "got -1"});
+  }
+
+  TEST_CASE("the widest ranges leave a sum of zero as it is") {
+    auto layer = unit_layer<spvox::Linear<float, Device>>(device(), {1, 1});
+    set_weight(layer, {1e30F});
+    layer.set_input_range(1e30F);
+    spvox::use_int8(layer);
+    CHECK(layer(spvox::Tensor<float, 2, Device>::zeros(layer.device(), {1, 1})).to_vector()[0] ==
+          0);
   }
 
   TEST_CASE("a sum that could overflow is refused") {

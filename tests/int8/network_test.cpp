@@ -9,32 +9,12 @@
 namespace test {
 namespace {
 
-/// A stem in floating point, and a residual block in int8.
-OnnxFile int8_block() {
-  OnnxFile file;
-  file.add_convolution("stem", "x", {16, 3, 3, 3, 2},
-                       {{"subm", {1}}, {"input_spatial_shape", {7, 7, 7}}});
-  for (const auto& [name, input] : {std::pair("a", "stem"), {"b", "a"}, {"c", "b"}}) {
-    auto& node = file.add_convolution(name, input, {16, 1, 1, 3, 16}, {{"subm", {1}}});
-    node.words = {{"precision", "int8"}};
-    node.reals = {{"input_dynamic_range", 9}};
-    node.lists = {{"weight_dynamic_ranges", std::vector(16, 0.9F)}};
-  }
-  file.nodes.push_back({"Add",
-                        "sum",
-                        {"a", "c"},
-                        {},
-                        {{"precision", "int8"}},
-                        {{"input0_dynamic_range", 9}, {"input1_dynamic_range", 20}}});
-  file.nodes.push_back({"Relu", "y", {"sum"}});
-  file.outputs = {"y"};
-  return file;
-}
-
 template <class T = float>
-spvox::Network<T, Device> int8_network(const Device& on, const OnnxFile& file) {
+spvox::Network<T, Device> int8_network(const Device& on, const OnnxFile& file,
+                                       bool bounded = false) {
   const Scratch scratch;
-  return {on, scratch.write("model.onnx", file.bytes()), spvox::NetworkOptions{.int8 = true}};
+  return {on, scratch.write("model.onnx", file.bytes()),
+          spvox::NetworkOptions{.bounded = bounded, .int8 = true}};
 }
 
 }  // namespace
@@ -75,6 +55,43 @@ TEST_SUITE("integers") {
     CHECK(relative_error(values_of(int8_network(on, file)(x)["y"].values()), sums) < 1e-6);
   }
 
+  TEST_CASE("a strided and a linear node give the bits of their layers, under capacities too") {
+    const Device on = device();
+    Random random(97);
+    const auto x = random_input<float, 3>(random, 7, 100, 8).on(on);
+    OnnxFile file;
+    file.add_convolution("down", "x", {16, 2, 2, 2, 8},
+                         {{"stride", {2, 2, 2}}, {"input_spatial_shape", {7, 7, 7}}});
+    file.nodes.push_back({"Linear", "head", {"down", file.add_constant("head.w", {4, 16})}});
+    file.outputs = {"head"};
+    spvox::Sequential model{spvox::SparseConv3d<float, Device>(on, {8, 16, 2, 2}),
+                            spvox::Linear<float, Device>(on, {16, 4, false})};
+    const auto copy = [&](auto& layer, OnnxFile::Node& node, int outputs) {
+      const auto& weight = file.constants.at(node.inputs[1]).values;
+      set_weight(layer, weight);
+      layer.set_input_range(3);
+      node.words = {{"precision", "int8"}};
+      node.reals = {{"input_dynamic_range", 3}};
+      node.lists = {{"weight_dynamic_ranges", spvox::detail::weight_ranges("", weight, outputs)}};
+    };
+    copy(model.layer<0>(), file.nodes[0], 16);
+    copy(model.layer<1>(), file.nodes[1], 4);
+    model.layer<0>().set_bias(tensor_on<float, 1>(on, {16}, file.constants.at("down.b").values));
+    spvox::use_int8(model);
+    const auto expected = values_of(model(x));
+    CHECK(same_bits(values_of(int8_network(on, file)(x)["head"].values()), expected));
+
+    const auto bounded = int8_network(on, file, true);
+#ifdef TEST_ON_CUDA
+    spvox::Graph graph(on, [=] { return bounded(x); });
+    auto values = values_of(graph.replay()["head"].values());
+#else
+    auto values = values_of(bounded(x)["head"].values());
+#endif
+    values.resize(expected.size());
+    CHECK(same_bits(values, expected));
+  }
+
   TEST_CASE("a bad range names its node") {
     const Device on = device();
     const auto check = [&](const auto& change, const std::vector<std::string>& parts) {
@@ -89,6 +106,13 @@ TEST_SUITE("integers") {
     check([](auto& nodes) { nodes[3].lists.begin()->second.pop_back(); },
           {"'c'", "16 floats, got 15"});
     check([](auto& nodes) { nodes[4].reals.begin()->second = INFINITY; }, {"'sum'", "input0"});
+    OnnxFile deep = int8_block();
+    deep.add_convolution("deep", "c", {16, 17, 17, 17, 16}, {{"subm", {1}}});
+    deep.nodes.back().words = deep.nodes[1].words;
+    deep.nodes.back().reals = deep.nodes[1].reals;
+    deep.nodes.back().lists = deep.nodes[1].lists;
+    deep.outputs = {"deep"};
+    check_error<spvox::FileError>([&] { return int8_network(on, deep); }, {"'deep'", "4913 taps"});
     check_error<spvox::FileError>([&] { return int8_network(on, every_node()); },
                                   {"no node whose precision is int8"});
     check_error<spvox::InvalidArgument>([&] { return int8_network<double>(on, int8_block()); },

@@ -89,6 +89,7 @@ TEST_SUITE("io") {
   TEST_CASE("an ONNX file that is cut or damaged is refused, or still loads") {
     const std::string whole = sample("every_node.onnx");
     CHECK(whole == every_node().bytes());
+    CHECK(sample("int8_block.onnx") == int8_block().bytes());
     for (std::size_t size = 0; size < whole.size();
          size += size < 50 || size + 300 > whole.size() ? 1 : 241)
       check_error<spvox::FileError>([&] { load_onnx(whole.substr(0, size)); }, {"cut short"});

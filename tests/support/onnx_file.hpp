@@ -149,4 +149,26 @@ inline OnnxFile every_node() {
   return file;
 }
 
+/// A stem in floating point, and a residual block in int8.
+inline OnnxFile int8_block() {
+  OnnxFile file;
+  file.add_convolution("stem", "x", {16, 3, 3, 3, 2},
+                       {{"subm", {1}}, {"input_spatial_shape", {7, 7, 7}}});
+  for (const auto& [name, input] : {std::pair("a", "stem"), {"b", "a"}, {"c", "b"}}) {
+    auto& node = file.add_convolution(name, input, {16, 1, 1, 3, 16}, {{"subm", {1}}});
+    node.words = {{"precision", "int8"}};
+    node.reals = {{"input_dynamic_range", 9}};
+    node.lists = {{"weight_dynamic_ranges", std::vector(16, 0.9F)}};
+  }
+  file.nodes.push_back({"Add",
+                        "sum",
+                        {"a", "c"},
+                        {},
+                        {{"precision", "int8"}},
+                        {{"input0_dynamic_range", 9}, {"input1_dynamic_range", 20}}});
+  file.nodes.push_back({"Relu", "y", {"sum"}});
+  file.outputs = {"y"};
+  return file;
+}
+
 }  // namespace test

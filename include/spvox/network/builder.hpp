@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "spvox/network/node.hpp"
-#include "spvox/ops/packed_weight.hpp"
+#include "spvox/ops/int8_filter.hpp"
 
 namespace spvox::detail {
 
@@ -114,7 +114,10 @@ class Builder {
     node.confirm("out_channels", {outputs});
     step.input_range = range(node, "input_dynamic_range");
     std::vector<float> ranges;
-    if (step.is_int8()) ranges = node.ranges("weight_dynamic_ranges", outputs);
+    if (step.is_int8()) {
+      ranges = node.ranges("weight_dynamic_ranges", outputs);
+      require_int8_depth(node.label, filter_of(shape, groups));
+    }
     const auto [place, added] = filters_.try_emplace(
         std::pair(node.saved.inputs[1], step.is_int8()), static_cast<int>(filters_.size()));
     if (added)

@@ -1,7 +1,7 @@
 // Decides which values of a program stay in int8 between its steps.
 //
-// A step that rounds its input gives the same result whoever does the rounding. So the step before
-// it can, and then need not write floating point at all.
+// Where a step rounds its input, the step before it can do that instead, from its own fp32 values,
+// and then need not write floating point at all.
 #pragma once
 
 #include <vector>

@@ -19,7 +19,7 @@ struct CalibrationOptions {
   /// The share of the values that are not zero which a range covers. 100 is their maximum.
   double percentile = 100;
   /// Whether the first and the last layer to run get a range too.
-  bool ends = false;
+  bool first_and_last = false;
   /// The keys of other layers that stay in floating point.
   std::vector<std::string> skip{};
 };
@@ -128,7 +128,7 @@ inline void choose_ranges(const std::vector<LayerRecord*>& order,
     const bool end = record == order.front() || record == order.back();
     const float range = record->inputs.percentile(options.percentile);
     record->eligible = false;
-    if (is_int8_range(range) && (options.ends || !end)) record->result.range = range;
+    if (is_int8_range(range) && (options.first_and_last || !end)) record->result.range = range;
   }
 }
 
@@ -187,7 +187,7 @@ std::vector<LayerCalibration> calibrate(Model& model, const Scans& scans,
   std::vector<LayerCalibration> report;
   for (const detail::LayerRecord* record : order) {
     report.push_back(record->result);
-    if (record->squared_error > 0)
+    if (record->squared_error != 0)
       report.back().error = std::sqrt(record->squared_error / record->squared_output);
   }
   return report;

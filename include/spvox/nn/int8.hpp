@@ -69,7 +69,8 @@ void change_weighted_layers(Model& model, const Change& change) {
 
 /// Has each convolution and `Linear` with an `input_range()` multiply in int8 from now on, or with
 /// `false` in floating point again. They still take and give `float` or `Half` features. A copy on
-/// another device keeps the ranges, and needs this call again.
+/// another device keeps the ranges, and needs this call again. Gradients stay those of floating
+/// point, as if nothing were rounded, and each change of a weight waits to round it.
 ///
 /// Waits. Throws `InvalidArgument` if no layer has a range. On any error the model is unchanged.
 template <class Model>

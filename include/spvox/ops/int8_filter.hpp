@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -9,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "spvox/core/int8_range.hpp"
 #include "spvox/kernel/int8.hpp"
 #include "spvox/ops/packed_weight.hpp"
 
@@ -21,14 +23,10 @@ inline bool fits_int8(const FilterShape& shape) {
   return std::int64_t{shape.taps} * shape.group_inputs <= max_int8_depth;
 }
 
-/// Whether a step and its inverse are both normal numbers.
-inline bool is_int8_range(float range) {
-  return is_finite(range) && range >= 1e-30F && range <= 1e30F;
-}
-
-inline float checked_range(std::string_view operation, std::string_view name, float range) {
-  if (is_int8_range(range)) return range;
-  fail(operation, name, " must be 1e-30 to 1e30, got ", range, "; calibrate the model again");
+inline void require_int8_depth(std::string_view operation, const FilterShape& shape) {
+  if (fits_int8(shape)) return;
+  fail(operation, shape.taps, " taps of ", shape.group_inputs, " channels are over the ",
+       max_int8_depth, " products of an int8 sum; leave this layer in floating point");
 }
 
 /// The largest magnitude of each output's weights. One with nothing but zeros gets the least range.
@@ -57,10 +55,7 @@ template <class Device>
 Int8Filter<Device> pack_int8(std::string_view operation, const Device& device,
                              const FilterShape& shape, std::span<const float> weight,
                              std::span<const float> ranges, float input_range) {
-  if (!fits_int8(shape)) {
-    fail(operation, shape.taps, " taps of ", shape.group_inputs, " channels are over the ",
-         max_int8_depth, " products of an int8 sum; leave this layer in floating point");
-  }
+  require_int8_depth(operation, shape);
   const Int8Scale input(input_range);
   const std::int64_t pitch = round_up(shape.out_channels(), 4);
   auto bytes = host_values<std::int8_t>(operation, shape.weights());
@@ -68,7 +63,7 @@ Int8Filter<Device> pack_int8(std::string_view operation, const Device& device,
   const std::size_t depth = bytes.size() / ranges.size();
   for (std::size_t output = 0; output < ranges.size(); ++output) {
     const Int8Scale scale(ranges[output]);
-    units[output] = scale.step * input.step;
+    units[output] = lesser(scale.step * input.step, FLT_MAX);  // a sum of 0 must stay 0
     for (std::size_t i = output * depth; i < (output + 1) * depth; ++i)
       bytes[i] = static_cast<std::int8_t>(scale.steps(weight[i]));
   }

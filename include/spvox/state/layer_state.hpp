@@ -7,6 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "spvox/core/int8_range.hpp"
 #include "spvox/state/state_reader.hpp"
 #include "spvox/state/stored_weight.hpp"
 
@@ -82,7 +83,9 @@ void load_layer(Layer& layer, StateReader& reader, const std::string& prefix) {
   if constexpr (HasInputRange<Layer>) {
     const std::string key = prefix + input_range_key;
     const StoredTensor* range = reader.has(key) ? reader.find<float>(key, {}) : nullptr;
-    layer.set_input_range(range ? std::optional(range->values<float>()[0]) : std::nullopt);
+    std::optional<float> value;
+    if (range) value = checked_range("load_state_dict", key, range->values<float>()[0]);
+    layer.set_input_range(value);
   }
   Stateful::refresh(layer);
 }

@@ -148,8 +148,10 @@ inline void take_saved(const std::vector<Wanted>& wanted, StateReader& reader, S
   const bool lacks_biases = std::ranges::none_of(wanted, [&](const Wanted& tensor) {
     return tensor.may_lack && reader.has(tensor.saved_key);
   });
+  bool new_weight = false;  // of the layer at hand, whose range comes last
   for (const Wanted& tensor : wanted) {
-    if (tensor.member.name == input_range_key) {  // it belongs to the weights that it came with
+    if (tensor.member.name == input_range_key) {  // it belongs to the weight that it came with
+      if (!new_weight) continue;
       state.tensors.erase(tensor.key);
       if (const auto* range =
               reader.has(tensor.saved_key) ? reader.find<float>(tensor.saved_key, {}) : nullptr)
@@ -167,6 +169,7 @@ inline void take_saved(const std::vector<Wanted>& wanted, StateReader& reader, S
       saved = reader.find<std::int64_t>(tensor.saved_key, own.shape());
     }
     if (saved) own = *saved;
+    if (tensor.member.name == "weight") new_weight = saved != nullptr;
   }
 }
 
