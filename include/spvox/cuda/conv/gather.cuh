@@ -91,23 +91,23 @@ template <class Tile, class Sums>
 class Gatherer {
  public:
   __device__ Gatherer(const GatherPlan& plan, typename Tile::Shared& shared, int first_tap,
-                      std::uint32_t taps)
+                      std::uint32_t taps, unsigned thread = reread_thread_id())
       : plan_(plan),
-        neighbors_(shared.neighbors[0] + line() * rows_per_thread),
-        inputs_(shared.stages[0].inputs, line() * rows_per_thread, lane_id() % step_chunks),
-        weights_(shared.stages[0].weights, line(), lane_id() % step_chunks),
+        neighbors_(shared.neighbors[0] + line(thread) * rows_per_thread),
+        inputs_(shared.stages[0].inputs, line(thread) * rows_per_thread, chunk(thread)),
+        weights_(shared.stages[0].weights, line(thread), chunk(thread)),
         first_tap_(first_tap),
         lane_tap_(nth_set_bit(taps, lane_id())) {
     tap_count_ = __popc(taps);  // in the initialiser list, nvcc would show it to the host compiler
     SPVOX_UNROLL
     for (int pass = 0; pass < weight_passes; ++pass) {
-      const int column = pass * lines_per_pass + line();
+      const int column = pass * lines_per_pass + line(thread);
       // Columns past the group's last channel repeat it; nothing stores them.
       const int channel = Tile::first_channel() + Sums::channel_of_column(column);
       weight_offsets_[pass] =
           (plan.group_start() + lesser(channel, plan.group_channels - 1)) * plan.tap_bytes;
     }
-    const unsigned start = lane_id() % step_chunks * chunk_bytes;
+    const unsigned start = chunk(thread) * chunk_bytes;
     advance(start / plan.tap_bytes, start % plan.tap_bytes);
   }
 
@@ -133,7 +133,8 @@ class Gatherer {
 
   using InputRows = Pack<std::int32_t, rows_per_thread>;
 
-  __device__ static int line() { return thread_id() / step_chunks; }
+  __device__ static int line(unsigned thread) { return static_cast<int>(thread / step_chunks); }
+  __device__ static int chunk(unsigned thread) { return static_cast<int>(thread % step_chunks); }
 
   /// Also reads the rows of the next step, which hides their latency behind this step's products.
   __device__ void advance(int taps, unsigned bytes) {
@@ -157,7 +158,7 @@ class Gatherer {
   }
 
   __device__ void copy_weights(Swizzled target) const {
-    if (lines_per_pass > Tile::cols && line() >= Tile::cols) return;
+    if (lines_per_pass > Tile::cols && line(thread_id()) >= Tile::cols) return;
     const std::uint64_t column = address_of(reinterpret_cast<std::uint64_t>(plan_.filter) + offset_,
                                             (first_tap_ + tap_) * plan_.channels, plan_.tap_bytes);
     SPVOX_UNROLL

@@ -19,6 +19,8 @@ struct GradientTile {
   static constexpr int pairs = Size * sizeof(T) > 128 ? 32 : 64;  // in a stage
   static constexpr int pitch = Size + run_length<T>;
   static constexpr int stages = 3;
+  /// Caps the registers. Without it ptxas may spill to fit more blocks than shared memory holds.
+  static constexpr int blocks = Size >= 128 ? 2 : 4;
 
   struct alignas(Chunk) Stage {
     T gradients[pairs][pitch];

@@ -7,6 +7,15 @@
 
 namespace spvox::detail {
 
+/// `threadIdx.x`, read where this is called. What derives from it is then worked out there too, and
+/// not lifted out of an outer loop, to be spilled while the inner one runs.
+__device__ inline unsigned reread_thread_id() {
+  unsigned thread = 0;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  __builtin_assume(thread < 1024);
+  return thread;
+}
+
 /// Sixteen bytes: the unit of every copy and shared-memory access.
 using Chunk = uint4;
 

@@ -168,7 +168,7 @@ class PairFetcher {
 };
 
 template <class T, class Tile>
-static __global__ void __launch_bounds__(gradient_threads)
+static __global__ void __launch_bounds__(gradient_threads, Tile::blocks)
     weight_gradient_kernel(const SplitArguments<T> in) {
   auto* const stages = &tile_memory<typename Tile::Stage>();
 
