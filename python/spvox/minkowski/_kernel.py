@@ -65,7 +65,7 @@ class KernelGenerator:
         one_tap = self.kernel_volume == 1 and RegionType.CUSTOM not in regions
         if regions != {RegionType.HYPER_CUBE} and not one_tap:
             raise InvalidArgument(
-                f"spvox::{_name}: spvox.minkowski lacks the region {max(regions)._name}; use "
+                f"spvox::{_name}: spvox.minkowski lacks the region {max(regions).name}; use "
                 "HYPER_CUBE, with zeros for the weights of the other taps"
             )
 
