@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -57,6 +58,8 @@ def favour_the_peer(probe: Case) -> str:
 
 def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -> float | None:
     """Prints a line. Returns the ratio, unless the results differ."""
+    if options.instruction_set:  # the package cannot be held to it, as the peer is
+        case = replace(case, package=None)
     with contextlib.ExitStack() as stack:
         ours = stack.enter_context(Worker(setup, case.tensors, case.options))
         threaded = stack.enter_context(Worker(setup, case.tensors, case.options, options.threads))
