@@ -61,6 +61,16 @@ class Renaming {
 template <class Model>
 struct SavedKeys {};
 
+/// A function of its own: in a generic lambda, nvcc 12.2 also compiles the branch not taken.
+template <class Model>
+bool may_lack([[maybe_unused]] const std::string& key) {
+  if constexpr (requires { SavedKeys<Model>::may_lack(key); }) {
+    return SavedKeys<Model>::may_lack(key);
+  } else {
+    return false;
+  }
+}
+
 /// A tensor of the model.
 struct Wanted {
   std::string path;
@@ -189,8 +199,7 @@ LoadReport load_pretrained(Model& model, const StateDict& checkpoint,
   detail::for_each_layer(model, "", [&](const std::string& path, auto& layer) {
     detail::Stateful::for_each_tensor(layer, [&](detail::Member member, const auto& held) {
       wanted.push_back({path, member, {held.shape().begin(), held.shape().end()}});
-      if constexpr (requires { Saved::may_lack(path); })
-        wanted.back().may_lack = Saved::may_lack(member.key(path));
+      wanted.back().may_lack = detail::may_lack<Model>(member.key(path));
     });
     if constexpr (detail::HasInputRange<std::remove_cvref_t<decltype(layer)>>)
       wanted.push_back({path, {detail::input_range_key, detail::Role::counter}, {1}});
