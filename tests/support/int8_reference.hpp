@@ -44,8 +44,8 @@ std::vector<float> int8_by_hand(const Layer& layer, const Sparse& x,
         sum +=
             steps[k] * int8_steps(input[source * x.channels() + first + k % inputs], input_range);
       }
-      const float value = std::fma(static_cast<float>(sum), range / 127 * (input_range / 127),
-                                   static_cast<float>(bias[out])) +
+      const long double unit = range / 127 * (input_range / 127);  // holds the whole product
+      const float value = static_cast<float>(static_cast<float>(sum) * unit + bias[out]) +
                           static_cast<float>(residual[row * outputs + out]);
       result[row * outputs + out] = value < 0 ? value / 4 : value;
     }

@@ -98,6 +98,15 @@ struct Int8Operand {
   }
 };
 
+/// `a * b + c` without rounding the product, so that the bits do not depend on the device.
+SPVOX_HOST_DEVICE SPVOX_INLINE float multiply_add(float a, float b, float c) {
+#ifdef __MINGW32__  // its fmaf rounds partial sums
+  return static_cast<float>(static_cast<long double>(a) * b + c);
+#else
+  return fmaf(a, b, c);
+#endif
+}
+
 /// A writer of whole steps.
 struct RoundedRows {
   Matrix<std::int8_t> rows{};
@@ -172,7 +181,7 @@ struct Epilogue<std::int8_t> {
     SPVOX_UNROLL
     for (auto& run : values) {
       SPVOX_AS_VECTOR
-      for (int i = 0; i < N; ++i) run[i] = fmaf(run[i], factor[i], term[i]);
+      for (int i = 0; i < N; ++i) run[i] = multiply_add(run[i], factor[i], term[i]);
     }
   }
 
@@ -186,7 +195,7 @@ struct Epilogue<std::int8_t> {
     }
     const auto terms = residual.load_steps<N>(row, channel);
     SPVOX_AS_VECTOR
-    for (int i = 0; i < N; ++i) run[i] = fmaf(terms[i], residual.scale.step, run[i]);
+    for (int i = 0; i < N; ++i) run[i] = multiply_add(terms[i], residual.scale.step, run[i]);
   }
 
   template <class Writer, int N, int Count>
