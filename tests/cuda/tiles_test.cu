@@ -17,6 +17,12 @@ std::size_t tiles_that_fit(spvox::detail::TileTable<Rows...> /*table*/,
   return (std::size_t{Rows::fits(gpu)} + ...);
 }
 
+// Inside a test's nested loops, this assignment keeps clang-tidy's check of optionals busy for
+// minutes.
+void force_tile(const Device& gpu, int tile) {
+  spvox::detail::gpu_state(gpu).thresholds.tile = tile;
+}
+
 }  // namespace
 
 TEST_SUITE("properties") {
@@ -41,7 +47,7 @@ TEST_SUITE("properties") {
         std::vector<double> first;
         for (int tile = 0; tile < Tiles<TypesOf<T>>::size; ++tile) {
           INFO(channels, " channels, tile ", tile, ", split ", split);
-          thresholds.tile = tile;
+          force_tile(gpu, tile);
           const auto y = values_of(layer(x));
           if (first.empty()) first = y;
           CHECK(relative_error(y, expected) <= layer_tolerance<T>);
@@ -61,7 +67,7 @@ TEST_SUITE("properties") {
     thresholds.split_outputs = 1 << 20;
     for (int tile = 0; tile < Table::size; ++tile) {
       CAPTURE(tile);
-      thresholds.tile = tile;
+      force_tile(gpu, tile);
       thresholds.split_depth = 0;
       check_int8_layer<spvox::Half>(gpu, 140, 48, 64);
       thresholds.split_depth = 1 << 20;
