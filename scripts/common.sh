@@ -34,6 +34,10 @@ obtain_dependencies() {
   fi
 }
 
+obtain_sanitizers() {
+  if command -v apt-get >/dev/null; then install_packages clang libclang-rt-dev; fi
+}
+
 # conda_tools NAME PACKAGE...: installs them from conda-forge, once, and prints their prefix.
 conda_tools() {
   local prefix=$root/build/tools/$1
