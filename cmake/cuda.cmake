@@ -1,29 +1,51 @@
 # Enables CUDA C++20 if there is a compiler for it, and sets SPVOX_HAS_CUDA.
 
 set(SPVOX_HAS_CUDA OFF)
-if(SPVOX_WITH_CUDA AND NOT SPVOX_REQUIRE_CUDA)
-  include(CheckLanguage)
-  check_language(CUDA)
-endif()
-if(NOT SPVOX_WITH_CUDA OR NOT (SPVOX_REQUIRE_CUDA OR CMAKE_CUDA_COMPILER))
-  if(NOT CMAKE_CUDA_COMPILER)
-    unset(CMAKE_CUDA_COMPILER CACHE)  # so that the next run looks again
-  endif()
+if(NOT SPVOX_WITH_CUDA)
   message(STATUS "spvox: building without CUDA")
   return()
 endif()
 
+# The version comes first, since enabling the language with an old nvcc can end the configuration.
+if(CMAKE_CUDA_COMPILER)
+  list(GET CMAKE_CUDA_COMPILER 0 spvox_nvcc)
+elseif(DEFINED ENV{CUDACXX})
+  get_filename_component(spvox_nvcc "$ENV{CUDACXX}" PROGRAM PROGRAM_ARGS spvox_nvcc_flags)
+else()
+  find_program(spvox_nvcc nvcc PATHS ENV CUDA_PATH PATH_SUFFIXES bin NO_CACHE)
+endif()
+execute_process(COMMAND "${spvox_nvcc}" --version OUTPUT_VARIABLE spvox_nvcc_words ERROR_QUIET)
+if(spvox_nvcc_words MATCHES "release ([0-9]+\\.[0-9]+)" AND CMAKE_MATCH_1 VERSION_LESS 12.2)
+  message(STATUS "spvox: building without CUDA, since nvcc ${CMAKE_MATCH_1} is older than 12.2")
+  return()
+endif()
+
+if(NOT SPVOX_REQUIRE_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(NOT CMAKE_CUDA_COMPILER)
+    unset(CMAKE_CUDA_COMPILER CACHE)  # so that the next run looks again
+    message(STATUS "spvox: building without CUDA")
+    return()
+  endif()
+endif()
+
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   # "native" is an error on a machine with no GPU. A library may be moved to any machine, so it gets
-  # machine code for each generation, and PTX for those to come.
+  # machine code for each generation, and PTX for those to come. A Jetson Orin, sm_87, does not run
+  # sm_80's machine code.
   execute_process(COMMAND nvidia-smi --list-gpus RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)
   if(NOT SPVOX_DEVELOP)
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "CUDA architectures")
+    set(spvox_architectures 75-real 80 90)
   elseif(no_gpu EQUAL 0)
-    set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "CUDA architectures")
+    set(spvox_architectures native)
   else()
-    set(CMAKE_CUDA_ARCHITECTURES 80 CACHE STRING "CUDA architectures")
+    set(spvox_architectures 80)
   endif()
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND NOT spvox_architectures STREQUAL native)
+    list(APPEND spvox_architectures 87-real)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${spvox_architectures} CACHE STRING "CUDA architectures")
 endif()
 if(SPVOX_DEVELOP)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Shared CACHE STRING "Shared or Static")
@@ -32,10 +54,6 @@ endif()
 # spvox::cuda raises this to 20, which CMake before 3.25.2 cannot do while it enables the language.
 set(CMAKE_CUDA_STANDARD 17)
 enable_language(CUDA)
-if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
-  message(STATUS "spvox: building without CUDA, since nvcc ${CMAKE_CUDA_COMPILER_VERSION} is older than 12")
-  return()
-endif()
 unset(CMAKE_CUDA_STANDARD)
 
 set(SPVOX_HAS_CUDA ON)

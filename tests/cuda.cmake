@@ -48,6 +48,19 @@ if(SPVOX_BUILD_EXAMPLES)
   add_run_on_gpu(detect "\ncar .*\ntraffic_cone " ${samples}/kitti.bin --dtype f16)
 endif()
 
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  # In a folder of its own, where no other program takes it for the driver.
+  add_library(fake_driver SHARED programs/fake_driver.cpp)
+  set_target_properties(fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_driver)
+  target_include_directories(fake_driver SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  add_test_program(context_tests programs/contexts.cpp)
+  set_property(TARGET context_tests PROPERTY LINK_LIBRARIES test_main fake_driver)
+  add_test(NAME guard.contexts COMMAND ${CMAKE_COMMAND} -E env --unset=LD_PRELOAD $<TARGET_FILE:context_tests>)
+
+  add_test(NAME toolkits COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DNVCC=${CMAKE_CUDA_COMPILER}
+    -DWORK=${CMAKE_CURRENT_BINARY_DIR}/toolkits -P ${CMAKE_CURRENT_SOURCE_DIR}/programs/configure.cmake)
+endif()
+
 # These programs are only compiled, and no further than it takes to check them.
 set(check_program ${CMAKE_CUDA_COMPILER} -std=c++20 -ptx -I${PROJECT_SOURCE_DIR}/include)
 if(CMAKE_CUDA_HOST_COMPILER)

@@ -80,7 +80,7 @@ class Spvox(ConanFile):
         if not self.is_compiled():
             self.cpp_info.libdirs = []
         if self.settings.os == "Linux":  # type: ignore[attr-defined]
-            self.cpp_info.system_libs = ["pthread"]
+            self.cpp_info.system_libs = ["pthread", "dl"]
         # The installed config has the components, so CMake finds that and not a generated one.
         self.cpp_info.set_property("cmake_find_mode", "none")
         self.cpp_info.builddirs = ["share/spvox"]

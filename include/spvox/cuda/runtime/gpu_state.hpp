@@ -118,6 +118,8 @@ class GpuState {
   int max_shared_bytes = 0;
   cudaMemPool_t pool = nullptr;  // stays null on a GPU that has none
   std::atomic<PairMethod> pair_method = PairMethod::automatic;
+  /// The caller has promised that a graph runs only after the work on streams outside its capture.
+  std::atomic<bool> graphs_come_later = false;
   Thresholds thresholds;
 
  private:

@@ -66,6 +66,8 @@ inline void download(const Cuda& gpu, void* host, const void* source, std::size_
 /// Later work on `waiter` runs after the work now queued on `first`.
 inline void order_after(const Cuda& waiter, const Cuda& first) {
   if (waiter.ordinal() == first.ordinal() && waiter.stream() == first.stream()) return;
+  if (gpu_state(waiter).graphs_come_later && current_capture(waiter) != current_capture(first))
+    return;
   order_stream_after(waiter.ordinal(), waiter.stream(), first);
 }
 

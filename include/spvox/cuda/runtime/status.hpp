@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "spvox/core/error.hpp"
+#include "spvox/cuda/runtime/contexts.hpp"
 
 namespace spvox {
 
@@ -50,13 +51,15 @@ inline void check(cudaError_t status, std::string_view action, int ordinal) {
   if (!succeeded(status)) throw_status(status, action, ordinal);
 }
 
-/// Makes a GPU current, and the caller's current again afterwards.
+/// Makes a GPU current, and the caller's current again afterwards. It opens no context on another.
 class DeviceGuard {
  public:
   /// For destructors, which ask `selected()`.
   DeviceGuard(int ordinal, std::nothrow_t) noexcept
       : ordinal_(ordinal), status_(cudaGetDevice(&previous_)) {
-    if (status_ == cudaSuccess && previous_ != ordinal) status_ = cudaSetDevice(ordinal);
+    if (status_ != cudaSuccess || previous_ == ordinal) return;
+    pushed_ = ContextStack::get().unopened(previous_);
+    status_ = pushed_ ? ContextStack::get().push(ordinal) : cudaSetDevice(ordinal);
   }
 
   explicit DeviceGuard(int ordinal) : DeviceGuard(ordinal, std::nothrow) {
@@ -67,7 +70,12 @@ class DeviceGuard {
   DeviceGuard& operator=(const DeviceGuard&) = delete;
 
   ~DeviceGuard() {
-    if (selected() && previous_ != ordinal_) succeeded(cudaSetDevice(previous_));
+    if (!selected() || previous_ == ordinal_) return;
+    if (pushed_) {
+      ContextStack::get().pop(ordinal_);
+    } else {
+      succeeded(cudaSetDevice(previous_));
+    }
   }
 
   [[nodiscard]] bool selected() const noexcept { return succeeded(status_); }
@@ -81,6 +89,7 @@ class DeviceGuard {
   int ordinal_;
   int previous_ = 0;
   cudaError_t status_;
+  bool pushed_ = false;
 };
 
 }  // namespace detail
