@@ -21,12 +21,12 @@ void require(bool holds, const char* what) {
 
 void read_cloud(const std::filesystem::path& path, std::size_t size) {
   // A new handle each time, so that the sanitizer sees no pooled memory.
-  const auto points = spvox::io::read_points(path, {}, spvox::Cpu{1});
+  const auto points = spvox::io::read_cloud(path, {}, spvox::Cpu{1}).points;
   require(points.extent(1) >= 3, "a cloud has x, y and z");
   require(points.size() <= 88 * static_cast<std::int64_t>(size), "memory follows the file");
-  const std::string other = path.extension() == ".las" ? "return_number"
-                            : size % 2 == 0            ? "normal"
-                                                       : "r";
+  const std::string other = size % 2 == 0                ? "normal"
+                            : path.extension() == ".las" ? "return_number"
+                                                         : "r";
   const auto chosen = spvox::io::read_points(path, {{"z", other, "x"}}, spvox::Cpu{1});
   require(chosen.extent(0) == points.extent(0), "the choice of fields changes no count");
 }

@@ -1,15 +1,10 @@
 // NumPy and laspy wrote the samples.
+#include <numeric>
+
 #include "support/cloud_samples.hpp"
 
 namespace test {
 namespace {
-
-std::string array_file(const std::string& type, const std::string& shape, const std::string& data) {
-  const std::string dict =
-      "{'descr': " + type + ", 'fortran_order': False, 'shape': " + shape + ", }\n";
-  return std::string("\x93NUMPY\2\0", 8) +
-         bytes_of(std::vector{static_cast<std::uint32_t>(dict.size())}) + dict + data;
-}
 
 std::string with_byte(std::string bytes, std::size_t position, int value) {
   bytes.at(position) = static_cast<char>(value);
@@ -48,8 +43,49 @@ TEST_SUITE("io") {
                   "promises 1000000000000");
     check_refused("a.npy", array_file("'<f4'", "(2, 4)", data), "more data");
     check_refused("a.npy", array_file("'|O'", "(3, 4)", data), "type '|O'");
-    check_refused("a.npy", array_file("[('x', '<f4')]", "(12,)", data), "type '[('x', '<f4')]'");
+    check_refused("a.npy", array_file("[('x', '<f4')]", "(12,)", data), "no field 'y'");
+    check_refused("a.npy", array_file("[('x', '|O')]", "(6,)", data), "type '|O'");
+    check_refused("a.npy", array_file(std::string(99, '['), "(6,)", data), "no valid dict");
     check_refused("a.npy", sample("float32.npy"), "4 columns", {.raw_fields = {"x", "y", "z"}});
+  }
+
+  TEST_CASE("a structured array has its fields by name, in any type and byte order") {
+    const std::string bytes = sample("structured.npy");
+    CHECK((points_in("a.npy", bytes) == sample_points));
+    CHECK((points_in("a.npy", bytes, {{"when", "normal", "colour.g"}}) ==
+           std::vector<float>{1, 0, 1, 2, 4, 2, 3, 4, 5, 5, 3, 6, 7, 8, 6}));
+    check_refused("a.npy", bytes, "no field 'label'", {{"label"}});
+  }
+
+  TEST_CASE("an array that may have its points on either axis needs the option") {
+    std::vector<float> values(9 * 4096);
+    std::iota(values.begin(), values.end(), 0.0F);
+    const std::string bytes = array_file("'<f4'", "(9, 4096)", bytes_of(values));
+    check_refused("a.npy", bytes, "[columns, points]; give the option point_axis");
+    CHECK((points_in("a.npy", bytes, {.point_axis = 0}) == values));
+    const auto turned = points_in("a.npy", bytes, {.fields = {"x", "8"}, .point_axis = 1});
+    REQUIRE(turned.size() == 2 * 4096);
+    CHECK((std::vector(turned.begin(), turned.begin() + 4) ==
+           std::vector<float>{0, 32768, 1, 32769}));
+    CHECK((points_in("a.npy", array_file("'<f4'", "(1, 3, 4)", bytes_of(sample_points))) ==
+           sample_points));
+  }
+
+  TEST_CASE("LAS has its flags, its waveform fields and its extra dimensions, up to 1.5") {
+    for (const std::string name : {"extra13.las", "extra15.las"}) {
+      INFO(name);
+      const std::string bytes = sample(name);
+      CHECK((points_in(name, bytes + "junk") ==
+             std::vector<float>{1.5F, -2, 0.25F, 7, 0, 4, -8, 200}));
+      CHECK((points_in(name, bytes, {{"Reflectance", "normal", "extra_intensity", "z_t"}}) ==
+             std::vector<float>{-7.5F, 1, 1.5F, 0.75F, 0.5F, 0.5F, 3, -2, 0, 2, 2, 4}));
+      CHECK((points_in(name, bytes,
+                       {{"scan_direction_flag", "edge_of_flight_line", "synthetic", "key_point",
+                         "withheld", "classification"}}) ==
+             std::vector<float>{1, 0, 1, 0, 1, 2, 0, 1, 1, 1, 0, 31}));
+    }
+    CHECK((points_in("a.las", sample("extra15.las"), {{"overlap", "scanner_channel"}}) ==
+           std::vector<float>{0, 2, 1, 3}));
   }
 
   TEST_CASE("LAS is scaled in double, and has its fields under laspy's names") {

@@ -62,6 +62,14 @@ bool same_bits(const std::vector<T>& a, const std::vector<T>& b) {
   return std::ranges::equal(std::as_bytes(std::span(a)), std::as_bytes(std::span(b)));
 }
 
+inline std::vector<std::size_t> nan_places(const std::vector<double>& values) {
+  std::vector<std::size_t> places;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (std::isnan(values[i])) places.push_back(i);
+  }
+  return places;
+}
+
 /// Checks that `action` throws an `Exception` whose message holds every one of `parts`.
 template <class Exception, class Action>
 void check_error(const Action& action, const std::vector<std::string>& parts) {

@@ -47,4 +47,12 @@ std::string bytes_of(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
+inline std::string array_file(const std::string& type, const std::string& shape,
+                              const std::string& data) {
+  const std::string dict =
+      "{'descr': " + type + ", 'fortran_order': False, 'shape': " + shape + ", }\n";
+  return std::string("\x93NUMPY\2\0", 8) +
+         bytes_of(std::vector{static_cast<std::uint32_t>(dict.size())}) + dict + data;
+}
+
 }  // namespace test

@@ -27,18 +27,32 @@ class CloudBody {
     if (header.encoding == CloudEncoding::compressed && header.points().records > 0) decompress();
   }
 
-  /// Fills `target[points, channels]`.
-  void read(float* target) {
+  /// Fills `target[points, channels]`. Gives the values of each channel at some hundred points, as
+  /// they were before rounding.
+  std::vector<std::vector<double>> read(float* target) {
     next_ = target;
-    if (header_.encoding == CloudEncoding::text) return read_text();
-    return header_.by_field ? read_columns() : read_binary();
+    until_sample_ = 0;
+    samples_.resize(channels_.size());
+    if (header_.encoding == CloudEncoding::text) {
+      read_text();
+    } else if (header_.by_field) {
+      read_columns();
+    } else {
+      read_binary();
+    }
+    return std::exchange(samples_, {});
   }
 
  private:
   /// Appends a point, whose channels are `value(channel)`.
   template <class Value>
   void store(const Value& value) {
-    for (const CloudChannel& channel : channels_) *next_++ = channel.from(value(channel));
+    for (const CloudChannel& channel : channels_)
+      *next_++ = static_cast<float>(channel.from(value(channel)));
+    if (until_sample_-- > 0) return;
+    until_sample_ = header_.points().records / 512;
+    for (std::size_t i = 0; i < channels_.size(); ++i)
+      samples_[i].push_back(channels_[i].from(value(channels_[i])));
   }
 
   [[noreturn]] void reject_end(const CloudElement& element, std::uint64_t record) const {
@@ -96,6 +110,12 @@ class CloudBody {
     return detail::number_at(bytes, offset, type, header_.encoding == CloudEncoding::big_endian);
   }
 
+  [[nodiscard]] double value_at(std::string_view bytes, std::uint64_t offset,
+                                const CloudChannel& channel) const {
+    return channel.big_endian ? detail::number_at(bytes, offset, channel.type, true)
+                              : number_at(bytes, offset, channel.type);
+  }
+
   void read_binary() {
     std::string_view rest = bytes_;
     for (const CloudElement& element : header_.elements) {
@@ -108,12 +128,13 @@ class CloudBody {
         if (&element == &header_.points()) {
           store([&](const CloudChannel& channel) {
             const std::uint64_t at = starts_[channel.field] + channel.item * bytes_of(channel.type);
-            return number_at(rest, at, channel.type);
+            return value_at(rest, at, channel);
           });
         }
         rest.remove_prefix(size);
       }
     }
+    if (header_.allows_trailer && rest.size() % header_.points().bytes() != 0) return;
     const std::string_view blank_line = rest.size() == 2 ? "\r\n" : "\n";
     if (rest.size() == blank_line.size() && rest != blank_line && bytes_.starts_with(blank_line)) {
       file_.reject("has a blank line between its header and its binary data; remove it");
@@ -166,6 +187,7 @@ class CloudBody {
     const CloudElement& points = header_.points();
     const bool with_padding = bytes_.size() == points.records * points.bytes();
     std::uint64_t start = 0;
+    starts_.clear();
     for (const CloudField& field : points.fields) {
       starts_.push_back(start);
       if (with_padding || !field.is_padding()) start += points.records * field.bytes();
@@ -173,8 +195,7 @@ class CloudBody {
     for (std::uint64_t record = 0; record < points.records; ++record) {
       store([&](const CloudChannel& channel) {
         const std::uint64_t value = record * points.fields[channel.field].count + channel.item;
-        return number_at(bytes_, starts_[channel.field] + value * bytes_of(channel.type),
-                         channel.type);
+        return value_at(bytes_, starts_[channel.field] + value * bytes_of(channel.type), channel);
       });
     }
   }
@@ -185,6 +206,8 @@ class CloudBody {
   std::string bytes_;
   std::vector<std::uint64_t> starts_;  // of each field, in words or bytes
   float* next_ = nullptr;
+  std::vector<std::vector<double>> samples_;
+  std::uint64_t until_sample_ = 0;
 };
 
 }  // namespace spvox::detail

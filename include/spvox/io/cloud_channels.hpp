@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,12 +25,15 @@ struct CloudChannel {
   double scale = 1;
   double origin = 0;
   const PackedField* packed = nullptr;
+  bool big_endian = false;
+  /// For x, y and z.
+  std::optional<int> axis{};
 
-  [[nodiscard]] float from(double stored) const {
-    if (!packed) return static_cast<float>(stored * scale - origin);
-    if (!(std::abs(stored) <= 0x1p32)) return std::numeric_limits<float>::quiet_NaN();
+  [[nodiscard]] double from(double stored) const {
+    if (!packed) return stored * scale - origin;
+    if (!(std::abs(stored) <= 0x1p32)) return std::numeric_limits<double>::quiet_NaN();
     const auto word = static_cast<std::uint32_t>(static_cast<std::int64_t>(stored));
-    return static_cast<float>(word >> packed->shift & ((1U << packed->bits) - 1));
+    return word >> packed->shift & ((1U << packed->bits) - 1);
   }
 };
 
@@ -77,14 +81,17 @@ inline CloudChannel find_channel(const InputFile& file, const CloudElement& poin
     return {.field = part->field,
             .item = 0,
             .type = type == FieldType::f32 ? FieldType::u32 : type,
-            .packed = &*part};
+            .packed = &*part,
+            .big_endian = fields[part->field].big_endian};
   }
   if (std::ranges::count(fields, name, &CloudField::name) > 1) {
     file.reject("has several fields named ", excerpt(name), "; rename all but one");
   }
   if (found->length_type) file.reject("has a list in ", excerpt(name), ", which is no channel");
-  return {static_cast<std::size_t>(found - fields.begin()), 0, found->type, found->scale,
-          0 - found->offset};
+  return {.field = static_cast<std::size_t>(found - fields.begin()),
+          .item = 0,
+          .type = found->type,
+          .big_endian = found->big_endian};
 }
 
 inline std::vector<CloudChannel> choose_channels(const InputFile& file, const CloudElement& points,
@@ -93,15 +100,21 @@ inline std::vector<CloudChannel> choose_channels(const InputFile& file, const Cl
   std::vector<CloudChannel> channels;
   for (const std::string& name : names) {
     CloudChannel channel = find_channel(file, points, name);
-    const std::uint64_t count = points.fields[channel.field].count;
+    const CloudField& field = points.fields[channel.field];
+    const std::uint64_t count = field.count;
     if (name == "x" || name == "y" || name == "z") {
       if (count != 1) file.reject("has ", count, " values of ", name, " in a point");
-      channel.origin += origin[name[0] - 'x'];
+      channel.axis = name[0] - 'x';
     }
     if (channels.size() + count > max_channels) {
       file.reject("has over ", max_channels, " values in the chosen fields; choose fewer");
     }
-    for (; channel.item < count; ++channel.item) channels.push_back(channel);
+    for (; channel.item < count; ++channel.item) {
+      const Scaling scaling = field.scalings.empty() ? Scaling{} : field.scalings[channel.item];
+      channel.scale = scaling.scale;
+      channel.origin = (channel.axis ? origin[*channel.axis] : 0) - scaling.offset;
+      channels.push_back(channel);
+    }
   }
   return channels;
 }

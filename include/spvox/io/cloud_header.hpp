@@ -18,15 +18,22 @@ namespace spvox::detail {
 inline constexpr std::size_t max_cloud_header_bytes = 1 << 20;
 inline constexpr std::uint64_t max_record_values = 1 << 20;
 
+/// A stored number stands for `number * scale + offset`.
+struct Scaling {
+  double scale = 1;
+  double offset = 0;
+};
+
 struct CloudField {
   std::string name;  // in lower case
   FieldType type = FieldType::f32;
   std::uint64_t count = 1;
   /// For a list, the type of the length that each record puts ahead of it.
   std::optional<FieldType> length_type{};
-  /// A stored number stands for `number * scale + offset`.
-  double scale = 1;
-  double offset = 0;
+  /// None, or one for each value.
+  std::vector<Scaling> scalings{};
+  /// Where the fields of a record may differ in that.
+  bool big_endian = false;
 
   [[nodiscard]] bool is_padding() const { return name == "_"; }
 
@@ -41,6 +48,19 @@ struct PackedField {
   int shift;
   int bits;
 };
+
+/// A colour is four bytes of any type, with blue lowest.
+inline std::vector<PackedField> colours_in(const std::vector<CloudField>& fields) {
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    const CloudField& field = fields[i];
+    if ((field.name != "rgb" && field.name != "rgba") || field.count != 1 || field.bytes() != 4)
+      continue;
+    std::vector<PackedField> colours{{"r", i, 16, 8}, {"g", i, 8, 8}, {"b", i, 0, 8}};
+    if (field.name == "rgba") colours.push_back({"a", i, 24, 8});
+    return colours;
+  }
+  return {};
+}
 
 /// The type that PCD and NumPy both write as a letter and a size, such as `f4`.
 inline std::optional<FieldType> field_type_of(std::string_view code) {
@@ -98,6 +118,8 @@ struct CloudHeader {
   bool by_field = false;
   /// Whether all fields are read unless the caller chooses some.
   bool reads_all = false;
+  /// Whether anything but whole records may follow the last one.
+  bool allows_trailer = false;
 
   [[nodiscard]] const CloudElement& points() const { return elements[point_element]; }
 };

@@ -114,19 +114,6 @@ class PcdEntries {
   std::optional<std::uint64_t> points_;
 };
 
-/// A colour is four bytes of any type, with blue lowest.
-inline std::vector<PackedField> colours_in(const std::vector<CloudField>& fields) {
-  for (std::size_t i = 0; i < fields.size(); ++i) {
-    const CloudField& field = fields[i];
-    if ((field.name != "rgb" && field.name != "rgba") || field.count != 1 || field.bytes() != 4)
-      continue;
-    std::vector<PackedField> colours{{"r", i, 16, 8}, {"g", i, 8, 8}, {"b", i, 0, 8}};
-    if (field.name == "rgba") colours.push_back({"a", i, 24, 8});
-    return colours;
-  }
-  return {};
-}
-
 /// Starts at the current line and stops on the header's last. None if the text ends first.
 inline std::optional<CloudHeader> parse_pcd_header(const InputFile& file, TextLines& lines) {
   PcdEntries entries;

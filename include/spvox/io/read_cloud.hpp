@@ -1,13 +1,17 @@
 // Tells the format of a point cloud, and reads it.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "spvox/io/cloud_body.hpp"
+#include "spvox/io/cloud_offsets.hpp"
 #include "spvox/io/las_header.hpp"
 #include "spvox/io/npy_header.hpp"
 #include "spvox/io/pcd_header.hpp"
@@ -19,13 +23,14 @@ namespace spvox::detail {
 
 /// The first word of a file tells its format, and failing that its name does.
 inline CloudHeader read_cloud_header(InputFile& file, const std::filesystem::path& path,
-                                     const std::vector<std::string>& raw_fields) {
+                                     const io::ReadPointsOptions& options) {
+  const bool raw = !options.raw_fields.empty() || options.raw_type;
   const std::string name = lower_case(path.filename().string());
   const std::string start =
       file.read(0, lesser<std::uint64_t>(file.size(), max_cloud_header_bytes));
-  if (start.starts_with(npy_magic)) return parse_npy_header(file, start, raw_fields);
+  if (start.starts_with(npy_magic)) return parse_npy_header(file, start, options);
   // A raw scan could start with these four letters, as a float.
-  if (start.starts_with(las_magic) && raw_fields.empty() && !name.ends_with(".bin"))
+  if (start.starts_with(las_magic) && !raw && !name.ends_with(".bin"))
     return parse_las_header(file, start);
   const bool whole = start.size() == file.size();
   // The limit must not cut a line in two.
@@ -33,8 +38,8 @@ inline CloudHeader read_cloud_header(InputFile& file, const std::filesystem::pat
                             0, whole ? start.size() : start.find_last_of("\r\n") + 1));
   const std::string first = lines.next() ? lower_case(lines.words()[0]) : "";
   const bool says_pcd = first == "version" || first == "fields";
-  const bool named = raw_fields.empty() && (name.ends_with(".pcd") || name.ends_with(".ply"));
-  if (first != "ply" && !says_pcd && !named) return raw_header(file, start, name, raw_fields);
+  const bool named = !raw && (name.ends_with(".pcd") || name.ends_with(".ply"));
+  if (first != "ply" && !says_pcd && !named) return raw_header(file, start, name, options);
   const bool ply = first == "ply" || (!says_pcd && name.ends_with(".ply"));
 
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
@@ -55,27 +60,41 @@ template <class Host>
 std::vector<std::string> read_field_names(const std::filesystem::path& path,
                                           const io::ReadPointsOptions& options) {
   InputFile file("io::read_point_fields", path);
-  const CloudHeader header = read_cloud_header(file, path, options.raw_fields);
+  const CloudHeader header = read_cloud_header(file, path, options);
   auto names = chosen_fields(header, options.fields);
   choose_channels(file, header.points(), names, options.origin);
   return names;
 }
 
 template <class Host>
-Tensor<float, 2, Host> read_cloud(const std::filesystem::path& path,
-                                  const io::ReadPointsOptions& options, const Host& cpu) {
-  InputFile file("io::read_points", path);
-  const CloudHeader header = read_cloud_header(file, path, options.raw_fields);
+io::Cloud load_cloud(const std::filesystem::path& path, const io::ReadPointsOptions& options,
+                     const Host& cpu, bool may_shift) {
+  InputFile file(may_shift ? "io::read_cloud" : "io::read_points", path);
+  const CloudHeader header = read_cloud_header(file, path, options);
   check_promise(file, header);
-  const auto channels =
+  auto channels =
       choose_channels(file, header.points(), chosen_fields(header, options.fields), options.origin);
 
   return file.within_memory([&] {
     CloudBody body(file, header, channels);
-    Tensor<float, 2, Host> points(
-        cpu, {static_cast<std::int64_t>(header.points().records), std::ssize(channels)});
-    body.read(points.data());
-    return points;
+    io::Cloud cloud{
+        {cpu, {static_cast<std::int64_t>(header.points().records), std::ssize(channels)}},
+        options.origin};
+    const std::vector<double> shifts = needed_shifts(channels, body.read(cloud.points.data()));
+    const bool origin_is_open = options.origin == std::array<double, 3>{};
+    for (std::size_t i = 0; i < channels.size(); ++i) {
+      if (channels[i].axis)
+        cloud.origin[*channels[i].axis] = options.origin[*channels[i].axis] + shifts[i];
+    }
+    for (std::size_t i = 0; i < channels.size(); ++i) {
+      CloudChannel& channel = channels[i];
+      if (shifts[i] != 0 && (!may_shift || (channel.axis && !origin_is_open)))
+        reject_loss(file, header.points(), channel, shifts[i], cloud.origin);
+      channel.origin += shifts[i];
+      cloud.offsets.push_back(channel.axis ? cloud.origin[*channel.axis] : shifts[i]);
+    }
+    if (std::ranges::any_of(shifts, std::identity{})) body.read(cloud.points.data());
+    return cloud;
   });
 }
 

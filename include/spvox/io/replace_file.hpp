@@ -35,14 +35,20 @@ inline bool flush_to_disk(const std::filesystem::path& file) {
 #endif
 }
 
+}  // namespace spvox::detail
+
+namespace spvox::io {
+
 /// Has `write(stream)` fill a file beside `path`, then renames it. So a failure, or a crash,
-/// leaves an earlier file whole. A link is followed, and a device or pipe written to.
+/// leaves an earlier file whole. A link is followed, and a device or pipe written to. Throws
+/// `FileError` in the name of `operation`.
 template <class Write>
 void replace_file(std::string_view operation, const std::filesystem::path& path,
                   const Write& write) {
   namespace fs = std::filesystem;
+  using detail::last_system_error;
   const auto reject = [&](const std::string& cause) {
-    fail<FileError>(operation, path.string(), " cannot be written: ", cause);
+    detail::fail<FileError>(operation, path.string(), " cannot be written: ", cause);
   };
   std::error_code error;
   const fs::file_status earlier = fs::status(path, error);
@@ -73,11 +79,12 @@ void replace_file(std::string_view operation, const std::filesystem::path& path,
       fs::remove(path, ignored);
     }
   };
-  const Draft draft{target.parent_path() / text(".spvox-", std::random_device{}(), ".partial")};
+  const Draft draft{target.parent_path() /
+                    detail::text(".spvox-", std::random_device{}(), ".partial")};
   fill(draft.path);
-  if (!flush_to_disk(draft.path)) reject(last_system_error());
+  if (!detail::flush_to_disk(draft.path)) reject(last_system_error());
   fs::rename(draft.path, target, error);
   if (error) reject(error.message());
 }
 
-}  // namespace spvox::detail
+}  // namespace spvox::io

@@ -108,7 +108,7 @@ inline void write_state_dict(std::string_view operation, const std::filesystem::
   std::string header = "{" + members + "}";
   header.resize(round_up<std::size_t>(header.size(), 8), ' ');
 
-  replace_file(operation, path, [&](std::ostream& stream) {
+  io::replace_file(operation, path, [&](std::ostream& stream) {
     const std::uint64_t length = header.size();
     stream.write(reinterpret_cast<const char*>(&length), sizeof length) << header;
     for (const auto& [width, item] : by_width) {
