@@ -126,6 +126,39 @@ TEST_SUITE("boxes") {
   }
 
 #ifndef TEST_ON_CUDA
+  TEST_CASE("doubles keep boxes in map coordinates, and their scores, apart") {
+    const Device on = device();
+    const spvox::Tensor<double, 2, Device> boxes(
+        on, {2, 7}, {0, 5000000.2, 0, 0.6, 0.6, 0.6, 0, 0, 5000000.3, 0, 0.6, 0.6, 0.6, 0});
+    CHECK(spvox::box_iou(boxes, boxes, Overlap::volume).to_vector()[1] == doctest::Approx(5.0 / 7));
+    for (const double score : {0.5, -0.5}) {
+      const spvox::Tensor<double, 1, Device> scores(on, {2}, {score, score + 1e-15});
+      CHECK((spvox::nms(boxes, scores, 0.7F).to_vector() == std::vector{1}));
+      CHECK((spvox::nms(boxes, scores, 0.72F).to_vector() == std::vector{1, 0}));
+    }
+  }
+
+  TEST_CASE("NMS finds the neighbours on roads along either axis, and those of a giant") {
+    const Device on = device();
+    Random random(92);
+    BoxList boxes = random_boxes(random, 700, 4);
+    for (std::size_t i = 0; i < boxes.size(); ++i) boxes[i][i % 2] += random.real(-900, 900);
+    boxes[9] = {400, 0, 0, 300, 3, 1, 0};
+    boxes[650] = {500, 0, 0, 9, 3, 1, 0};
+    std::vector<float> scores(boxes.size());
+    std::iota(scores.rbegin(), scores.rend(), 0.0F);
+    const auto given = boxes_on(on, boxes);
+    const auto ious = spvox::box_iou(given, given, Overlap::birds_eye_view).to_vector();
+    std::vector<int> expected;
+    for (int i = 0; i < 700; ++i) {
+      if (std::ranges::none_of(expected, [&](int kept) { return ious[kept * 700 + i] > 0.01F; }))
+        expected.push_back(i);
+    }
+    REQUIRE(std::ranges::count(expected, 9) == 1);
+    CHECK(
+        (spvox::nms(given, tensor_on<float, 1>(on, {700}, scores), 0.01F).to_vector() == expected));
+  }
+
   TEST_CASE("NMS of 100,000 boxes takes memory in proportion") {
     const auto allocator = std::make_shared<CountingAllocator<Device>>();
     const Device on = device_with(allocator);

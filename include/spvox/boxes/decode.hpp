@@ -81,7 +81,7 @@ namespace detail {
 
 /// `[lists, size]` of each, where a list is one head of one sample.
 struct Candidates {
-  static constexpr int width = Box::values + 2;
+  static constexpr int width = box_values + 2;
 
   int heads;
   int size;
@@ -126,7 +126,7 @@ struct DecodeHead {
     for (int axis = 0; axis < 2; ++axis) {
       const float cell = static_cast<float>(indices[row * 3 + 2 - axis]) + value(center, 2, axis);
       box[axis] = cell * bounds.cell_size[axis] + bounds.origin[axis];
-      box[Box::values + axis] = vel ? value(vel, 2, axis) : 0;
+      box[box_values + axis] = vel ? value(vel, 2, axis) : 0;
     }
     box[2] = value(center_z, 1, 0);
     box[6] = ::atan2f(value(rot, 2, 1), value(rot, 2, 0));
@@ -144,7 +144,7 @@ struct DecodeHead {
 /// Closes the gaps between the heads of a sample.
 struct CollectBoxes {
   Candidates candidates;
-  Contest contest;
+  Contest<float> contest;
   float* boxes;
   float* scores;
   std::int32_t* labels;
@@ -252,7 +252,7 @@ template <class T, class Device>
 
   const auto kept = detail::allocate<std::int32_t>(device, slots);
   const auto counts = detail::allocate_zeros<std::int32_t>(device, lists);
-  const detail::Contest contest{
+  const detail::Contest<float> contest{
       {boxes.get(), width}, lists,      candidates.size, candidates.rows, options.nms_threshold,
       options.max_boxes,    kept.get(), counts.get()};
   detail::suppress_boxes(device, contest);

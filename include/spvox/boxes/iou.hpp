@@ -1,13 +1,14 @@
 // The overlap of rotated boxes.
 //
-// A box is a row of seven floats or more: its middle x, y, z, its sides along and across its
-// heading and on z, and its yaw, anticlockwise from x. A box with a side that is not above zero, or
-// with a value that is not finite, is *empty*: it overlaps nothing, not even itself.
+// A box is a row of seven values or more, `float` or `double`: its middle x, y, z, its sides along
+// and across its heading and on z, and its yaw, anticlockwise from x. A box with a side that is not
+// above zero, or with a value that is not finite, is *empty*: it overlaps nothing, not even itself.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 #include <string_view>
+#include <type_traits>
 
 #include "spvox/kernel/operands.hpp"
 #include "spvox/kernel/tabulate.hpp"
@@ -22,14 +23,25 @@ enum class Overlap : std::uint8_t {
 
 namespace detail {
 
+inline constexpr int box_values = 7;
+
+/// Only the middle needs the caller's precision, for map coordinates: all that follows works on the
+/// difference of two.
+template <class Real>
 struct Box {
-  static constexpr int values = 7;
+  Real x, y, z;
+  float length, width, height;
+  Real yaw;
 
-  float x, y, z, length, width, height, yaw;
-
-  SPVOX_HOST_DEVICE static Box at(Matrix<const float> boxes, std::int64_t row) {
-    const float* v = boxes.data + row * boxes.pitch;
-    return {v[0], v[1], v[2], v[3], v[4], v[5], v[6]};
+  SPVOX_HOST_DEVICE static Box at(Matrix<const Real> boxes, std::int64_t row) {
+    const Real* v = boxes.data + row * boxes.pitch;
+    return {v[0],
+            v[1],
+            v[2],
+            static_cast<float>(v[3]),
+            static_cast<float>(v[4]),
+            static_cast<float>(v[5]),
+            v[6]};
   }
 
   [[nodiscard]] SPVOX_HOST_DEVICE bool has_area() const {
@@ -48,6 +60,11 @@ struct Box {
 struct Point2 {
   float x, y;
 };
+
+template <class Real>
+SPVOX_HOST_DEVICE float apart(Real from, Real to) {
+  return static_cast<float>(to - from);
+}
 
 SPVOX_HOST_DEVICE inline float within(float value, float bound) {
   return lesser(greater(value, -bound), bound);
@@ -81,14 +98,16 @@ SPVOX_HOST_DEVICE inline float clamped_integral(Point2 from, Point2 to, Point2 h
 /// In the frame of `a`, clamping the outline of `b` to `a` leaves the outline of what they share,
 /// and Green's theorem gives its area. Unlike clipping a polygon, that needs no list of corners and
 /// has no special case where edges coincide.
-SPVOX_HOST_DEVICE inline float shared_area(const Box& a, const Box& b, float unit) {
+template <class Real>
+SPVOX_HOST_DEVICE float shared_area(const Box<Real>& a, const Box<Real>& b, float unit) {
   const auto turned = [](Point2 p, float cosine, float sine) {
     return Point2{p.x * cosine - p.y * sine, p.x * sine + p.y * cosine};
   };
+  const auto yaw = static_cast<float>(a.yaw);
   const Point2 middle =
-      turned({(b.x - a.x) / unit, (b.y - a.y) / unit}, ::cosf(a.yaw), -::sinf(a.yaw));
-  const float cosine = ::cosf(b.yaw - a.yaw);
-  const float sine = ::sinf(b.yaw - a.yaw);
+      turned({apart(a.x, b.x) / unit, apart(a.y, b.y) / unit}, ::cosf(yaw), -::sinf(yaw));
+  const float cosine = ::cosf(apart(a.yaw, b.yaw));
+  const float sine = ::sinf(apart(a.yaw, b.yaw));
   const Point2 p = turned({b.length / unit / 2, b.width / unit / 2}, cosine, sine);
   const Point2 q = turned({b.length / unit / 2, -b.width / unit / 2}, cosine, sine);
   const Point2 corners[] = {{middle.x + p.x, middle.y + p.y},  // clockwise
@@ -103,9 +122,10 @@ SPVOX_HOST_DEVICE inline float shared_area(const Box& a, const Box& b, float uni
 }
 
 /// Always 0 to 1. Lengths are taken relative to the longest side, so no product overflows.
-SPVOX_HOST_DEVICE inline float iou(const Box& a, const Box& b, Overlap overlap) {
+template <class Real>
+SPVOX_HOST_DEVICE float iou(const Box<Real>& a, const Box<Real>& b, Overlap overlap) {
   const float reach = a.reach() + b.reach();
-  if (::fabsf(b.x - a.x) > reach || ::fabsf(b.y - a.y) > reach) return 0;
+  if (::fabsf(apart(a.x, b.x)) > reach || ::fabsf(apart(a.y, b.y)) > reach) return 0;
   if (!a.has_area() || !b.has_area()) return 0;
   const float unit = greater(greater(a.length, a.width), greater(b.length, b.width));
   float size_a = (a.length / unit) * (a.width / unit);
@@ -114,7 +134,7 @@ SPVOX_HOST_DEVICE inline float iou(const Box& a, const Box& b, Overlap overlap) 
   if (overlap == Overlap::volume) {
     if (!a.has_height() || !b.has_height()) return 0;
     const float tallest = greater(a.height, b.height);
-    const float depth = a.height / 2 + b.height / 2 - ::fabsf(b.z - a.z);
+    const float depth = a.height / 2 + b.height / 2 - ::fabsf(apart(a.z, b.z));
     shared *= greater(lesser(depth, lesser(a.height, b.height)), 0.0F) / tallest;
     size_a *= a.height / tallest;
     size_b *= b.height / tallest;
@@ -123,23 +143,24 @@ SPVOX_HOST_DEVICE inline float iou(const Box& a, const Box& b, Overlap overlap) 
   return is_finite(ratio) && ratio > 0 ? lesser(ratio, 1.0F) : 0;
 }
 
+template <class Real>
 struct PairwiseIou {
-  Matrix<const float> a;
-  Matrix<const float> b;
+  Matrix<const Real> a;
+  Matrix<const Real> b;
   std::int64_t columns;
   Overlap overlap;
   float* result;
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    result[i] = iou(Box::at(a, i / columns), Box::at(b, i % columns), overlap);
+    result[i] = iou(Box<Real>::at(a, i / columns), Box<Real>::at(b, i % columns), overlap);
   }
 };
 
 template <class U, class Device>
-Matrix<const float> read_boxes(Operands<Device>& operands, const Tensor<U, 2, Device>& boxes) {
-  static_assert(std::is_same_v<const U, const float>,
-                "spvox: boxes are float; convert them with .cast<float>()");
-  if (boxes.extent(1) < Box::values) {
+Matrix<const U> read_boxes(Operands<Device>& operands, const Tensor<U, 2, Device>& boxes) {
+  static_assert(std::is_same_v<const U, const float> || std::is_same_v<const U, const double>,
+                "spvox: boxes are float or double; convert them with .cast<float>()");
+  if (boxes.extent(1) < box_values) {
     fail(operands.operation(), "boxes must be [count, 7] or wider, got the shape ", boxes.shape(),
          "; give x, y, z, three sides and the yaw");
   }
@@ -155,8 +176,11 @@ template <class U, class Device, class V, class Other>
                                                const Tensor<V, 2, Other>& b, Overlap overlap) {
   if constexpr (detail::require_same_device<Device, Other>) {
     detail::Operands<Device> operands("box_iou", a.device());
-    detail::PairwiseIou body{detail::read_boxes(operands, a), detail::read_boxes(operands, b),
-                             b.extent(0), overlap, nullptr};
+    static_assert(std::is_same_v<const U, const V>,
+                  "spvox: the boxes have two types; convert one with .cast<double>()");
+    detail::PairwiseIou<std::remove_const_t<U>> body{detail::read_boxes(operands, a),
+                                                     detail::read_boxes(operands, b), b.extent(0),
+                                                     overlap, nullptr};
     const int pairs = detail::checked_rows(
         "box_iou", detail::element_count("box_iou", Shape<2>{a.extent(0), b.extent(0)}), "pairs");
     Tensor<float, 2, Device> result(a.device(), {a.extent(0), b.extent(0)});

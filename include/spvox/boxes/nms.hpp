@@ -4,6 +4,7 @@
 // overlap, walks those bits in order, and strikes out the later boxes that its winners overlap.
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 #include <cstdint>
 #include <optional>
@@ -25,8 +26,9 @@ inline void check_nms(std::string_view operation, std::int64_t boxes, float thre
 }
 
 /// Lists of boxes that do not bear on each other.
+template <class Real>
 struct Contest {
-  Matrix<const float> boxes;
+  Matrix<const Real> boxes;
   int lists;
   int size;
   std::int32_t* rows;  // [lists, size]: of `boxes`, best first; -1 once a box is out
@@ -39,121 +41,187 @@ struct Contest {
     return place < size ? rows[list * size + place] : -1;
   }
 
-  [[nodiscard]] SPVOX_HOST_DEVICE bool beats(const Box& better, const Box& worse) const {
+  [[nodiscard]] SPVOX_HOST_DEVICE Box<Real> box(int row) const { return Box<Real>::at(boxes, row); }
+
+  [[nodiscard]] SPVOX_HOST_DEVICE bool beats(const Box<Real>& better,
+                                             const Box<Real>& worse) const {
     return iou(better, worse, Overlap::birds_eye_view) > threshold;
   }
 };
 
+inline constexpr int round_size = 512;
+inline constexpr int round_words = round_size / 32;
+
+/// What a round holds for one list.
+template <class Real>
+struct RoundNotes {
+  /// The later boxes that each one overlaps. The last line has the boxes that are out already.
+  std::uint32_t overlaps[round_size + 1][round_words];
+  int winners;
+  /// The winners in order of x, and of y. Those from `usual` on are far larger than the rest, and
+  /// would widen every search; all later boxes meet them.
+  std::int32_t ordered[2][round_size];
+  Real positions[2][round_size];
+  int usual;
+  float reach;  // the largest among the usual ones
+};
+
+template <class Real>
 struct Round {
-  static constexpr int size = 512;
-  static constexpr int words = size / 32;
-
-  /// What a round holds for one list.
-  struct Notes {
-    /// The later boxes that each one overlaps. The last line has the boxes that are out already.
-    std::uint32_t overlaps[size + 1][words];
-    int winners;
-    float widest;  // the largest reach among the winners
-    float xs[size];
-    std::int32_t by_x[size];
-  };
-
-  Contest contest;
-  Notes* notes;
+  Contest<Real> contest;
+  RoundNotes<Real>* notes;
   int first;
 };
 
-struct MarkOverlaps : Round {
-  static constexpr int calls = (size + 1) * words;
+template <class Real>
+struct MarkOverlaps {
+  static constexpr int calls = (round_size + 1) * round_words;
+
+  Round<Real> round;
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    const auto& [contest, notes, first] = round;
     const std::int64_t list = i / calls;
-    const auto line = static_cast<int>(i % calls / words);
-    const auto word = static_cast<int>(i % words);
-    const int own = line < size ? contest.row(list, first + line) : -1;
+    const auto line = static_cast<int>(i % calls / round_words);
+    const auto word = static_cast<int>(i % round_words);
+    const int own = line < round_size ? contest.row(list, first + line) : -1;
     std::uint32_t bits = 0;
-    if (line == size) {
+    if (line == round_size) {
       for (int bit = 0; bit < 32; ++bit)
         bits |= std::uint32_t{contest.row(list, first + 32 * word + bit) < 0} << bit;
     } else if (own >= 0 && contest.counts[list] < contest.most) {
-      const Box box = Box::at(contest.boxes, own);
+      const Box<Real> box = contest.box(own);
       for (int bit = greater(line + 1 - 32 * word, 0); bit < 32; ++bit) {
         const int other = contest.row(list, first + 32 * word + bit);
-        if (other >= 0 && contest.beats(box, Box::at(contest.boxes, other))) bits |= 1U << bit;
+        if (other >= 0 && contest.beats(box, contest.box(other))) bits |= 1U << bit;
       }
     }
     notes[list].overlaps[line][word] = bits;
   }
 };
 
-struct PickWinners : Round {
+template <class Real>
+struct PickWinners {
+  Round<Real> round;
+
   SPVOX_HOST_DEVICE void operator()(std::int64_t list) const {
+    const auto& [contest, notes, first] = round;
     const auto& overlaps = notes[list].overlaps;
-    std::uint32_t out[words];
-    for (int word = 0; word < words; ++word) out[word] = overlaps[size][word];
+    std::uint32_t out[round_words];
+    for (int word = 0; word < round_words; ++word) out[word] = overlaps[round_size][word];
     int count = contest.counts[list];
-    for (int line = 0; line < size && count < contest.most; ++line) {
+    for (int line = 0; line < round_size && count < contest.most; ++line) {
       if ((out[line / 32] >> line % 32 & 1) != 0) continue;
       contest.kept[list * contest.most + count++] = contest.row(list, first + line);
-      for (int word = 0; word < words; ++word) out[word] |= overlaps[line][word];
+      for (int word = 0; word < round_words; ++word) out[word] |= overlaps[line][word];
     }
     notes[list].winners = count - contest.counts[list];
     contest.counts[list] = count;
   }
 };
 
-/// Orders a round's winners by x, so that a later box meets only those near it.
-struct OrderWinners : Round {
+/// Orders a round's winners on each axis, so that a later box meets only those near it.
+template <class Real>
+struct OrderWinners {
+  Round<Real> round;
+
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    const std::int64_t list = i / size;
-    const auto own = static_cast<int>(i % size);
-    Notes& mine = notes[list];
-    if (own >= mine.winners) return;
-    const std::int32_t* winners =
-        contest.kept + list * contest.most + contest.counts[list] - mine.winners;
-    const auto x_of = [](const Box& box) { return box.has_area() ? box.x : INFINITY; };
-    const float x = x_of(Box::at(contest.boxes, winners[own]));
-    int rank = 0;
-    float widest = 0;
-    for (int other = 0; other < mine.winners; ++other) {
-      const Box box = Box::at(contest.boxes, winners[other]);
-      rank += x_of(box) < x || (x_of(box) == x && other < own);
-      if (box.has_area()) widest = greater(widest, box.reach());
+    const Contest<Real>& contest = round.contest;
+    const std::int64_t list = i / round_size;
+    const auto own = static_cast<int>(i % round_size);
+    RoundNotes<Real>& notes = round.notes[list];
+    const int count = notes.winners;
+    if (own >= count) return;
+    const std::int32_t* winners = contest.kept + list * contest.most + contest.counts[list] - count;
+    const auto reach_of = [&](int winner) {
+      const Box<Real> box = contest.box(winners[winner]);
+      return box.has_area() ? box.reach() : INFINITY;
+    };
+    // The median of three is enough to tell a giant from the rest.
+    const float a = reach_of(0);
+    const float b = reach_of(count / 2);
+    const float limit =
+        lesser(16 * greater(lesser(a, b), lesser(greater(a, b), reach_of(count - 1))), FLT_MAX);
+    const auto place = [&](int winner) {
+      const Box<Real> box = contest.box(winners[winner]);
+      return reach_of(winner) <= limit ? Pack<Real, 2>{box.x, box.y} : repeated<Real, 2>(INFINITY);
+    };
+    const Pack<Real, 2> mine = place(own);
+    int ranks[2]{};
+    for (int other = 0; other < count; ++other) {
+      const Pack<Real, 2> theirs = place(other);
+      for (int axis = 0; axis < 2; ++axis)
+        ranks[axis] += theirs[axis] < mine[axis] || (theirs[axis] == mine[axis] && other < own);
     }
-    mine.xs[rank] = x;
-    mine.by_x[rank] = winners[own];
-    if (own == 0) mine.widest = widest;
+    for (int axis = 0; axis < 2; ++axis) {
+      notes.positions[axis][ranks[axis]] = mine[axis];
+      notes.ordered[axis][ranks[axis]] = winners[own];
+    }
+    if (own != 0) return;
+    notes.usual = 0;
+    notes.reach = 0;
+    for (int other = 0; other < count; ++other) {
+      if (reach_of(other) > limit) continue;
+      ++notes.usual;
+      notes.reach = greater(notes.reach, reach_of(other));
+    }
   }
 };
 
-struct StrikeOutLater : Round {
-  [[nodiscard]] SPVOX_HOST_DEVICE int later() const { return contest.size - first - size; }
+template <class Real>
+struct StrikeOutLater {
+  Round<Real> round;
+
+  [[nodiscard]] SPVOX_HOST_DEVICE int later() const {
+    return round.contest.size - round.first - round_size;
+  }
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    const Contest<Real>& contest = round.contest;
     const std::int64_t list = i / later();
-    const Notes& round = notes[list];
-    std::int32_t& row = contest.rows[list * contest.size + first + size + i % later()];
-    if (row < 0 || round.winners == 0) return;
-    const Box box = Box::at(contest.boxes, row);
-    const float reach = box.reach() + round.widest;
-    for (int at = lower_bound(round.xs, round.winners, box.x - reach);
-         row >= 0 && at < round.winners && round.xs[at] <= box.x + reach; ++at) {
-      if (contest.beats(Box::at(contest.boxes, round.by_x[at]), box)) row = -1;
-    }
+    const RoundNotes<Real>& notes = round.notes[list];
+    std::int32_t& row = contest.rows[list * contest.size + round.first + round_size + i % later()];
+    if (row < 0 || notes.winners == 0) return;
+    const Box<Real> box = contest.box(row);
+    const auto meet = [&](const Near& winners) {
+      for (int at = winners.begin; row >= 0 && at < winners.end; ++at) {
+        if (contest.beats(contest.box(notes.ordered[winners.axis][at]), box)) row = -1;
+      }
+    };
+    const Near on_x = near_on(0, notes, box.x, box.reach());
+    const Near on_y = near_on(1, notes, box.y, box.reach());
+    meet(on_x.end - on_x.begin <= on_y.end - on_y.begin ? on_x : on_y);
+    meet({0, notes.usual, notes.winners});
+  }
+
+ private:
+  struct Near {
+    int axis;
+    int begin;
+    int end;
+  };
+
+  SPVOX_HOST_DEVICE static Near near_on(int axis, const RoundNotes<Real>& notes, Real position,
+                                        float own_reach) {
+    const Real* positions = notes.positions[axis];
+    const float reach = own_reach + notes.reach;
+    int end = lower_bound(positions, notes.usual, position + reach);
+    while (end < notes.usual && positions[end] == position + reach) ++end;
+    return {axis, lower_bound(positions, notes.usual, position - reach), end};
   }
 };
 
 /// Fills `kept` and `counts`. Does not wait.
-template <class Device>
-void suppress_boxes(const Device& device, const Contest& contest) {
+template <class Real, class Device>
+void suppress_boxes(const Device& device, const Contest<Real>& contest) {
   const std::int64_t lists = contest.lists;
-  const auto notes = allocate<Round::Notes>(device, lists);
-  for (Round round{contest, notes.get(), 0}; round.first < contest.size;
-       round.first += Round::size) {
-    for_each(device, lists * MarkOverlaps::calls, MarkOverlaps{round});
-    for_each(device, lists, PickWinners{round});
-    if (const StrikeOutLater strike{round}; strike.later() > 0) {
-      for_each(device, lists * Round::size, OrderWinners{round});
+  const auto notes = allocate<RoundNotes<Real>>(device, lists);
+  for (Round<Real> round{contest, notes.get(), 0}; round.first < contest.size;
+       round.first += round_size) {
+    for_each(device, lists * MarkOverlaps<Real>::calls, MarkOverlaps<Real>{round});
+    for_each(device, lists, PickWinners<Real>{round});
+    if (const StrikeOutLater<Real> strike{round}; strike.later() > 0) {
+      for_each(device, lists * round_size, OrderWinners<Real>{round});
       for_each(device, lists * strike.later(), strike);
     }
   }
@@ -191,8 +259,9 @@ template <class U, class Device, class V, class Other>
     if (most == 0) return kept;
     fill_bytes(device, kept.data(), 0xff, most * sizeof(std::int32_t));
     const auto found = detail::allocate_zeros<std::int32_t>(device, 1);
-    detail::suppress_boxes(device, detail::Contest{values, 1, count, order.data(), threshold, most,
-                                                   kept.data(), found.get()});
+    detail::suppress_boxes(
+        device, detail::Contest<std::remove_const_t<U>>{values, 1, count, order.data(), threshold,
+                                                        most, kept.data(), found.get()});
     return capacity ? kept : kept.slice(0, detail::fetch(device, found.get()));
   }
 }

@@ -45,6 +45,7 @@ struct KeyScores {
   int lists;  // also that of NaN and of unused rows
   std::uint64_t* keys;
   std::int32_t* places;
+  std::uint64_t* exact;  // for doubles, of which a key has no room for all bits
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const std::int64_t row = i / table.scores.pitch;
@@ -55,6 +56,11 @@ struct KeyScores {
       const auto list = static_cast<std::uint64_t>(sample) * tables + number;
       const std::uint32_t size = bits & 0x7fffffffU;  // -0 ties with 0
       if (size <= 0x7f800000U) key = list << 32 | falling_order(size == 0 ? 0 : bits);
+    }
+    if constexpr (std::is_same_v<T, double>) {
+      const double score = row < table.rows.count() ? table.scores.data[i] : 0;
+      const std::uint64_t bits = score == 0 ? 0 : bit_cast<std::uint64_t>(score);
+      exact[i] = bits >> 63 != 0 ? bits : bits ^ INT64_MAX;
     }
     keys[i] = key;
     places[i] = static_cast<std::int32_t>(i);
@@ -86,9 +92,40 @@ struct TakeBest {
   }
 };
 
+struct NumberEntries {
+  std::int32_t* order;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    order[i] = static_cast<std::int32_t>(i);
+  }
+};
+
+/// Gives each entry of `order` the key, and then the place, that it names.
+struct ReorderEntries {
+  const std::uint64_t* keys;
+  const std::int32_t* places;
+  std::uint64_t* ordered_keys;
+  std::int32_t* order;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    ordered_keys[i] = keys[order[i]];
+    order[i] = places[order[i]];
+  }
+};
+
+/// Equal keys come in the order of `exact`, if there is one.
 template <class Device>
 Ranking<Device> rank_keys(const Device& device, Buffer<std::uint64_t> keys,
-                          Buffer<std::int32_t> places, int count, int lists, int k) {
+                          Buffer<std::int32_t> places, Buffer<std::uint64_t> exact, int count,
+                          int lists, int k) {
+  if (exact) {
+    auto order = allocate<std::int32_t>(device, count);
+    for_each(device, count, NumberEntries{order.get()});
+    sort_by_key(device, exact, order, count, 64);
+    for_each(device, count, ReorderEntries{keys.get(), places.get(), exact.get(), order.get()});
+    keys = exact;
+    places = order;
+  }
   sort_by_key(device, keys, places, count,
               32 + static_cast<int>(std::bit_width(static_cast<unsigned>(lists))));
   const Ranking<Device> best{{device, {lists, k}}, {device, {lists, k}}};
@@ -111,15 +148,18 @@ Ranking<Device> rank_scores(std::string_view operation, const Device& device,
   checked_rows(operation, std::int64_t{lists} * k, "results");
   const auto keys = allocate<std::uint64_t>(device, count);
   const auto places = allocate<std::int32_t>(device, count);
-  KeyScores<T> fill{{}, 0, static_cast<int>(tables.size()), lists, keys.get(), places.get()};
+  const auto exact = std::is_same_v<T, double> ? allocate<std::uint64_t>(device, count) : nullptr;
+  KeyScores<T> fill{{},           0,          static_cast<int>(tables.size()), lists, keys.get(),
+                    places.get(), exact.get()};
   for (const auto& table : tables) {
     fill.table = table;
     run_each(device, size_of(table), fill);
     fill.keys += size_of(table);
     fill.places += size_of(table);
+    if (exact) fill.exact += size_of(table);
     ++fill.number;
   }
-  return rank_keys(device, keys, places, count, lists, k);
+  return rank_keys(device, keys, places, exact, count, lists, k);
 }
 
 template <class T, int Dim, class Device>
