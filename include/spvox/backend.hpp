@@ -115,6 +115,13 @@ void write_neighbors(const Policy& /*device*/, const PairTable<Device>* /*table*
   no_kernel<Device>();
 }
 
+/// That list, which may be the table's own memory.
+template <class Device>
+Buffer<const std::int32_t> shared_neighbors(const Policy& /*device*/,
+                                            const PairTable<Device>& /*table*/, Rows /*rows*/) {
+  no_kernel<Device>();
+}
+
 /// A convolution whose channels mix, with weights in the device's `FilterLayout`.
 template <class Types, class Device>
 void multiply_windows(const Policy& /*device*/, const ConvProblem<Types, Device>& /*problem*/,

@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 /* It grows when something is added. What is here never changes. */
-#define SPVOX_C_API_VERSION 1
+#define SPVOX_C_API_VERSION 2
 
 /* That of the library which was loaded. */
 int32_t spvox_c_api_version(void);
@@ -61,6 +61,14 @@ spvox_status spvox_cpu_create(int32_t threads, const spvox_allocator* allocator,
 spvox_status spvox_cuda_create(int32_t ordinal, void* stream, const spvox_allocator* allocator,
                                spvox_device** device);
 
+/* A device on another `stream` of the same GPU, with the same pool or allocator. It makes nothing
+ * on the GPU, so the stream may be one that is being captured. From then on, the work of a capture
+ * on these devices does not wait for their other streams: launch its graph after those are done. */
+spvox_status spvox_cuda_on_stream(const spvox_device* gpu, void* stream, spvox_device** device);
+
+/* Whether its stream is being captured into a graph: 1 or 0. */
+int32_t spvox_device_is_capturing(const spvox_device* device);
+
 void spvox_device_destroy(spvox_device* device);
 
 /* ---- Tensors ---- */
@@ -69,13 +77,15 @@ typedef enum spvox_type {
   SPVOX_INT32 = 0,
   SPVOX_FLOAT64 = 1,
   SPVOX_FLOAT32 = 2,
-  SPVOX_TF32 = 3, /* stored as a float, of whose fraction only 10 bits need count */
+  SPVOX_TF32 = 3, /* a float, which a convolution rounds to 10 bits of fraction to multiply it */
   SPVOX_FLOAT16 = 4,
-  SPVOX_BFLOAT16 = 5
+  SPVOX_BFLOAT16 = 5,
+  SPVOX_INT64 = 6
 } spvox_type;
 
 /* Describes contiguous row-major memory on the device of a call, which must last until the work is
- * done. The last five types are feature types. Their sums are FLOAT32, but FLOAT64 for FLOAT64.
+ * done. The floating-point types are feature types. Their sums are FLOAT32, but FLOAT64 for
+ * FLOAT64.
  *
  * An output must have the exact shape of the result and memory of its own. It is overwritten. */
 typedef struct spvox_tensor {
@@ -136,6 +146,21 @@ spvox_status spvox_coordinates_indices(const spvox_coordinates* coordinates,
 
 void spvox_coordinates_destroy(spvox_coordinates* coordinates);
 
+/* Tells, with no wait, whether indices that may have been changed still equal their copy. */
+typedef struct spvox_watch spvox_watch;
+
+/* It serves `device`, and those on other streams of its GPU. */
+spvox_status spvox_watch_create(const spvox_device* device, spvox_watch** watch);
+
+/* Compares `indices`, INT32 or INT64 [rows, columns], with `copy`, INT32 of that shape. */
+spvox_status spvox_watch_compare(spvox_watch* watch, const spvox_device* device,
+                                 const spvox_tensor* indices, const spvox_tensor* copy);
+
+/* The first row that differed in the comparisons that have run since the last call, or -1. */
+int64_t spvox_watch_take(spvox_watch* watch);
+
+void spvox_watch_destroy(spvox_watch* watch);
+
 /* ---- Indice pairs ---- */
 
 /* Which input row each output reads through each tap. */
@@ -168,6 +193,10 @@ spvox_status spvox_pairs_output(const spvox_pairs* pairs, spvox_coordinates** co
 
 /* Writes INT32 [output rows, taps]: the input row that an output reads through a tap, or -1. */
 spvox_status spvox_pairs_neighbors(const spvox_pairs* pairs, const spvox_tensor* neighbors);
+
+/* A new handle on the same pairs, whose operators run on `device`: another stream of their GPU. */
+spvox_status spvox_pairs_on_device(const spvox_pairs* pairs, const spvox_device* device,
+                                   spvox_pairs** moved);
 
 void spvox_pairs_destroy(spvox_pairs* pairs);
 
@@ -277,9 +306,9 @@ spvox_status spvox_voxelize(const spvox_device* device, const spvox_tensor* poin
 
 /* ---- Boxes ----
  *
- * Boxes are FLOAT32 [count, 7] or wider: the middle x, y, z, the sides along and across the heading
- * and on z, and the yaw. One with a side that is not above zero, or with a value that is not
- * finite, overlaps nothing. */
+ * Boxes are FLOAT32 or FLOAT64 [count, 7] or wider: the middle x, y, z, the sides along and across
+ * the heading and on z, and the yaw. One with a side that is not above zero, or with a value that
+ * is not finite, overlaps nothing. */
 
 typedef enum spvox_overlap { SPVOX_BIRDS_EYE_VIEW = 0, SPVOX_VOLUME = 1 } spvox_overlap;
 
@@ -287,7 +316,7 @@ typedef enum spvox_overlap { SPVOX_BIRDS_EYE_VIEW = 0, SPVOX_VOLUME = 1 } spvox_
 spvox_status spvox_box_iou(const spvox_device* device, const spvox_tensor* a, const spvox_tensor* b,
                            int32_t overlap, const spvox_tensor* result);
 
-/* Greedy suppression by the IoU seen from above. `scores` is FLOAT32 [count]. Fills `kept`,
+/* Greedy suppression by the IoU seen from above. `scores` is [count] of either type. Fills `kept`,
  * INT32 [1 or more], with the rows of the best boxes that are left, and then with -1. */
 spvox_status spvox_nms(const spvox_device* device, const spvox_tensor* boxes,
                        const spvox_tensor* scores, float threshold, const spvox_tensor* kept);

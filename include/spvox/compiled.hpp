@@ -8,6 +8,7 @@
 
 #include "spvox/compiled/instances.hpp"
 #include "spvox/inference.hpp"
+#include "spvox/sparse/compare_indices.hpp"
 #include "spvox/train/all.hpp"
 
 #ifdef SPVOX_COMPILED_CUDA

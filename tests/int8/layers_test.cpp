@@ -35,18 +35,54 @@ TEST_SUITE("integers") {
 
   TEST_CASE("the largest sums are exact") { check_int8_extremes(device()); }
 
-  TEST_CASE("ties go to the even step, and what is no number to 0") {
+  TEST_CASE("ties go to the even step, and large values to the last") {
     const Device on = device();
     auto layer = unit_layer<spvox::Linear<float, Device>>(on, {1, 1});
     set_weight(layer, {127});
     layer.set_input_range(127);
     spvox::use_int8(layer);
-    const spvox::Tensor<float, 2, Device> x(on, {6, 1}, {0.5, 1.5, -2.5, INFINITY, -1e30F, NAN});
-    CHECK((layer(x).to_vector() == std::vector<float>{0, 254, -254, 127 * 127, -128 * 127, 0}));
+    const spvox::Tensor<float, 2, Device> x(on, {5, 1}, {0.5, 1.5, -2.5, INFINITY, -1e30F});
+    CHECK((layer(x).to_vector() == std::vector<float>{0, 254, -254, 127 * 127, -128 * 127}));
     set_weight(layer, {-127});
     CHECK(layer(x).to_vector()[1] == -254);
     spvox::use_int8(layer, false);
     CHECK(layer(x).to_vector()[1] == -190.5);
+  }
+
+  TEST_CASE_TEMPLATE("a NaN reaches the rows that it reaches in floating point", T, float,
+                     spvox::Half) {
+    const Device on = device();
+    Random random(94);
+    auto input = random_input<T, 3>(random, 12, 200, 20, 2);
+    spvox::Sequential model{spvox::SubMConv3d<T, Device>(on, {20, 16}), spvox::ReLU{},
+                            spvox::SparseConv3d<T, Device>(on, {16, 8, 2, 2}),
+                            spvox::Linear<T, Device>(on, {8, 3})};
+    const auto clean = input.template on<T>(on);
+    spvox::calibrate(model, std::vector{clean}, {.first_and_last = true});
+    input.features[77 * 20 + 19] = NAN;
+    const auto expected = nan_places(values_of(model(input.template on<T>(on))));
+    REQUIRE(!expected.empty());
+    spvox::use_int8(model);
+    CHECK((nan_places(values_of(model(input.template on<T>(on)))) == expected));
+    CHECK(nan_places(values_of(model(clean))).empty());
+  }
+
+  TEST_CASE("a model stays in int8 on another device") {
+    const Device on = device();
+    const spvox::Cpu cpu{1};
+    Random random(93);
+    const auto input = random_input<float, 3>(random, 8, 100, 4);
+    spvox::Sequential model{spvox::SubMConv3d<float, spvox::Cpu>(cpu, {4, 8}),
+                            spvox::Linear<float, spvox::Cpu>(cpu, {8, 3})};
+    spvox::calibrate(model, std::vector{input.on(cpu)}, {.first_and_last = true});
+    const auto exact = values_of(model.to(on)(input.on(on)));
+    spvox::use_int8(model);
+    const auto rounded = values_of(model(input.on(cpu)));
+    CHECK(relative_error(rounded, exact) > 1e-4);
+    CHECK(same_bits(values_of(model.to(on)(input.on(on))), rounded));
+    CHECK(same_bits(values_of(spvox::convert_model(model, on)(input.on(on))), rounded));
+    CHECK(relative_error(values_of(spvox::convert_model<double>(model, on)(input.on<double>(on))),
+                         exact) < 1e-6);
   }
 
   TEST_CASE("calibration gives the inner layers a range, and measures their error") {

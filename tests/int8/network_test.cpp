@@ -92,6 +92,32 @@ TEST_SUITE("integers") {
     CHECK(same_bits(values, expected));
   }
 
+  TEST_CASE("a NaN passes the rows that stay in int8, and their sums") {
+    const Device on = device();
+    Random random(98);
+    auto input = random_input<float, 3>(random, 7, 100, 2);
+    input.features[51] = NAN;
+    for (const std::string addend : {"a", "stem"}) {
+      for (const auto& outputs : {std::vector<std::string>{"y"}, {"y", "c"}}) {
+        OnnxFile file = int8_block();
+        file.nodes[4].inputs[0] = addend;
+        file.outputs = outputs;
+        const auto seen_by = [&](const auto& network) {
+          std::map<std::string, std::vector<std::size_t>> seen;
+          static_cast<void>(
+              network(input.on(on), [&](const std::string& nodes, const auto& tensor) {
+                seen[nodes] = nan_places(values_of(tensor.values()));
+              }));
+          return seen;
+        };
+        const auto expected =
+            seen_by(spvox::Network<float, Device>(on, Scratch().write("a.onnx", file.bytes())));
+        REQUIRE(!expected.at("b").empty());
+        CHECK((seen_by(int8_network(on, file)) == expected));
+      }
+    }
+  }
+
   TEST_CASE("a bad range names its node") {
     const Device on = device();
     const auto check = [&](const auto& change, const std::vector<std::string>& parts) {

@@ -14,7 +14,9 @@
   F(cells_from_indices<Dim, Device>) \
   F(cells_from_counted_indices<Dim, Device>) \
   F(find_inverse_pairs<Dim, Device>) \
+  F(table_of<Dim, Device>) \
   F(reversed_table<Dim, Device>) \
+  F(list_members<Dim, Device>) \
   F(search_cells<Dim, Device>) \
   F(united_cells<Dim, Device>) \
   F(kept_cells<Dim, Device>) \
@@ -67,8 +69,12 @@
   F(label_rows<Device>) \
   F(rank_keys<Device>) \
   F(run_each<SplitPlaces, Device>) \
-  F(run_each<PairwiseIou, Device>) \
-  F(suppress_boxes<Device>) \
+  F(run_each<PairwiseIou<float>, Device>) \
+  F(run_each<PairwiseIou<double>, Device>) \
+  F(suppress_boxes<float, Device>) \
+  F(suppress_boxes<double, Device>) \
+  F(run_each<CompareIndices<std::int32_t>, Device>) \
+  F(run_each<CompareIndices<std::int64_t>, Device>) \
   F(run_each<CollectBoxes, Device>) \
   F(list_neighbors<Device>) \
   F(allocate_elements<Device>) \
@@ -171,8 +177,9 @@
   F(pack_int8<Device>) \
   F(apply_int8<Device>) \
   F(finish_int8<Device>) \
-  F(round_rows<float, Device>) \
-  F(round_rows<Half, Device>)
+  F(spread_nan<Device>) \
+  F(round_and_mark<float, Device>) \
+  F(round_and_mark<Half, Device>)
 
 #define SPVOX_SUM_INSTANCES(F, Sum) \
   F(run_vectorized<BandProduct<MultiplyAdd<Sum>>>) \
@@ -188,7 +195,7 @@
   F(widened<float, Half>) \
   F(widened<float, BFloat16>) \
   F(widened<float, Tf32>) \
-  F(read_cloud<Cpu>) \
+  F(load_cloud<Cpu>) \
   F(read_field_names<Cpu>)
 
 #define SPVOX_ALL_INSTANCES(F, Device) \

@@ -1,6 +1,7 @@
 // How the CPU keeps indice pairs: in bands of outputs, and within a band by tap.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -90,6 +91,15 @@ void write_neighbors(const Cpu& cpu, const PairTable<Cpu>* table, Rows rows, Ind
       }
     }
   });
+}
+
+inline Buffer<const std::int32_t> shared_neighbors(const Cpu& cpu, const PairTable<Cpu>& table,
+                                                   Rows rows) {
+  const std::int64_t entries = std::int64_t{rows.capacity} * table.taps;
+  const auto neighbors = allocate<std::int32_t>(cpu, entries);
+  std::fill_n(neighbors.get(), entries, -1);
+  write_neighbors(cpu, &table, rows, neighbors.get());
+  return neighbors;
 }
 
 }  // namespace spvox::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "spvox/kernel/matrix.hpp"
 
@@ -34,6 +35,8 @@ struct Epilogue {
   const T* residual = nullptr;  // [rows, channels]
   Activation activation = Activation::none;
   Sum negative_slope = 0;
+  /// For `Tf32`: the output is read as `float`, and so keeps its whole fraction.
+  bool unrounded = false;
 
   /// Finishes the channels `[channel, channel + N)` of one row.
   template <class U, int N>
@@ -55,7 +58,11 @@ struct Epilogue {
       for (int i = 0; i < N; ++i) sums[i] += convert<Sum>(terms[i]);
     }
     activate(sums, activation, negative_slope);
-    convert_each<T>(sums).store(output + offset);
+    auto values = convert_each<T>(sums);
+    if constexpr (std::is_same_v<T, Tf32>) {
+      for (int i = 0; i < N; ++i) values[i] = unrounded ? bit_cast<Tf32>(sums[i]) : values[i];
+    }
+    values.store(output + offset);
   }
 };
 

@@ -28,7 +28,7 @@ struct Int8Scale {
 
   [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE bool rounds() const { return inverse != 0; }
 
-  /// To the nearest step and ties to even, from -128 to 127. A NaN gives 0.
+  /// To the nearest step and ties to even, from -128 to 127. A NaN gives 0; `NanRows` has it.
   [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE int steps(float value) const {
 #ifdef __CUDA_ARCH__
     int rounded = 0;

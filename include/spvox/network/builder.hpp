@@ -110,6 +110,8 @@ class Builder {
     }
     const int outputs = checked_channels(node.label, "out_channels", shape[0]);
     checked_filter(node.label, 1, inputs, outputs, groups);
+    if (element_count(node.label, shape) / outputs / shape.back() > max_taps)
+      node.reject("its kernel ", kernel, " has over ", max_taps, " taps");
     node.confirm("in_channels", {inputs});
     node.confirm("out_channels", {outputs});
     step.input_range = range(node, "input_dynamic_range");

@@ -21,7 +21,7 @@ class AnyCells {
 
   struct Route {
     Shared output;
-    SharedTable<Device> table;
+    PairedRows<Device> rows;
   };
 
   AnyCells(const MapPlaces& where, Tensor<const std::int32_t, 2, Device> rows,
@@ -67,7 +67,9 @@ class CellsOf final : public AnyCells<Device> {
                                            std::optional<int> capacity) const override {
     const auto pairs =
         find(step.name, step.window.value().checked<Dim>(step.name), target, capacity);
-    return {std::make_shared<CellsOf>(pairs.output()), Access::state(pairs).table};
+    const Taps taps = step.operation == Operation::pool ? Taps::alike : Taps::weighted;
+    return {std::make_shared<CellsOf>(pairs.output()),
+            paired_rows(step.name, this->indices.device(), Access::state(pairs), taps)};
   }
 
   [[nodiscard]] OwnedSegments samples(std::string_view operation) const override {

@@ -60,7 +60,8 @@ class Pass {
     Cells cells{};                      // null for samples, and for a dense map
     std::vector<std::int64_t> shape{};  // of a dense map
     std::optional<Tensor<std::int8_t, 2, Device>>
-        steps{};  // beside the features, or in their place
+        steps{};    // beside the features, or in their place
+    NanRows nan{};  // of the steps
 
     [[nodiscard]] Matrix<const T> matrix() const {
       return {features.value().data(), static_cast<int>(features.value().extent(1))};
@@ -80,10 +81,10 @@ class Pass {
   static Features widened_steps(const Device& on, const Value& value, const ValueInfo& info) {
     Features features(on, {value.rows().capacity, info.channels});
     if constexpr (goes_with_int8<T>) {
-      finish_int8(
-          on, value.rows(), value.operand(info, info.range),
-          Int8Epilogue{
-              .channels = info.channels, .output = features.data(), .storage = storage_of<T>});
+      const Int8Epilogue epilogue{
+          .channels = info.channels, .output = features.data(), .storage = storage_of<T>};
+      finish_int8(on, value.rows(), value.operand(info, info.range), epilogue);
+      spread_nan<Device>(on, nullptr, {value.nan, {}, value.rows(), epilogue});
     }
     return features;
   }
@@ -126,24 +127,17 @@ class Pass {
     return {device(), {rows.capacity, output_of(step).channels}};
   }
 
-  /// The route keeps the table of the rows alive.
-  std::pair<Route, PairedRows<Device>> pairs_of(const Step& step, const Value& x) {
-    Route route{x.cells, nullptr};
-    PairedRows<Device> rows{nullptr, 1, x.rows(), x.rows()};
-    if (step.window) {
-      route =
-          x.cells->route(step, step.target == no_entry ? nullptr : values_[step.target].cells.get(),
-                         loaded_.capacities[output_of(step).cells]);
-      checks_ = route.output->checks.after(checks_);
-      for (const int size : step.window->kernel) rows.taps *= size;
-      rows.table = route.table.get();
-      rows.outputs = route.output->places.rows;
-    }
-    return {route, rows};
+  Route route_of(const Step& step, const Value& x) {
+    if (!step.window) return {x.cells, {nullptr, 1, x.rows(), x.rows()}};
+    const Route route =
+        x.cells->route(step, step.target == no_entry ? nullptr : values_[step.target].cells.get(),
+                       loaded_.capacities[output_of(step).cells]);
+    checks_ = route.output->checks.after(checks_);
+    return route;
   }
 
   Value over_pairs(const Step& step, const Value& x) {
-    const auto [route, rows] = pairs_of(step, x);
+    const auto [cells, rows] = route_of(step, x);
     const Features y = allocate_output(step, rows.outputs);
     if (step.operation == Operation::pool) {
       pool_rows(device(), rows, x.matrix(), step.reduction, y.data());
@@ -152,38 +146,49 @@ class Pass {
           device(), loaded_.filters[step.filter],
           {rows.table, x.matrix(), rows.inputs, rows.outputs, epilogue(step, y.data())});
     }
-    return {y, route.output};
+    return {y, cells};
   }
 
   /// A product, or an addition alone.
   Value in_int8(const Step& step, const Value& x) {
-    const auto [route, rows] = pairs_of(step, x);
+    const auto [cells, rows] = route_of(step, x);
     const std::vector<ValueInfo>& infos = loaded_.program.values;
     const ValueInfo& info = output_of(step);
-    Value y{std::nullopt, route.output};
+    Value y{std::nullopt, cells};
     if (info.floating) y.features = allocate_output(step, rows.outputs);
     Int8Epilogue steps = int8_epilogue(epilogue(step, y.features ? y.features->data() : nullptr));
     if (info.range != 0) {
       y.steps.emplace(device(), Shape<2>{rows.outputs.capacity, info.channels});
       steps.rounded = {{y.steps->data(), info.channels}, Int8Scale(info.range)};
     }
-    if (step.residual != no_entry)
+    NanRows residual_nan;
+    if (step.residual != no_entry) {
       steps.residual = values_[step.residual].operand(infos[step.residual], step.residual_range);
+      residual_nan = nan_of(values_[step.residual], steps.residual);
+    }
+    RoundedInput rounded{nullptr, x.nan};
     if (step.operation == Operation::finish) {
-      finish_int8(device(), rows.outputs, x.operand(infos[step.inputs[0]], step.sum_range), steps);
-      return y;
+      const Int8Operand input = x.operand(infos[step.inputs[0]], step.sum_range);
+      rounded.nan = nan_of(x, input);
+      finish_int8(device(), rows.outputs, input, steps);
+    } else {
+      steps.before_residual = Int8Scale(step.sum_range);
+      Int8Operand input = x.operand(infos[step.inputs[0]], step.input_range);
+      if (input.storage != Storage::int8) {
+        rounded = round_rows(device(), rows.inputs, x.matrix(), input.scale);
+        input.data = rounded.steps.get();
+      }
+      apply_int8(device(), loaded_.int8_filters.at(step.filter),
+                 ConvProblem<Int8Types, Device>{rows.table, input.as<std::int8_t>(), rows.inputs,
+                                                rows.outputs, steps});
     }
-    steps.before_residual = Int8Scale(step.sum_range);
-    Int8Operand input = x.operand(infos[step.inputs[0]], step.input_range);
-    Buffer<const std::int8_t> rounded;
-    if (input.storage != Storage::int8) {
-      rounded = round_rows(device(), rows.inputs, x.matrix(), input.scale);
-      input.data = rounded.get();
-    }
-    apply_int8(device(), loaded_.int8_filters.at(step.filter),
-               ConvProblem<Int8Types, Device>{rows.table, input.as<std::int8_t>(), rows.inputs,
-                                              rows.outputs, steps});
+    y.nan = spread_nan(device(), rows.table, {rounded.nan, residual_nan, rows.outputs, steps});
     return y;
+  }
+
+  [[nodiscard]] NanRows nan_of(const Value& value, const Int8Operand& read) const {
+    if (read.storage == Storage::int8) return value.nan;
+    return round_and_mark(device(), value.rows(), value.matrix(), {});
   }
 
   [[nodiscard]] Features row_by_row(const Step& step, const Value& x) const {

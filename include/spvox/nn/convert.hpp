@@ -8,6 +8,7 @@
 #include <memory>
 #include <tuple>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "spvox/nn/aggregate.hpp"
@@ -65,7 +66,7 @@ inline constexpr bool is_sequential<Sequential<Layers...>> = true;
 template <class Copy, class Model>
 Copy with_state_of(Copy copy, const Model& model) {
   load_state_dict(copy, state_dict(model, WeightLayout::plain));
-  return copy;
+  return with_int8_of(std::move(copy), model);
 }
 
 template <class U, class Device>
@@ -125,7 +126,8 @@ struct Converter {
 ///
 /// The model is a template on its device, and perhaps its feature type. A layer, a `Sequential`, a
 /// plain struct or a container of those is converted member by member. Any other class is built
-/// anew, from the device and its `options()` if it has them, and gets the same state dict.
+/// anew, from the device and its `options()` if it has them, and gets the same state dict. Layers
+/// in int8 stay so beside `float` and `Half`.
 template <class U = void, class Model, DevicePolicy Device>
 [[nodiscard]] auto convert_model(const Model& model, const Device& device) {
   return detail::Converter<U, Device>{device}(model);

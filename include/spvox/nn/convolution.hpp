@@ -38,8 +38,9 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
 
   template <DevicePolicy Target>
   [[nodiscard]] Convolution<OptionsFor, T, Dim, Target> to(const Target& target) const {
-    return detail::with_tensors_of(Convolution<OptionsFor, T, Dim, Target>(target, options_),
-                                   *this);
+    return detail::with_int8_of(
+        detail::with_tensors_of(Convolution<OptionsFor, T, Dim, Target>(target, options_), *this),
+        *this);
   }
 
   /// The pairs that this layer uses on `input`, built now unless `input` has them cached. Building
@@ -106,8 +107,8 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
   Convolution(const Device& device, const Options& options, const Geometry& geometry)
       : Convolution(
             device, options, geometry,
-            detail::checked_filter(geometry.name, geometry.window.taps(), options.in_channels,
-                                   options.out_channels, options.groups)) {}
+            detail::checked_filter(geometry.name, geometry.window.checked_taps(geometry.name),
+                                   options.in_channels, options.out_channels, options.groups)) {}
 
   Convolution(const Device& device, const Options& options, const Geometry& geometry,
               const detail::FilterShape& filter)
@@ -128,7 +129,7 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
                               const detail::FilterShape& filter) {
     if (filter.groups > 1)
       return filter.depthwise() ? detail::Role::depthwise_kernel : detail::Role::kernel;
-    return window.taps() == 1 && window.stride == 1 ? detail::Role::matrix_kernel
+    return window.kernel == 1 && window.stride == 1 ? detail::Role::matrix_kernel
                                                     : detail::Role::kernel;
   }
 

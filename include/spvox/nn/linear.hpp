@@ -40,7 +40,8 @@ class Linear : public detail::WeightedLayer<T, 2, Device> {
 
   template <DevicePolicy Target>
   [[nodiscard]] Linear<T, Target> to(const Target& target) const {
-    return detail::with_tensors_of(Linear<T, Target>(target, options_), *this);
+    return detail::with_int8_of(detail::with_tensors_of(Linear<T, Target>(target, options_), *this),
+                                *this);
   }
 
   template <FeatureRows X>

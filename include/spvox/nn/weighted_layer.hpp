@@ -5,11 +5,15 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
+#include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "spvox/nn/fused.hpp"
 #include "spvox/ops/convolution.hpp"
 #include "spvox/ops/int8_filter.hpp"
+#include "spvox/state/model_state.hpp"
 
 namespace spvox::detail {
 
@@ -127,7 +131,42 @@ struct WeightedAccess {
       std::type_identity_t<std::shared_ptr<const FilterProduct<T, Device>>> product) {
     layer.product_ = std::move(product);
   }
+
+  /// The layer must have a range.
+  template <class T, int Rank, class Device>
+  static void use_int8(std::string_view operation, WeightedLayer<T, Rank, Device>& layer) {
+    layer.product_ = std::make_shared<Int8Product<T, Device>>(operation, weight(layer),
+                                                              layer.input_range_.value());
+  }
+
+  template <class T, int Rank, class Device>
+  static bool in_int8(const WeightedLayer<T, Rank, Device>& layer) {
+    return layer.product_ && layer.input_range_;
+  }
+
+  /// Whether int8 runs beside its features.
+  template <class T, int Rank, class Device>
+  static std::bool_constant<goes_with_int8<T>> suits_int8(const WeightedLayer<T, Rank, Device>&);
 };
+
+/// `copy`, which has the ranges of `model`, with the same layers in int8.
+template <class Copy, class Model>
+Copy with_int8_of(Copy copy, const Model& model) {
+  std::set<std::string> rounded;
+  // Nothing is changed, as in `state_dict`.
+  for_each_layer(const_cast<Model&>(model), "",
+                 [&]<class Layer>(const std::string& path, const Layer& layer) {
+                   if constexpr (HasInputRange<Layer>) {
+                     if (WeightedAccess::in_int8(layer)) rounded.insert(path);
+                   }
+                 });
+  for_each_layer(copy, "", [&](const std::string& path, auto& layer) {
+    if constexpr (requires { requires decltype(WeightedAccess::suits_int8(layer))::value; }) {
+      if (rounded.contains(path)) WeightedAccess::use_int8("to", layer);
+    }
+  });
+  return copy;
+}
 
 /// The gradients of `layer.forward`, with no fused steps.
 struct WeightedBackward {

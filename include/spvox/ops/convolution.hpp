@@ -62,6 +62,7 @@ ResultFor<X> convolve_as(std::string_view operation, const X& x, const FindPairs
   RowOperands operands(operation, x);
   const WeightState<T, Device>& state = read_weight(operands, weight);
   Epilogue<T> epilogue = read_steps<T, Device>(operands, weight.out_channels(), steps);
+  epilogue.unrounded = state.unrounded;
   const auto pairs = find_pairs();
   checked_weight_shape(operation, state, pairs);
   const PairedRows<Device> rows = read_pairs(operands, x, pairs);
@@ -93,9 +94,11 @@ template <class T, class Device>
 void input_gradient(const Device& device, const WeightState<T, Device>& weight,
                     Orientation orientation, const PairTable<Device>* back,
                     const PairedRows<Device>& rows, Matrix<const T> gradient, Matrix<T> target) {
-  apply_filter<TypesOf<T>, Device>(device, weight.turned(device, orientation),
-                                   {back, gradient, rows.outputs, rows.inputs,
-                                    Epilogue<T>{.channels = target.pitch, .output = target.data}});
+  apply_filter<TypesOf<T>, Device>(
+      device, weight.turned(device, orientation),
+      {back, gradient, rows.outputs, rows.inputs,
+       Epilogue<T>{
+           .channels = target.pitch, .output = target.data, .unrounded = weight.unrounded}});
 }
 
 template <class X, class T, int Rank, class Device, class FindPairs>

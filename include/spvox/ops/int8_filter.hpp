@@ -6,12 +6,13 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "spvox/core/int8_range.hpp"
-#include "spvox/kernel/int8.hpp"
+#include "spvox/ops/nan_rows.hpp"
 #include "spvox/ops/packed_weight.hpp"
 
 namespace spvox::detail {
@@ -82,13 +83,15 @@ void finish_int8(const Device& device, Rows rows, const Int8Operand& input,
   for_each_run<float>(device, rows, epilogue.channels, Transfer{input, epilogue});
 }
 
+struct RoundedInput {
+  Buffer<const std::int8_t> steps;
+  NanRows nan;
+};
+
 template <class T, class Device>
-Buffer<const std::int8_t> round_rows(const Device& device, Rows rows, Matrix<const T> input,
-                                     Int8Scale scale) {
-  const auto bytes = allocate<std::int8_t>(device, std::int64_t{rows.capacity} * input.pitch);
-  for_each_run<T>(device, rows, input.pitch,
-                  Transfer{input, RoundedRows{{bytes.get(), input.pitch}, scale}});
-  return bytes;
+RoundedInput round_rows(const Device& device, Rows rows, Matrix<const T> input, Int8Scale scale) {
+  const auto steps = allocate<std::int8_t>(device, std::int64_t{rows.capacity} * input.pitch);
+  return {steps, round_and_mark(device, rows, input, {{steps.get(), input.pitch}, scale})};
 }
 
 /// It gives the epilogue its `unit`. The problem's input is whole steps of `filter.input`.
@@ -113,5 +116,46 @@ Int8Epilogue int8_epilogue(const Epilogue<T>& steps) {
           .output = steps.output,
           .storage = storage_of<T>};
 }
+
+/// Rounds a layer's input, and multiplies it by rounded weights.
+template <class T, class Device>
+class Int8Product : public FilterProduct<T, Device> {
+  static_assert(goes_with_int8<T>, "spvox: int8 runs beside float or spvox::Half features");
+
+ public:
+  Int8Product(std::string_view operation, const WeightState<T, Device>& weight, float input_range)
+      : filter_(pack(operation, weight, input_range)) {}
+
+  void apply(const Device& device, const Filter& /*plain*/,
+             const ConvProblem<TypesOf<T>, Device>& problem) const override {
+    const auto input = round_rows(device, problem.input_rows, problem.input, filter_.input);
+    const Int8Epilogue epilogue = int8_epilogue(problem.epilogue);
+    apply_int8(device, filter_,
+               ConvProblem<Int8Types, Device>{problem.pairs,
+                                              {input.steps.get(), problem.input.pitch},
+                                              problem.input_rows,
+                                              problem.output_rows,
+                                              epilogue});
+    spread_nan(device, problem.pairs, {input.nan, {}, problem.output_rows, epilogue});
+  }
+
+  [[nodiscard]] std::shared_ptr<const FilterProduct<T, Device>> renewed(
+      std::string_view operation, const WeightState<T, Device>& weight,
+      float input_range) const override {
+    return std::make_shared<Int8Product>(operation, weight, input_range);
+  }
+
+ private:
+  static Int8Filter<Device> pack(std::string_view operation, const WeightState<T, Device>& weight,
+                                 float input_range) {
+    const FilterShape& shape = weight.filter.shape;
+    auto values = host_values<float>(operation, shape.weights());
+    download(weight.device, values.data(), weight.values.get(), values.size() * sizeof(float));
+    return pack_int8(operation, weight.device, shape, values,
+                     weight_ranges(operation, values, shape.out_channels()), input_range);
+  }
+
+  Int8Filter<Device> filter_;
+};
 
 }  // namespace spvox::detail

@@ -96,6 +96,8 @@ struct WeightState {
   /// The weight as it was given, of `T` or else of `Accumulator<T>`.
   Buffer<const void> values;
   bool narrow_values;
+  /// Sets `Epilogue::unrounded` for the output and for the input's gradient.
+  bool unrounded = false;
 
   /// For the input's gradient.
   [[nodiscard]] Filter turned(const Device& on, Orientation orientation) const {
@@ -108,7 +110,7 @@ struct WeightState {
 };
 
 /// Takes the place of `apply_filter` in a layer. It is virtual, so that a program compiles the
-/// kernels of int8 only if it asks for them.
+/// kernels of int8 only if it asks for them, or copies a layer to another device.
 template <class T, class Device>
 struct FilterProduct {
   FilterProduct() = default;

@@ -2,8 +2,11 @@
 // result on the pairs' output.
 #pragma once
 
+#include <cstdint>
+#include <optional>
+
 #include "spvox/ops/feature_rows.hpp"
-#include "spvox/sparse/indice_pairs.hpp"
+#include "spvox/sparse/window_members.hpp"
 
 namespace spvox::detail {
 
@@ -17,12 +20,33 @@ struct PairedRows {
   int taps;
   Rows inputs;
   Rows outputs;
+  /// In the place of the table and its taps.
+  std::optional<WindowMembers> members{};
+  SharedTable<Device> owner{};
 };
+
+/// An operator with no weights has no need to tell the taps apart.
+enum class Taps : std::uint8_t { weighted, alike };
+
+template <int Dim, class Device>
+PairedRows<Device> paired_rows(std::string_view operation, const Device& device,
+                               const PairsState<Dim, Device>& pairs, Taps taps) {
+  PairedRows<Device> rows{nullptr, 0, rows_of(pairs.input), rows_of(pairs.output)};
+  if (pairs.wide && taps == Taps::alike) {
+    rows.members = list_members(operation, device, pairs);
+    return rows;
+  }
+  rows.owner = table_of(operation, pairs);
+  if (pairs.wide) order_after(device, pairs.fine().device());
+  rows.table = rows.owner.get();
+  rows.taps = pairs.window.taps();
+  return rows;
+}
 
 /// Checks that `x` lies on the input of `pairs`, and adds them to its operands.
 template <class T, class Device, class X, int Dim>
 PairedRows<Device> read_pairs(RowOperands<T, Device>& operands, const X& x,
-                              const IndicePairs<Dim, Device>& pairs) {
+                              const IndicePairs<Dim, Device>& pairs, Taps taps = Taps::weighted) {
   operands.add("the pairs are", pairs.input().device());
   operands.add("their output is", pairs.output().device());
   if constexpr (requires { x.coordinates(); }) {
@@ -35,8 +59,9 @@ PairedRows<Device> read_pairs(RowOperands<T, Device>& operands, const X& x,
          " rows but the pairs were built from ", pairs.input().capacity(),
          "; give it a row for each");
   }
-  const auto& state = Access::state(pairs);
-  return {state.table.get(), state.window.taps(), rows_of(pairs.input()), rows_of(pairs.output())};
+  auto rows = paired_rows(operands.operation(), operands.device(), Access::state(pairs), taps);
+  if (Access::state(pairs).wide) operands.keep(rows.owner);
+  return rows;
 }
 
 template <class T, class Device, class X>

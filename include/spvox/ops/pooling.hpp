@@ -1,23 +1,15 @@
 // Pooling over indice pairs, and its gradient. The input is as that of `convolve`.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
-#include "spvox/kernel/reducers.hpp"
 #include "spvox/ops/paired_rows.hpp"
+#include "spvox/ops/segment_pooling.hpp"
 #include "spvox/ops/tracked.hpp"
 
 namespace spvox {
-
-/// What pooling keeps of the active rows that it sees. A maximum is NaN if one of them is.
-enum class Reduction : std::uint8_t {
-  max,
-  /// `max(0, largest)`, as spconv's `ConvAlgo.Native` gives it.
-  clamped_max,
-  mean,
-  sum,
-};
 
 namespace detail {
 
@@ -25,16 +17,29 @@ namespace detail {
 template <class X>
 concept OnCoordinates = PlainOrTracked<X> && requires(const X& x) { x.coordinates(); };
 
-inline bool adds_up(Reduction reduction) { return reduction >= Reduction::mean; }
+/// The members of wide windows, each with a copy of its input's row.
+template <class T, class Device>
+struct MemberRows {
+  Tensor<T, 2, Device> values;
+  OwnedSegments by_output;
 
-template <class Sum>
-Maximizing<Sum> maximizing(Reduction reduction) {
-  return reduction == Reduction::clamped_max ? Maximizing<Sum>{0} : Maximizing<Sum>{};
-}
+  MemberRows(const Device& device, const WindowMembers& members, const PairedRows<Device>& rows,
+             Matrix<const T> input)
+      : values(take_rows<T>(device, {members.count},
+                            Gathered<T>{input, rows.inputs, members.inputs.get()})),
+        by_output(segments_of_indices(device, members.outputs.get(), members.count,
+                                      rows.outputs.capacity)) {}
+};
 
 template <class T, class Device>
 void pool_rows(const Device& device, const PairedRows<Device>& rows, Matrix<const T> input,
                Reduction reduction, T* output) {
+  if (rows.members) {
+    if (rows.outputs.capacity == 0) return;
+    const MemberRows<T, Device> taken(device, *rows.members, rows, input);
+    return pool_samples<T>(device, taken.by_output, {taken.values.data(), input.pitch}, reduction,
+                           {output, input.pitch});
+  }
   const ConvProblem<TypesOf<T>, Device> problem{
       rows.table, input, rows.inputs, rows.outputs, {.channels = input.pitch, .output = output}};
   if (adds_up(reduction)) {
@@ -111,6 +116,26 @@ struct WindowShares {
   }
 };
 
+template <class T, class Device>
+void member_gradient(const Device& device, const WindowMembers& members,
+                     const PairedRows<Device>& rows, Matrix<const T> input,
+                     Matrix<const T> gradient, Reduction reduction, Matrix<T> target) {
+  if (members.count == 0 || rows.outputs.capacity == 0 || rows.inputs.capacity == 0) {
+    const std::size_t values = static_cast<std::size_t>(rows.inputs.capacity) * target.pitch;
+    if (values > 0) fill_bytes(device, target.data, 0, values * sizeof(T));
+    return;
+  }
+  const MemberRows<T, Device> taken(device, members, rows, input);
+  const Tensor<T, 2, Device> shares(device, taken.values.shape());
+  unpool_samples<T>(device, taken.by_output, {taken.values.data(), input.pitch},
+                    {{members.outputs.get(), 1}, gradient}, reduction,
+                    {shares.data(), input.pitch});
+  pool_samples<T>(
+      device,
+      segments_of_indices(device, members.inputs.get(), members.count, rows.inputs.capacity),
+      {shares.data(), input.pitch}, Reduction::sum, target);
+}
+
 /// Each input row gathers from the outputs that read it.
 template <class T, class Device>
 void pool_gradient(const Device& device, const PairedRows<Device>& rows,
@@ -146,7 +171,7 @@ void pool_as(std::string_view operation, const X& x, const IndicePairs<Dim, Devi
   if constexpr (require_same_device<Device, typename X::device_type>) {
     RowOperands operands(operation, x);
     const int channels = checked_channels(operation, "channels", operands.input.pitch);
-    const PairedRows<Device> rows = read_pairs(operands, x, pairs);
+    const PairedRows<Device> rows = read_pairs(operands, x, pairs, Taps::alike);
     const auto target = operands.write("the output is", output, {rows.outputs.capacity, channels});
     pool_rows(x.device(), rows, operands.input, reduction, target.data);
   }
@@ -159,9 +184,13 @@ void pool_backward_as(std::string_view operation, const X& x, const IndicePairs<
   if constexpr (require_same_device<Device, typename X::device_type>) {
     RowOperands operands(operation, x);
     const int channels = checked_channels(operation, "channels", operands.input.pitch);
-    const PairedRows<Device> rows = read_pairs(operands, x, pairs);
+    const PairedRows<Device> rows = read_pairs(operands, x, pairs, Taps::alike);
     const auto values = read_gradient(operands, gradient, {rows.outputs.capacity, channels});
     const auto target = operands.write("the input's gradient is", input_gradient, operands.shape());
+    if (rows.members) {
+      return member_gradient(x.device(), *rows.members, rows, operands.input, values, reduction,
+                             target);
+    }
     pool_gradient(x.device(), rows, read_reversed(operands, pairs), operands.input, values,
                   reduction, target);
   }

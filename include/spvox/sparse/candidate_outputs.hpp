@@ -29,10 +29,10 @@ class CandidateOutputs {
       : window_(window), output_(output), inputs_(inputs) {
     Key pitch = 1;
     for (int axis = Dim - 1; axis >= 0; pitch *= output.shape[axis--]) {
-      const int stride = window.kind == ConvKind::transposed ? 1 : window.stride[axis];
-      const int divisor = std::gcd(stride, window.dilation[axis]);
-      tap_step_[axis] = lesser(stride / divisor, window.kernel[axis]);
-      output_step_[axis] = window.dilation[axis] / divisor;
+      const bool spreads = window.kind == ConvKind::transposed;
+      tap_step_[axis] = spreads ? 1 : window.tap_step(axis);
+      output_step_[axis] = window.dilation[axis] /
+                           std::gcd(spreads ? 1 : window.stride[axis], window.dilation[axis]);
       key_step_[axis] = pitch * output_step_[axis];
     }
   }
@@ -41,7 +41,7 @@ class CandidateOutputs {
   [[nodiscard]] int fanout() const {
     int product = 1;
     for (int axis = 0; axis < Dim; ++axis) {
-      product *= ceil_div(window_.kernel[axis], tap_step_[axis]);
+      product *= (window_.kernel[axis] - 1) / tap_step_[axis] + 1;
     }
     return product;
   }
@@ -88,6 +88,7 @@ class CandidateOutputs {
     if (window_.kind != ConvKind::transposed && window_.dilation[axis] == 1) {
       // With no branch on the input's parity, which a CPU cannot predict.
       const int padded = input + window_.padding[axis];
+      if (padded < 0) return {0, 0};
       const int last = lesser(padded / window_.stride[axis], output_.shape[axis] - 1);
       const int past = padded - window_.kernel[axis];
       const int before = past < 0 ? -1 : past / window_.stride[axis];

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 
+#include "spvox/kernel/operands.hpp"
 #include "spvox/sparse/candidate_outputs.hpp"
 #include "spvox/sparse/coordinates.hpp"
 #include "spvox/sparse/window.hpp"
@@ -38,7 +39,17 @@ struct PairsState {
   /// Whether `table` is its own reverse once its taps are mirrored. Only its builder can know.
   bool mirrored = false;
   SharedTable<Device> reversed{};  // if its builder has that too
+  /// A wide window, as it leads from the finer cells to the coarser. Pooling needs no table for it,
+  /// so `table` stays null until `table_of` is asked.
+  std::optional<Window<Dim>> wide{};
+
+  [[nodiscard]] bool upward() const { return window.kind >= ConvKind::transposed; }
+  [[nodiscard]] const Coordinates<Dim, Device>& fine() const { return upward() ? output : input; }
+  [[nodiscard]] const Coordinates<Dim, Device>& coarse() const { return upward() ? input : output; }
 };
+
+template <int Dim, class Device>
+SharedTable<Device> table_of(std::string_view operation, const PairsState<Dim, Device>& pairs);
 
 }  // namespace detail
 
@@ -60,7 +71,8 @@ class IndicePairs {
 
   /// `[output().capacity(), taps]`: the input row that an output reads through a tap, or -1.
   [[nodiscard]] Tensor<std::int32_t, 2, Device> neighbors() const {
-    return detail::list_neighbors(output().device(), state_.table.get(), detail::rows_of(output()),
+    const auto table = detail::table_of("neighbors", state_);
+    return detail::list_neighbors(output().device(), table.get(), detail::rows_of(output()),
                                   state_.window.taps());
   }
 
@@ -118,7 +130,7 @@ CachedPairs<Dim, Device> make_pairs(std::string_view operation,
       // Its pairs are those of the regular convolution from its output to its input.
       table = share(reverse_pairs(build_pairs(output, cells, window), output, cells));
     } else {
-      table = share(build_pairs(cells, output, window));
+      if (!window.wide()) table = share(build_pairs(cells, output, window));
       output.origin = {window, Access::state(input), table};
     }
     return {table, share(std::move(output))};
@@ -138,9 +150,11 @@ IndicePairs<Dim, Device> find_pairs(std::string_view operation,
     });
   }
   // The cells of `Coordinates` are distinct, which the mirroring needs as well.
-  return Access::make<IndicePairs<Dim, Device>>(PairsState<Dim, Device>{
+  PairsState<Dim, Device> state{
       input, found.output ? with_checks_of(coordinates_of(operation, found.output), input) : input,
-      window, found.table, Kind == ConvKind::submanifold && window.centred()});
+      window, found.table, Kind == ConvKind::submanifold && window.centred()};
+  if (Kind == ConvKind::regular && window.wide()) state.wide = window;
+  return Access::make<IndicePairs<Dim, Device>>(state);
 }
 
 /// The pairs that made `coarse` from `fine`, built again if they were released.
@@ -186,15 +200,48 @@ IndicePairs<Dim, Device> find_inverse_pairs(std::string_view operation,
     fail(operation, "kernel_size is ", window.kernel, " but the layer that it undoes has ",
          origin.window.kernel, "; give them the same");
   }
-  state.table = cached_reverse(target, coarse, origin.window, [&] {
-    return reverse_pairs(*origin_table(origin, fine, coarse), fine, coarse);
-  });
+  if (origin.window.wide()) {
+    state.wide = origin.window;
+  } else {
+    state.table = cached_reverse(target, coarse, origin.window, [&] {
+      return reverse_pairs(*origin_table(origin, fine, coarse), fine, coarse);
+    });
+  }
   return Access::make<IndicePairs<Dim, Device>>(state);
+}
+
+/// The pairs of `window` from `fine` onto `coarse`, which it did not make, or back if `upward`.
+template <int Dim, class Device>
+SharedTable<Device> table_between(const Coordinates<Dim, Device>& fine,
+                                  const Coordinates<Dim, Device>& coarse, const Window<Dim>& window,
+                                  bool upward) {
+  const CellSet<Dim, Device>& from = cell_set_of(fine);
+  const CellSet<Dim, Device>& to = cell_set_of(coarse);
+  PairKey<Dim> key{window};
+  if (window.kind != ConvKind::submanifold)
+    key = {window, {}, PairUse::onto, Access::state(coarse)};
+  const auto build = [&] {
+    return CachedPairs<Dim, Device>{share(build_pairs(from, to, window)), nullptr};
+  };
+  const SharedTable<Device> table = from.cache->find_or_build(key, fine.device(), build).table;
+  if (!upward) return table;
+  return cached_reverse(fine, to, window, [&] { return reverse_pairs(*table, from, to); });
+}
+
+/// Built on the pairs' own stream if they are wide. Null if each row is paired with itself alone.
+template <int Dim, class Device>
+SharedTable<Device> table_of(std::string_view operation, const PairsState<Dim, Device>& pairs) {
+  if (!pairs.wide) return pairs.table;
+  pairs.wide->checked_taps(operation);
+  Operands<Device> operands(operation, pairs.fine().device());
+  operands.add("the target is", pairs.coarse().device());
+  return table_between(pairs.fine(), pairs.coarse(), *pairs.wide, pairs.upward());
 }
 
 /// The table from the outputs of `pairs` back to their inputs, built on the pairs' own stream.
 template <int Dim, class Device>
 SharedTable<Device> reversed_table(const PairsState<Dim, Device>& pairs) {
+  if (pairs.wide) return table_between(pairs.fine(), pairs.coarse(), *pairs.wide, !pairs.upward());
   if (!pairs.table || pairs.reversed) return pairs.reversed;
   const CellSet<Dim, Device>& from = cell_set_of(pairs.input);
   const CellSet<Dim, Device>& to = cell_set_of(pairs.output);

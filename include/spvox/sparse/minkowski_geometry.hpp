@@ -69,6 +69,7 @@ Coordinates<Dim, Device> find_reached(std::string_view operation,
   check_capacity_option(operation, capacity);
   const CellSet<Dim, Device>& from = cell_set_of(input);
   const bool finer = window.kind == ConvKind::transposed;
+  if (finer) window.checked_taps(operation);
   CellRange<Dim> range(from.grid);
   Extents<Dim> stride = from.grid.stride;
   for (int axis = 0; axis < Dim; ++axis) {
@@ -83,7 +84,7 @@ Coordinates<Dim, Device> find_reached(std::string_view operation,
                          : checked_rows(operation, std::int64_t{stride[axis]} * step,
                                         "cells of tensor stride");
     // A window narrower than its stride may miss the lowest cell. The grid starts below that all
-    // the same, since `CandidateOutputs` takes no negative padding.
+    // the same, so that it is never empty.
     range.low[axis] = finer ? range.low[axis] * step - below
                             : floor_div(range.low[axis] + lesser(step - 1 - above, below), step);
     range.high[axis] =
@@ -129,22 +130,15 @@ IndicePairs<Dim, Device> find_pairs_between(std::string_view operation,
                                 window.kind == ConvKind::submanifold};
   Operands<Device> operands(operation, fine.device());
   operands.add("the target is", coarse.device());
-  if (!same || !window.pointwise()) {
-    PairKey<Dim> key{window};
-    if (!state.mirrored) key = {window, {}, PairUse::onto, Access::state(coarse)};
-    state.table = from.cache
-                      ->find_or_build(key, fine.device(),
-                                      [&] {
-                                        return CachedPairs<Dim, Device>{
-                                            share(build_pairs(from, to, window)), nullptr};
-                                      })
-                      .table;
-  }
+  const auto wide = window.wide() ? std::optional(window) : std::nullopt;
+  if (!wide && (!same || !window.pointwise()))
+    state.table = table_between(fine, coarse, window, false);
   if (transposed) {
     window.kind = ConvKind::transposed;
     state = {coarse,     with_checks_of(fine, coarse), window, reversed_table(state), false,
              state.table};
   }
+  state.wide = wide;
   return Access::make<IndicePairs<Dim, Device>>(state);
 }
 

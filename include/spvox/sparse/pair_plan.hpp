@@ -31,9 +31,10 @@ struct PairStep {
 template <int Dim>
 class PairPlan {
  public:
-  /// Takes the layers in the order that they run. The plan ends at the first that goes up again.
+  /// Takes the layers in the order that they run. The plan ends at the first that goes up again, or
+  /// is wide.
   void add(const PairStep<Dim>& step) {
-    ended_ |= !step.strided() && step.window.kind != ConvKind::submanifold;
+    ended_ |= step.strided() ? step.window.wide() : step.window.kind != ConvKind::submanifold;
     if (ended_ || step.window.pointwise()) return;
     for (auto earlier = steps_.rbegin(); earlier != steps_.rend() && !earlier->strided();
          ++earlier) {

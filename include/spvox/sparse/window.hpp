@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
+#include <numeric>
 #include <string_view>
 
 #include "spvox/core/error.hpp"
@@ -42,10 +44,8 @@ struct Window {
     at_least("padding", padding, 0);
     at_least("dilation", dilation, 1);
     const Window window{ConvKind::regular, kernel, stride, padding, dilation};
-    std::int64_t taps = 1;
+    if (!window.wide() || window.fanout() > max_taps) window.checked_taps(operation);
     for (int axis = 0; axis < Dim; ++axis) {
-      taps *= kernel[axis];
-      if (taps > max_taps) fail(operation, "kernel_size ", kernel, " has over ", max_taps, " taps");
       if (window.span(axis) > std::numeric_limits<int>::max()) {
         fail(operation, "kernel_size ", kernel, " with dilation ", dilation,
              " spans 2^31 cells or more; use a smaller dilation");
@@ -72,6 +72,7 @@ struct Window {
                            const Extents<Dim>& stride, const Extents<Dim>& padding,
                            const Extents<Dim>& dilation, const Extents<Dim>& output_padding) {
     Window window = regular(operation, kernel, stride, padding, dilation);
+    window.checked_taps(operation);
     window.kind = ConvKind::transposed;
     window.output_padding = output_padding;
     for (int axis = 0; axis < Dim; ++axis) {
@@ -86,7 +87,7 @@ struct Window {
 
   /// Only its kernel counts. The rest is that of the layer which it undoes.
   static Window inverse(std::string_view operation, const Extents<Dim>& kernel) {
-    Window window = regular(operation, kernel, 1, 0, 1);
+    Window window = regular(operation, kernel, kernel, 0, 1);
     window.kind = ConvKind::inverse;
     return window;
   }
@@ -95,6 +96,31 @@ struct Window {
 
   [[nodiscard]] SPVOX_HOST_DEVICE int taps() const { return static_cast<int>(volume(kernel)); }
   [[nodiscard]] SPVOX_HOST_DEVICE int column_taps() const { return kernel[Dim - 1]; }
+
+  /// `taps()`, for whatever keeps something for each.
+  int checked_taps(std::string_view operation) const {  // NOLINT(modernize-use-nodiscard)
+    if (tap_count() > max_taps)
+      fail(operation, "kernel_size ", kernel, " has over ", max_taps, " taps");
+    return taps();
+  }
+
+  /// The taps that land on an output come this far apart.
+  [[nodiscard]] int tap_step(int axis) const {
+    return lesser(stride[axis] / std::gcd(stride[axis], dilation[axis]), kernel[axis]);
+  }
+
+  /// The most windows that hold one cell.
+  [[nodiscard]] double fanout() const {
+    double product = 1;
+    for (int axis = 0; axis < Dim; ++axis) {
+      const int windows = (kernel[axis] - 1) / tap_step(axis) + 1;
+      product *= windows;
+    }
+    return product;
+  }
+
+  /// Whether a table by taps would be nearly empty, as for a kernel and a stride of 16.
+  [[nodiscard]] bool wide() const { return tap_count() > 64 * fanout(); }
 
   /// Whether each cell maps to itself alone, which takes no pairs.
   [[nodiscard]] bool pointwise() const {
@@ -146,6 +172,10 @@ struct Window {
   }
 
  private:
+  [[nodiscard]] double tap_count() const {
+    return std::accumulate(kernel.begin(), kernel.end(), 1.0, std::multiplies<>());
+  }
+
   [[nodiscard]] int strided_extent(std::string_view operation, const Extents<Dim>& input,
                                    int axis) const {
     const std::int64_t padded = input[axis] + 2 * std::int64_t{padding[axis]};

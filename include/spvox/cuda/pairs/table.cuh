@@ -120,4 +120,9 @@ void write_neighbors(const Cuda& gpu, const PairTable<Cuda>* table, Rows rows, I
   for_each_pair(gpu, pairs, rows, CopyPair<Index>{pairs.taps, target});
 }
 
+inline Buffer<const std::int32_t> shared_neighbors(const Cuda& /*gpu*/,
+                                                   const PairTable<Cuda>& table, Rows /*rows*/) {
+  return table.neighbors;
+}
+
 }  // namespace spvox::detail
