@@ -5,7 +5,7 @@ if(NOT TARGET spvox_compiled)
 endif()
 
 add_library(spvox_c SHARED boxes.cpp cells.cpp devices.cpp library.cpp operators.cpp pairs.cpp
-  voxelize.cpp)
+  voxelize.cpp watch.cpp)
 add_library(spvox::c ALIAS spvox_c)
 set_target_properties(spvox_c PROPERTIES
   EXPORT_NAME c SOVERSION 1 UNITY_BUILD ON WINDOWS_EXPORT_ALL_SYMBOLS ON)

@@ -23,6 +23,7 @@ constexpr spvox_type type_code() {
   if (std::is_same_v<T, Tf32>) return SPVOX_TF32;
   if (std::is_same_v<T, Half>) return SPVOX_FLOAT16;
   if (std::is_same_v<T, BFloat16>) return SPVOX_BFLOAT16;
+  if (std::is_same_v<T, std::int64_t>) return SPVOX_INT64;
   return SPVOX_INT32;
 }
 
@@ -110,7 +111,8 @@ class Call {
 
  private:
   static std::string_view type_name(std::int32_t type) {
-    constexpr std::array names{"int32", "float64", "float32", "tf32", "float16", "bfloat16"};
+    constexpr std::array names{"int32",   "float64",  "float32", "tf32",
+                               "float16", "bfloat16", "int64"};
     return type >= 0 && type < std::ssize(names) ? names.at(type) : "an unknown type";
   }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <type_traits>
 #include <utility>
 
 #include "call.hpp"
@@ -115,6 +116,26 @@ spvox_status spvox_cuda_create(int32_t ordinal, [[maybe_unused]] void* stream,
               "build it again with nvcc on the PATH");
 #endif
   });
+}
+
+spvox_status spvox_cuda_on_stream(const spvox_device* gpu, [[maybe_unused]] void* stream,
+                                  [[maybe_unused]] spvox_device** device) {
+  const Call call("cuda_on_stream");
+  return call.visit(gpu, [&]<class Device>([[maybe_unused]] const Device& on) {
+    if constexpr (std::is_same_v<Device, Cpu>) {
+      call.fail("the CPU has no streams; give it a device of spvox_cuda_create");
+    } else {
+      auto& result = call.given("the result", device);
+      result = new spvox_device{on.on_stream(static_cast<decltype(on.stream())>(stream))};
+      gpu_state(on).graphs_come_later = true;
+    }
+  });
+}
+
+int32_t spvox_device_is_capturing(const spvox_device* device) {
+  bool capturing = false;
+  if (device) Call("").visit(device, [&](const auto& on) { capturing = current_capture(on) != 0; });
+  return capturing ? 1 : 0;
 }
 
 void spvox_device_destroy(spvox_device* device) { delete device; }

@@ -1,6 +1,7 @@
 // What the opaque handles hold.
 #pragma once
 
+#include <optional>
 #include <variant>
 
 #include "spvox/c_api.h"
@@ -36,5 +37,6 @@ struct spvox_coordinates {
 
 struct spvox_pairs {
   spvox::c::Built::Any<spvox::IndicePairs> held;
+  std::optional<spvox::c::Built::AnyDevice> runs_on{};  // if not on their own
 };
 // NOLINTEND(readability-identifier-naming)

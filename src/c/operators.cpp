@@ -3,6 +3,8 @@
 #include <memory>
 #include <string_view>
 #include <type_traits>
+#include <utility>
+#include <variant>
 
 #include "call.hpp"
 
@@ -13,9 +15,10 @@ namespace {
 template <class Body>
 spvox_status on_pairs(const Call& call, const spvox_pairs* pairs, const spvox_tensor* input,
                       const Body& body) {
-  return call.visit(pairs, [&](const auto& table) {
+  return call.visit(pairs, [&]<int Dim, class Device>(const IndicePairs<Dim, Device>& table) {
+    const Device& on = pairs->runs_on ? std::get<Device>(*pairs->runs_on) : table.input().device();
     call.with_feature_type("the input", input, [&]<class T>(T) {
-      body(table, call.borrow<const T, 2>("the input", table.input().device(), input));
+      body(table, call.borrow<const T, 2>("the input", on, input));
     });
   });
 }
@@ -31,27 +34,44 @@ spvox_status on_device(const Call& call, const spvox_device* device, const spvox
   });
 }
 
-/// Calls `use` with `weight` as values of `T` or of its sums.
-template <class T, int Rank, class Device, class Use>
-PackedWeight<T, Device> with_weight(const Call& call, const Device& device,
-                                    const spvox_tensor* weight, const Use& use) {
-  if (call.given("the weight", weight).type == type_code<T>()) {
-    return use(call.borrow<const T, Rank>("the weight", device, weight));
+/// The caller's TF32 is any float, and a tensor core would cut its fraction short. Rounding it has
+/// no bias.
+template <class T, int Rank, class Device>
+Tensor<const T, Rank, Device> rounded(const Tensor<const T, Rank, Device>& values) {
+  if constexpr (std::is_same_v<T, Tf32>) {
+    return Tensor<const float, Rank, Device>::borrow(values.device(), values.shape(),
+                                                     reinterpret_cast<const float*>(values.data()))
+        .template cast<Tf32>();
+  } else {
+    return values;
   }
-  return use(call.borrow<const Accumulator<T>, Rank>("the weight", device, weight));
+}
+
+/// The weight that `make` gives for `weight`, as values of `T` or of its sums. Results in TF32 are
+/// not rounded.
+template <class T, int Rank, class Device, class Make>
+PackedWeight<T, Device> with_weight(const Call& call, const Device& device,
+                                    const spvox_tensor* weight, const Make& make) {
+  spvox_tensor stored = call.given("the weight", weight);
+  if (std::is_same_v<T, Tf32> && stored.type == SPVOX_TF32) stored.type = SPVOX_FLOAT32;
+  auto state = stored.type == type_code<T>()
+                   ? make(call.borrow<const T, Rank>("the weight", device, &stored))
+                   : make(call.borrow<const Accumulator<T>, Rank>("the weight", device, &stored));
+  state.unrounded = true;
+  return detail::Access::make<PackedWeight<T, Device>>(std::move(state));
 }
 
 /// All that a backward pass reads. It packs the transpose itself, and never the weight as it is.
 template <class T, class Stored, int Rank, class Device>
-PackedWeight<T, Device> unpacked(const Tensor<const Stored, Rank, Device>& weight, int groups) {
+detail::WeightState<T, Device> unpacked(const Tensor<const Stored, Rank, Device>& weight,
+                                        int groups) {
   detail::Filter filter{};
   filter.shape = detail::filter_of(weight.shape(), groups);
-  return detail::Access::make<PackedWeight<T, Device>>(
-      detail::WeightState<T, Device>{weight.device(),
-                                     {weight.shape().begin(), weight.shape().end()},
-                                     filter,
-                                     {detail::Buffer<void>(), weight.data()},
-                                     detail::is_narrow<Stored>});
+  return {weight.device(),
+          {weight.shape().begin(), weight.shape().end()},
+          filter,
+          {detail::Buffer<void>(), weight.data()},
+          detail::is_narrow<Stored>};
 }
 
 static_assert(Reduction{SPVOX_MAX} == Reduction::max && Reduction{SPVOX_SUM} == Reduction::sum);
@@ -75,9 +95,10 @@ spvox_status spvox_convolve(const spvox_pairs* pairs, const spvox_tensor* input,
     const auto y = call.borrow<T, 2>("the output", on, output);
     FusedSteps<Tensor<T, 2, Device>> steps;
     steps.bias = call.borrow_if_given<const Accumulator<T>, 1>("the bias", on, bias);
-    const auto packed = with_weight<T, Dim + 2>(
-        call, on, weight, [&](const auto& w) { return pack_weight<T>(w, groups); });
-    convolve_into(x, table, packed, y, steps);
+    const auto packed = with_weight<T, Dim + 2>(call, on, weight, [&](const auto& w) {
+      return detail::WeightState<T, Device>(detail::weight_state(pack_weight<T>(w, groups)));
+    });
+    convolve_into(rounded(x), table, packed, y, steps);
   };
   return on_pairs(call, pairs, input, convolve);
 }
@@ -95,12 +116,17 @@ spvox_status spvox_convolve_backward(const spvox_pairs* pairs, const spvox_tenso
     const Device& on = x.device();
     const auto values = with_weight<T, Dim + 2>(
         call, on, weight, [&](const auto& w) { return unpacked<T>(w, groups); });
-    const GradientBuffers<T, Dim + 2, Device> buffers{
+    GradientBuffers<T, Dim + 2, Device> buffers{
         call.borrow_if_given<T, 2>("the input's gradient", on, input_gradient),
         call.borrow_if_given<Sum, Dim + 2>("the weight's gradient", on, weight_gradient),
         call.borrow_if_given<Sum, 1>("the bias's gradient", on, bias_gradient)};
-    convolve_backward_into(x, table, values, call.borrow<const T, 2>("the gradient", on, gradient),
-                           buffers);
+    const auto dy = call.borrow<const T, 2>("the gradient", on, gradient);
+    if (std::is_same_v<T, Tf32> && buffers.bias) {  // it takes no product, and so no rounding
+      convolve_backward_into(
+          x, table, values, dy,
+          GradientBuffers<T, Dim + 2, Device>{.bias = std::exchange(buffers.bias, {})});
+    }
+    convolve_backward_into(buffers.weight ? rounded(x) : x, table, values, rounded(dy), buffers);
   };
   return on_pairs(call, pairs, input, backward);
 }

@@ -94,4 +94,15 @@ spvox_status spvox_pairs_neighbors(const spvox_pairs* pairs, const spvox_tensor*
       pairs, [&](const auto& table) { call.deliver("neighbors", table.neighbors(), neighbors); });
 }
 
+spvox_status spvox_pairs_on_device(const spvox_pairs* pairs, const spvox_device* device,
+                                   spvox_pairs** moved) {
+  const Call call("pairs_on_device");
+  return call.visit(pairs, [&]<int Dim, class Device>(const IndicePairs<Dim, Device>& table) {
+    auto& result = call.given("the result", moved);
+    const auto* on = std::get_if<Device>(&call.given("device", device).held);
+    if (!on) call.fail("the device must be of the pairs' kind");
+    result = new spvox_pairs{table, *on};
+  });
+}
+
 void spvox_pairs_destroy(spvox_pairs* pairs) { delete pairs; }
