@@ -1,6 +1,7 @@
 // What a run is given and what it gives, with nothing that depends on the device or the type.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <numeric>
 #include <string>
@@ -24,6 +25,7 @@ struct Job {
   /// What the user should know about the input.
   std::vector<std::string> notes;
   std::string fields;
+  std::array<double, 3> origin;
 };
 
 struct LayerReport {

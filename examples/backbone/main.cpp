@@ -72,10 +72,13 @@ void print(const Job& job, const Result& result) {
   }
 }
 
-void save(const Arguments& arguments, const Result& result) {
+void save(const Job& job, const Result& result) {
+  const Arguments& arguments = job.arguments;
   if (!arguments.output.empty()) {
-    spvox::io::write_safetensors(arguments.output, {{{"indices", result.output.indices()},
-                                                     {"features", result.output.features()}}});
+    spvox::StateDict saved{
+        {{"indices", result.output.indices()}, {"features", result.output.features()}}};
+    example::add_origin(saved, job.origin);
+    spvox::io::write_safetensors(arguments.output, saved);
     std::cout << "output: " << arguments.output << '\n';
   }
   if (!arguments.save.empty()) {
@@ -107,7 +110,7 @@ int main(int argc, char** argv) try {
   const auto job = backbone::prepare(arguments);
   const auto result = backbone::run_where_asked(job);
   backbone::print(job, result);
-  backbone::save(arguments, result);
+  backbone::save(job, result);
 } catch (const std::exception& error) {
   std::cerr << "backbone: " << error.what() << '\n';
   return 1;

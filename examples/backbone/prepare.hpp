@@ -23,16 +23,19 @@ inline int read_weights(Job& job) {
 inline Job prepare(const Arguments& arguments) {
   using spvox::Cpu;
   const Cpu cpu = arguments.threads ? Cpu{*arguments.threads} : Cpu{};
-  const Points points = arguments.scan.empty()
-                            ? example::StreetScene{}.scan(cpu)
-                            : spvox::io::read_points(arguments.scan, arguments.reading, cpu);
+  std::vector<std::string> notes;
+  const auto cloud = arguments.scan.empty()
+                         ? spvox::io::Cloud{example::StreetScene{}.scan(cpu)}
+                         : example::read_scan(arguments.scan, arguments.reading, cpu, notes);
+  const Points& points = cloud.points;
   Job job{arguments,
           points,
           {},
           spvox::SpUNetOptions{}.classes,
           {},
-          {},
-          example::fields_of(arguments.scan, arguments.reading)};
+          notes,
+          example::fields_of(arguments.scan, arguments.reading),
+          cloud.origin};
   std::int64_t channels = points.extent(1);
   switch (arguments.model) {
     case Model::spmiddlefhd:

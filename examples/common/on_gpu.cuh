@@ -7,8 +7,7 @@
 namespace example {
 
 inline spvox::Cuda current_gpu(int ordinal) {
-  // spvox would work without this, but the stopwatch's events need it, and it keeps the CUDA
-  // runtime from opening a context on GPU 0. A bad ordinal is left for Cuda to report.
+  // The stopwatch's events need this. A bad ordinal is left for Cuda to report.
   static_cast<void>(cudaSetDevice(ordinal));
   return spvox::Cuda{ordinal};
 }

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <fstream>
+#include <ostream>
+#include <spvox/io/replace_file.hpp>
 #include <string>
-
-#include "common/output_files.hpp"
 
 namespace example {
 
@@ -53,14 +52,13 @@ inline std::string png_data(const Image& image) {
 
 inline void write_png(const std::string& path, const Image& image) {
   const std::string eight_bit_palette{8, 3, 0, 0, 0};
-  std::ofstream file(path, std::ios::binary);
-  if (!file) reject_output(path, std::generic_category().message(errno));
-  file << "\x89PNG\r\n\x1a\n"
-       << png_chunk("IHDR", big_endian(image.width) + big_endian(image.height) + eight_bit_palette)
-       << png_chunk("PLTE", image.palette) << png_chunk("IDAT", png_data(image))
-       << png_chunk("IEND", "");
-  file.close();
-  if (!file) reject_output(path, std::generic_category().message(errno));
+  spvox::io::replace_file("write_png", path, [&](std::ostream& file) {
+    file << "\x89PNG\r\n\x1a\n"
+         << png_chunk("IHDR",
+                      big_endian(image.width) + big_endian(image.height) + eight_bit_palette)
+         << png_chunk("PLTE", image.palette) << png_chunk("IDAT", png_data(image))
+         << png_chunk("IEND", "");
+  });
 }
 
 }  // namespace example

@@ -6,6 +6,7 @@
 
 #include "box_picture.hpp"
 #include "common/checkpoint.hpp"
+#include "common/output_files.hpp"
 #include "common/street_scene.hpp"
 
 namespace detect {
@@ -73,14 +74,15 @@ Arguments parse_arguments(const example::CommandLine& line) {
   return arguments;
 }
 
-Job prepare(const Arguments& arguments, std::vector<std::string>& notes) {
+spvox::io::Cloud read_scan(const Arguments& arguments, std::vector<std::string>& notes) {
   const spvox::Cpu cpu;
-  Job job{arguments.scan.empty() ? example::StreetScene{}.scan(cpu)
-                                 : spvox::io::read_points(arguments.scan, arguments.reading, cpu),
-          {},
-          arguments.layout,
-          arguments.half,
-          arguments.decoding};
+  if (arguments.scan.empty()) return {example::StreetScene{}.scan(cpu)};
+  return example::read_scan(arguments.scan, arguments.reading, cpu, notes);
+}
+
+Job prepare(const Arguments& arguments, const example::Points& points,
+            std::vector<std::string>& notes) {
+  Job job{points, {}, arguments.layout, arguments.half, arguments.decoding};
   int channels = spvox::VoxelNeXtOptions{}.in_channels;
   if (arguments.weights.empty()) {
     notes.emplace_back("the weights are seeded, not trained, so the boxes mean nothing");
@@ -127,7 +129,8 @@ int main(int argc, char** argv) try {
   }
   const auto arguments = detect::parse_arguments(line);
   std::vector<std::string> notes;
-  const auto job = detect::prepare(arguments, notes);
+  const auto cloud = detect::read_scan(arguments, notes);
+  const auto job = detect::prepare(arguments, cloud.points, notes);
   const auto result = detect::run_where_asked(job, arguments.gpu);
 
   const std::int64_t points = job.points.extent(0);
@@ -138,9 +141,10 @@ int main(int argc, char** argv) try {
   detect::print_boxes(result);
   for (const std::string& note : notes) std::cout << "note: " << note << '\n';
   if (!arguments.output.empty()) {
-    spvox::io::write_safetensors(
-        arguments.output,
-        {{{"boxes", result.boxes}, {"scores", result.scores}, {"labels", result.labels}}});
+    spvox::StateDict saved{
+        {{"boxes", result.boxes}, {"scores", result.scores}, {"labels", result.labels}}};
+    example::add_origin(saved, cloud.origin);
+    spvox::io::write_safetensors(arguments.output, saved);
   }
   example::write_png(arguments.picture, detect::draw_boxes(job.points, result));
   std::cout << "picture: " << arguments.picture << '\n';

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -22,8 +23,9 @@ inline constexpr const char* usage =
 
 usage: infer MODEL.onnx --input IN [OPTION...]
 
-  --input IN                 a safetensors file of `indices` (int32, the batch index first) and
-                             `features`, in the model's axis order; or a scan, with the options below
+  --input IN                 a safetensors file of `indices` (int32 or int64, the batch index first)
+                             and `features`, in the model's axis order; or a scan, as below
+  --batch-size N             default one more than the largest batch index
   --output FILE.safetensors  saves, in fp32, NAME for each dense output, and NAME.indices and
                              NAME.features for each sparse one
   --grid A,B,C               in the order of the indices; default the model's
@@ -36,7 +38,7 @@ usage: infer MODEL.onnx --input IN [OPTION...]
 For a scan, which is a .pcd, .ply, .las, .npy or .bin:
 
   --voxel-size X,Y,Z
-  --range X,Y,Z,X,Y,Z        its lower and its upper corner
+  --range X,Y,Z,X,Y,Z        its lower and its upper corner; one in map coordinates is the origin too
   --max-points N             that count towards a voxel's mean; default all
   --axis-order zyx|xyz       of the indices; default the model's if it names one, and else zyx
 )";
@@ -49,6 +51,7 @@ struct Arguments {
   std::string input;
   std::string output;
   std::vector<int> grid;
+  std::optional<int> batch_size;
   std::optional<int> gpu;
   Type type = Type::f32;
   std::optional<int> threads;
@@ -57,6 +60,7 @@ struct Arguments {
   bool is_scan = false;
   spvox::io::ReadPointsOptions reading;
   spvox::VoxelOptions voxels;
+  std::array<double, 6> range{};
   std::optional<spvox::AxisOrder> axis_order;
 };
 
@@ -66,9 +70,7 @@ inline bool parse_voxel_option(Arguments& arguments, const std::string& name,
   if (name == "--voxel-size") {
     voxels.voxel_size = example::parse_reals<float, 3>(name, value, "X,Y,Z");
   } else if (name == "--range") {
-    const auto range = example::parse_reals<float, 6>(name, value, "two corners, X,Y,Z,X,Y,Z");
-    voxels.range_min = {range[0], range[1], range[2]};
-    voxels.range_max = {range[3], range[4], range[5]};
+    arguments.range = example::parse_reals<double, 6>(name, value, "two corners, X,Y,Z,X,Y,Z");
   } else if (name == "--max-points") {
     voxels.max_points = example::parse_number(name, value, 1);
   } else if (name == "--axis-order") {
@@ -89,6 +91,8 @@ inline void parse_option(Arguments& arguments, const std::string& name, const st
     arguments.grid.clear();
     for (const std::string& extent : example::parse_list(value))
       arguments.grid.push_back(example::parse_number(name, extent, 1));
+  } else if (name == "--batch-size") {
+    arguments.batch_size = example::parse_number(name, value, 1);
   } else if (name == "--device") {
     arguments.gpu = example::parse_device(value);
   } else if (name == "--dtype") {
@@ -102,6 +106,24 @@ inline void parse_option(Arguments& arguments, const std::string& name, const st
     arguments.is_scan = true;
   } else {
     reject("there is no option " + name + "; see --help");
+  }
+}
+
+/// A range counts from `--origin`. One that lies so far out that floats would move the edges of its
+/// voxels moves that origin to its lower corner.
+inline void settle_range(Arguments& arguments) {
+  const auto& range = arguments.range;
+  spvox::VoxelOptions& voxels = arguments.voxels;
+  bool remote = false;
+  for (int axis = 0; axis < 3; ++axis) {
+    const double corner = std::abs(range[axis]);
+    remote |= corner > range[3 + axis] - range[axis] && corner > 0x1p15 * voxels.voxel_size[axis];
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    const double shift = remote ? range[axis] : 0;
+    arguments.reading.origin[axis] += shift;
+    voxels.range_min[axis] = static_cast<float>(range[axis] - shift);
+    voxels.range_max[axis] = static_cast<float>(range[3 + axis] - shift);
   }
 }
 
@@ -123,6 +145,7 @@ inline Arguments parse_arguments(const example::CommandLine& line) {
   };
   if (arguments.is_scan && !(given("--voxel-size") && given("--range")))
     reject("a scan needs --voxel-size and --range, as the model was trained with; see --help");
+  settle_range(arguments);
   example::check_outputs({{"the model", arguments.model}, {"--input", arguments.input}},
                          {{"--output", arguments.output}});
   return arguments;

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <spvox/io/safetensors.hpp>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "arguments.hpp"
@@ -24,6 +26,7 @@ struct Input {
   spvox::Tensor<float, 2, spvox::Cpu> features;
   int batch_size = 1;
   std::vector<std::string> notes{};
+  std::array<double, 3> origin{};
 };
 
 inline std::string listed(const auto& values) {
@@ -44,7 +47,18 @@ inline Input read_voxels(const std::string& path, const spvox::Cpu& cpu) {
     }
     return stored.to<T, 2>(cpu);
   };
-  Input input{matrix("indices", std::int32_t{}, "int32"), matrix("features", float{}, "floats")};
+  const auto indices = [&] {
+    const auto found = dict.tensors.find("indices");
+    if (found == dict.tensors.end() || !found->second.converts_to<std::int64_t>())
+      return matrix("indices", std::int32_t{}, "int32 or int64");
+    const auto wide = matrix("indices", std::int64_t{}, "int32 or int64");
+    for (const std::int64_t index : wide.to_vector()) {
+      if (!std::in_range<std::int32_t>(index))
+        reject(path + " has the index " + std::to_string(index) + ", which is outside every grid");
+    }
+    return wide.cast<std::int32_t>();
+  };
+  Input input{indices(), matrix("features", float{}, "floats")};
   for (std::int64_t i = 0; i < input.indices.size(); i += input.indices.extent(1))
     input.batch_size = std::max(input.batch_size, std::min(input.indices.data()[i], 1 << 30) + 1);
   return input;
@@ -55,7 +69,9 @@ inline Input voxelize_scan(const Arguments& arguments, const Needs& needs, const
     reject("a scan gives three axes, but the grid is " + listed(needs.grid));
   spvox::VoxelOptions options = arguments.voxels;
   options.axis_order = arguments.axis_order.value_or(needs.axis_order.value_or(options.axis_order));
-  const auto points = spvox::io::read_points(arguments.input, arguments.reading, cpu);
+  std::vector<std::string> notes;
+  const auto cloud = example::read_scan(arguments.input, arguments.reading, cpu, notes);
+  const example::Points& points = cloud.points;
   const auto voxels = spvox::voxelize(points, options);
   const auto& shape = voxels.tensor.shape();
   if (!std::ranges::equal(shape, needs.grid, std::less_equal())) {
@@ -63,13 +79,15 @@ inline Input voxelize_scan(const Arguments& arguments, const Needs& needs, const
            "; check --axis-order, or give a --grid");
   }
   const spvox::DroppedPoints dropped = voxels.dropped();
-  std::vector<std::string> notes{
-      "the fields are " + example::fields_of(arguments.input, arguments.reading),
-      std::to_string(points.extent(0) - dropped.out_of_range - dropped.not_finite) + " of " +
-          std::to_string(points.extent(0)) + " points are in range, on " + listed(shape) +
-          " cells in " + (options.axis_order == spvox::AxisOrder::xyz ? "xyz" : "zyx") + " order"};
+  notes.push_back("the fields are " + example::fields_of(arguments.input, arguments.reading));
+  if (arguments.reading.origin != std::array<double, 3>{})
+    notes.push_back("positions count from the origin " + example::listed_origin(cloud.origin));
+  notes.push_back(std::to_string(points.extent(0) - dropped.out_of_range - dropped.not_finite) +
+                  " of " + std::to_string(points.extent(0)) + " points are in range, on " +
+                  listed(shape) + " cells in " +
+                  (options.axis_order == spvox::AxisOrder::xyz ? "xyz" : "zyx") + " order");
   const auto features = example::fit_channels(voxels.tensor.features(), needs.channels, notes);
-  return {voxels.tensor.indices(), features, 1, notes};
+  return {voxels.tensor.indices(), features, 1, notes, cloud.origin};
 }
 
 }  // namespace infer

@@ -50,9 +50,10 @@ int main(int argc, char** argv) try {
     return 0;
   }
   const auto arguments = infer::parse_arguments(line);
-  const auto result = infer::run_where_asked(
+  auto result = infer::run_where_asked(
       {arguments, arguments.threads ? spvox::Cpu{*arguments.threads} : spvox::Cpu{}});
   infer::print(arguments, result);
+  example::add_origin(result.outputs, result.input.origin);
   if (!arguments.output.empty()) spvox::io::write_safetensors(arguments.output, result.outputs);
 } catch (const std::exception& error) {
   std::cerr << "infer: " << error.what() << '\n';

@@ -81,6 +81,7 @@ Result run_as(const Job& job, const Device& device) {
   Result result{arguments.is_scan ? voxelize_scan(arguments, needs, job.cpu)
                                   : read_voxels(arguments.input, job.cpu),
                 needs.grid};
+  if (arguments.batch_size) result.input.batch_size = *arguments.batch_size;
   switch (needs.grid.size()) {
     case 1: run_passes<1>(network, arguments.repeat, result); break;
     case 2: run_passes<2>(network, arguments.repeat, result); break;

@@ -8,6 +8,7 @@ The second command is the C++ example, which gives the scores in run/scores.safe
 
 import argparse
 import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -70,9 +71,12 @@ def test_and_save(model: nn.Module, device: torch.device, folder: Path) -> None:
     scores = model.eval()(x)
     right = gather_features_by_pc_voxel_id(scores, rows).argmax(1).cpu() == labels
     print(f"accuracy on a scene that it has not seen: {right.float().mean():.1%}")
-    save_file(model.state_dict(), folder / "weights.safetensors")
-    save_file({"indices": x.indices, "features": scores}, folder / "scores.safetensors")
-    np.save(folder / "scene.npy", points.numpy())
+    with tempfile.TemporaryDirectory(dir=folder) as drafts:  # a failure leaves earlier files whole
+        save_file(model.state_dict(), Path(drafts, "weights.safetensors"))
+        save_file({"indices": x.indices, "features": scores}, Path(drafts, "scores.safetensors"))
+        np.save(Path(drafts, "scene.npy"), points.numpy())
+        for draft in list(Path(drafts).iterdir()):
+            draft.replace(folder / draft.name)
 
 
 def main() -> None:

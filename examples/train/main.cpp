@@ -7,6 +7,7 @@
 
 #include "arguments.hpp"
 #include "common/class_picture.hpp"
+#include "common/output_files.hpp"
 #include "semantic_kitti.hpp"
 #include "trainer.hpp"
 
