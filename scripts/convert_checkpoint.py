@@ -5,8 +5,12 @@ It needs torch, numpy and safetensors, but neither spconv nor the project that s
 """
 
 import argparse
+import os
 import pickle
+import shutil
+import stat
 import sys
+import tempfile
 import types
 import zipfile
 from pathlib import Path
@@ -14,7 +18,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 FIRST_WEIGHTS = ("middle_conv.0.weight", "conv_input.0.weight")
 # Where each layout has the kernel of a weight. spconv 2.1 uses both places.
@@ -95,6 +99,22 @@ def check_layout(weights: dict[str, torch.Tensor], layout: str) -> None:
             raise ValueError(f"{key} has the shape {shape}, which is not {layout}; check --layout")
 
 
+def replace(path: Path, contents: bytes) -> None:
+    """In one step, so that a failure leaves an earlier file whole."""
+    target = path.resolve()
+    if target.exists() and not (target.is_file() and target.stat().st_mode & stat.S_IWUSR):
+        raise ValueError(f"{path} is read-only, or no file; name another output")
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, "weights")
+        with draft.open("wb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
 def convert(
     source: Path, target: Path, layout: str | None, prefix: str | None, entry: str | None
 ) -> str:
@@ -111,13 +131,12 @@ def convert(
         raise ValueError(f"no key starts with '{prefix}'; the first are {list(weights)[:3]}")
     done = f"{target}: the {len(own)} tensors under '{prefix}'"
     if layout is None:
-        save_file(own, target)
+        replace(target, save(own))
         return f"{done}; loading takes the layout from their shapes, or asks for it"
     check_layout(own, layout)
     version = "2" if any(key.endswith(".input_range") for key in own) else "1"
-    save_file(
-        own, target, {"format": "spvox-weights", "format_version": version, "weight_layout": layout}
-    )
+    metadata = {"format": "spvox-weights", "format_version": version, "weight_layout": layout}
+    replace(target, save(own, metadata))
     return f"{done}, in the layout {layout}"
 
 

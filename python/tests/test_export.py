@@ -1,62 +1,22 @@
 """Models through export_onnx and the C++ example infer, against their own results."""
 
+import resource
 import runpy
 from pathlib import Path
-from types import SimpleNamespace
 
 import onnx
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import nn
 
 import networks
 import spvox
 import spvox.pytorch as spconv
-from support import close, fresh, in_cell_order, random_tensor
+from exporting import Function, check_outputs, voxels
+from support import fresh
 
 SP_UNET = Path(__file__).parents[2] / "examples/pytorch/sp_unet.py"
-
-
-class Function(nn.Module):
-    def __init__(self, function, *layers):
-        super().__init__()
-        self.function, self.layers = function, nn.ModuleList(layers)
-
-    def forward(self, x):
-        return self.function(x, *self.layers)
-
-
-def voxels(shape, rows, channels):
-    return random_tensor(shape, rows, channels, dtype=torch.float32)
-
-
-@pytest.fixture
-def infer(example, tmp_path):
-    """Runs model.onnx, which ONNX's checker must accept."""
-
-    def run(x, *options):
-        onnx.checker.check_model(tmp_path / "model.onnx")
-        save_file({"indices": x.indices, "features": x.features.detach()}, tmp_path / "input")
-        example("infer", "model.onnx", "--input", "input", "--output", "output", *options)
-        return load_file(tmp_path / "output")
-
-    return run
-
-
-def check_outputs(actual, expected, tolerance=2e-5):
-    keys = set()
-    for name, y in expected.items():
-        if isinstance(y, torch.Tensor):
-            close(actual[name], y, tolerance)
-            keys.add(name)
-            continue
-        saved = {part: actual[f"{name}.{part}"] for part in ("indices", "features")}
-        (cells, values), (their_cells, theirs) = map(in_cell_order, (SimpleNamespace(**saved), y))
-        assert torch.equal(cells, their_cells.int())
-        close(values, theirs, tolerance)
-        keys |= {f"{name}.{part}" for part in saved}
-    assert set(actual) == keys
 
 
 def test_spunet_makes_the_round_trip_on_another_grid(infer, tmp_path):
@@ -196,33 +156,28 @@ def test_every_layer_and_function(ndim, infer, tmp_path):
     check_outputs(infer(other), model(fresh(other)))
 
 
-def changed_in_part(x):
-    x.features[:, 0] = 0
-    return x
+def test_infer_takes_int64_indices_and_an_empty_last_sample(infer, tmp_path):
+    model = spconv.SparseSequential(
+        spconv.SubMConv3d(3, 2, 3), spconv.SparseAvgPool3d(64), spconv.ToDense()
+    )
+    x = voxels([64, 64, 64], 30, 3)
+    spconv.export_onnx(model, x, tmp_path / "model.onnx")
+    x = x.select_by_index(x.indices[:, 0] == 0)
+    x.indices = x.indices.long()
+    check_outputs(infer(x, "--batch-size", "2"), {"output": model(x)})
 
 
-def shifted(x):
-    return spconv.SparseConvTensor(x.features, x.indices // 2 * 2, x.spatial_shape, 2)
-
-
-@pytest.mark.parametrize(
-    ("function", "cause"),
-    [
-        (spconv.SparseSequential(nn.Tanh(), spconv.SubMConv3d(3, 3, 3)), "tanh in 'layers.0.0'"),
-        (spconv.SparseSequential(nn.GELU("tanh")), "gelu with the approximation"),
-        (spconv.SparseSequential(nn.BatchNorm1d(3, track_running_stats=False)), "running stat"),
-        (Function(lambda x: x + x.indices[:, 1:].float()), "computed from indices"),
-        (Function(lambda x: x.features * x.features), "this use of mul"),
-        (Function(lambda x: nn.functional.max_pool3d(x.dense(), 2)), "max_pool3d"),
-        (Function(lambda x: x.dense().flatten()), "mixes the samples"),
-        (Function(lambda x: x.select_by_index(x.features[:, 0] > 0)), "getitem"),
-        (Function(lambda x: torch.from_numpy(x.features.numpy())), "no layer's result"),
-        (Function(changed_in_part), "setitem"),
-        (Function(shifted), "indices"),
-    ],
-)
-def test_what_cannot_be_exported_is_named(function, cause, tmp_path):
-    model = Function(lambda x, inner: inner(x), function)
-    with pytest.raises(spvox.InvalidArgument, match=f"export_onnx: 'output' needs .*{cause}"):
-        spconv.export_onnx(model, voxels([4, 4, 4], 30, 3), tmp_path / "model.onnx")
-    assert not (tmp_path / "model.onnx").exists()
+def test_a_failed_export_leaves_the_older_file_whole(tmp_path):
+    path, x = tmp_path / "model.onnx", voxels([4, 4, 4], 30, 3)
+    spconv.export_onnx(spconv.SubMConv3d(3, 3, 1), x, path)
+    path.chmod(0o600)
+    older, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"model\.onnx"):
+            spconv.export_onnx(spconv.SubMConv3d(3, 64, 3), x, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (older, [path])
+    spconv.export_onnx(spconv.SubMConv3d(3, 64, 3), x, path)
+    assert path.stat().st_size > 4096 and path.stat().st_mode & 0o777 == 0o600

@@ -1,16 +1,19 @@
 """The way from a model to `spvox::Network`."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from spvox._errors import InvalidArgument
-from spvox.pytorch._onnx.layers import sparse_rows
+from spvox._files import replace_file
+from spvox.pytorch._onnx.counts import PROBED_BATCHES, SAMPLES, Count
+from spvox.pytorch._onnx.overlay import sparse_rows
+from spvox.pytorch._onnx.probes import first_difference, probe
 from spvox.pytorch._onnx.recorder import Recorder
-from spvox.pytorch._onnx.symbols import Dense, Node, Opaque, Rows, Unexportable
+from spvox.pytorch._onnx.symbols import Dense, Node, Opaque, Rows, Unexportable, needed
 from spvox.pytorch._onnx.trace import Trace
 from spvox.pytorch.core import SparseConvTensor
 
@@ -21,38 +24,121 @@ def export_onnx(model: nn.Module, example: SparseConvTensor, path: str | PathLik
     """Runs `model(example)` in evaluation mode, and writes what it did, with the norms folded.
 
     The input is called `input`, and a single result `output`. The members of a dict have its keys,
-    and those of a tuple are `output.0` and so on. Numbers that Python computes from the example,
-    and the branches that it takes, are fixed. Raises `InvalidArgument`, and writes nothing, if an
-    output needs something that the file cannot hold.
+    and those of a tuple are `output.0` and so on. The model also runs on a few small inputs, on
+    which it must do the same. Raises `InvalidArgument`, and writes nothing, if the file could
+    differ from the model on some input. An earlier file is replaced in one step.
     """
     from spvox.pytorch._onnx.file import Port, build_model  # onnx is slow to import
 
     if not isinstance(example, SparseConvTensor):
         raise _error(f"the example must be a SparseConvTensor, got {type(example).__name__}")
+    with torch.inference_mode(False), torch.no_grad(), _evaluating(model):
+        example.shadow_copy()._check("export_onnx")
+        own = _Pass(model, example, is_probe=False)
+        own.find_outputs()
+        grid = own.trace.cells.shape
+        for batch_size in dict.fromkeys([own.trace.batch_size, *PROBED_BATCHES]):
+            _compare(model, own, probe(example, grid, batch_size))
+        if own.trace.asks_for_no_rows:
+            _compare(model, own, probe(example, grid, own.trace.batch_size, rows=0))
+    outputs = {
+        name: Port(node, [f"{name}.rows", *own.values[name].shape[1:]])
+        for name, node in own.outputs.items()
+    }
+    source = Port(own.trace.input, ["rows", example.features.shape[1]])
+    replace_file(path, build_model(source, grid, outputs))
+
+
+@contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    """Afterwards its modes and its buffers are as they were."""
     modes = {module: module.training for module in model.modules()}
+    buffers = [(buffer, buffer.clone()) for buffer in model.buffers() if not buffer.is_inference()]
     try:
         model.eval()
-        with torch.inference_mode(False), torch.no_grad():
-            copies = example.features.clone(), example.indices.clone()
-            x = SparseConvTensor(*copies, example.spatial_shape, example.batch_size)
-            trace = Trace(x)
-            with Recorder(trace).watching(model):
-                result = model(x)
+        yield
     finally:
         for module, training in modes.items():
             module.training = training
+        for buffer, values in buffers:
+            if buffer.shape == values.shape:
+                buffer.data.copy_(values)
 
-    outputs: dict[str, Port] = {}
-    for name, value in _named(result, ""):
-        if name in outputs or name == "input":
-            raise _error(f"the name '{name}' is taken; give that output another key")
-        earlier = [trace.input, *(port.node for port in outputs.values())]
-        shape = (value if isinstance(value, Tensor) else value.features).shape
-        outputs[name] = Port(_output(trace, name, value, earlier), [f"{name}.rows", *shape[1:]])
-    if not outputs:
-        raise _error(f"the model must return a tensor, got {type(result).__name__}")
-    onnx_model = build_model(Port(trace.input, ["rows", example.features.shape[1]]), outputs)
-    Path(path).write_bytes(onnx_model.SerializeToString())
+
+class _Pass:
+    def __init__(self, model: nn.Module, given: SparseConvTensor, is_probe: bool) -> None:
+        copies = given.features.detach().clone(), given.indices.clone()
+        x = SparseConvTensor(*copies, given.spatial_shape, int(given.batch_size))
+        self.trace = Trace(x, keeps_values=is_probe)
+        x.batch_size = Count(x.batch_size, self.trace, SAMPLES)
+        with Recorder(self.trace).watching(model):
+            self._result = model(x)
+        self.values = {
+            name: value if isinstance(value, Tensor) else value.features
+            for name, value in _named(self._result, "")
+        }
+        self.outputs: dict[str, Node] = {}
+
+    def find_outputs(self) -> None:
+        taken = {self.trace.input}
+        for name, value in _named(self._result, ""):
+            if name in self.outputs or name == "input":
+                raise _error(f"the name '{name}' is taken; give that output another key")
+            self.outputs[name] = _output(self.trace, name, value, taken)
+            taken.add(self.outputs[name])
+        if self.trace.escaped:
+            raise _error(
+                f"the model may depend on {self.trace.escaped}, which the file would hold fixed; "
+                "do without it, or return what comes before it"
+            )
+        if not self.outputs:
+            raise _error(f"the model must return a tensor, got {type(self._result).__name__}")
+
+    def graph(self) -> list[Node]:
+        """With a last node for each output."""
+        ends = [
+            Node("output", name, 0, [node], {"name": name}, place=node.place)
+            for name, node in self.outputs.items()
+        ]
+        return needed(list(self.outputs.values())) + ends
+
+
+def _compare(model: nn.Module, own: _Pass, x: SparseConvTensor) -> None:
+    when = f"on {len(x.indices)} other voxels in a batch of {x.batch_size}"
+    try:
+        other = _Pass(model, x, is_probe=True)
+    except Exception as error:
+        if x.batch_size != own.trace.batch_size or len(x.indices) == 0:
+            return  # a model need not take those
+        raise _error(f"the model fails {when}; let it take any voxels: {error}") from error
+    if len(x.indices) == 0 and _gives_nothing(own, other):
+        return
+    try:
+        other.find_outputs()
+    except InvalidArgument as error:
+        raise _error(f"{when}, {str(error).partition(': ')[2]}") from None
+    if node := first_difference(own.graph(), other.graph()):
+        raise _error(
+            f"{when}, the model has another {node.type}{node.place}; a file holds one graph, so "
+            "nothing in it may follow from the example, from chance or from an earlier call"
+        )
+
+
+def _gives_nothing(own: _Pass, empty: _Pass) -> bool:
+    """Whether a pass on no voxels gave what the file will: no rows, and maps of zeros."""
+
+    def shape(name: str) -> tuple[int, ...]:
+        values = own.values[name]
+        return (
+            tuple(values.shape)
+            if isinstance(own.trace.symbol(values), Dense)
+            else (0, *values.shape[1:])
+        )
+
+    pools = any(node.type == "GlobalPooling" for node in own.graph())
+    if pools or list(own.values) != list(empty.values):
+        return False
+    return all(y.shape == shape(name) and not y.any() for name, y in empty.values.items())
 
 
 def _error(message: str) -> InvalidArgument:
@@ -71,25 +157,26 @@ def _named(result: object, name: str) -> Iterator[tuple[str, Tensor | SparseConv
             yield from _named(member, f"{name or 'output'}.{position}")
 
 
-def _output(trace: Trace, name: str, value: Tensor | SparseConvTensor, taken: list[Node]) -> Node:
+def _output(trace: Trace, name: str, value: Tensor | SparseConvTensor, taken: set[Node]) -> Node:
     """A node that is none of `taken`."""
     symbol = trace.symbol(value if isinstance(value, Tensor) else value.features)
     try:
-        if isinstance(symbol, Opaque):
-            raise Unexportable(symbol.cause)
+        for part in symbol, None if isinstance(value, Tensor) else trace.symbol(value.indices):
+            if isinstance(part, Opaque):
+                raise Unexportable(part.cause)
         if isinstance(value, SparseConvTensor):
-            rows, cells = sparse_rows(trace, value)
+            rows, _ = sparse_rows(trace, value)
             if rows.node not in taken:
                 return rows.node
-            return trace.node("Concat", [rows.node], input_spatial_shape=cells.shape)
+            return trace.node("Concat", [rows.node])
         if isinstance(symbol, Dense):
-            copy = trace.node("Transpose", [symbol.node], dims=list(range(value.ndim)))
-            return copy if symbol.node in taken else symbol.node
+            node = symbol.node  # the file joins a map's nodes, so a twin of the last costs nothing
+            return trace.node(node.type, node.inputs, **node.attributes) if node in taken else node
         if not isinstance(symbol, Rows):
             raise Unexportable
-        if symbol.cells and (symbol.cells.indices is None or not symbol.cells.in_order):
+        if symbol.cells and (not symbol.cells.shape or not symbol.cells.in_order):
             raise Unexportable("rows whose order the file would change; return the sparse tensor")
-        return trace.node("Features", [symbol.node], input_spatial_shape=trace.cells.shape)
+        return trace.node("Features", [symbol.node])
     except Unexportable as error:
         cause = str(error) or "a tensor that is no layer's result"
         raise _error(

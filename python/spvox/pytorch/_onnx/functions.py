@@ -3,6 +3,7 @@
 Each takes the trace and then that function's arguments, before it has run.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -10,7 +11,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spvox.pytorch._onnx.symbols import Cells, Dense, Merge, Rows, Stack, Symbol, Unexportable
+from spvox.pytorch._onnx.symbols import (
+    Cells,
+    Dense,
+    Merge,
+    Rows,
+    Stack,
+    Symbol,
+    Unexportable,
+    Zeros,
+)
 from spvox.pytorch._onnx.trace import Trace
 
 
@@ -30,6 +40,12 @@ def _leaky_relu(
     return _on_rows("LeakyRelu", trace, input, alpha=float(negative_slope))
 
 
+def _clamp(trace: Trace, input: Tensor, min: object = None, max: object = None) -> Rows:
+    if isinstance(min, Tensor) or min != 0 or max is not None:
+        raise Unexportable
+    return _on_rows("Relu", trace, input)
+
+
 def _gelu(trace: Trace, input: Tensor, approximate: str = "none") -> Rows:
     if approximate != "none":
         raise Unexportable(f"gelu with the approximation '{approximate}'")
@@ -39,7 +55,11 @@ def _gelu(trace: Trace, input: Tensor, approximate: str = "none") -> Rows:
 def _per_channel(trace: Trace, x: Tensor, value: Tensor | float | None, absent: float) -> Tensor:
     if not isinstance(value, Tensor):
         value = torch.tensor(absent if value is None else value, dtype=torch.float64)
-    if trace.constant(value).ndim > 2 or value.shape[:-1].numel() != 1:
+    if (
+        trace.constant(value).ndim > 2
+        or value.shape[:-1].numel() != 1
+        or value.numel() not in (1, x.shape[-1])
+    ):
         raise Unexportable
     return value.detach().cpu().double().flatten().expand(x.shape[-1])
 
@@ -88,13 +108,25 @@ def _layer_norm(
 def _linear(trace: Trace, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Rows:
     if weight.ndim != 2:
         raise Unexportable
-    bias = weight.new_zeros(len(weight)) if bias is None else bias
+    bias = _per_channel(trace, weight.T, bias, 0)
     return _on_rows("Linear", trace, input, weight, bias)
 
 
-def _sum(trace: Trace, terms: Sequence[Rows]) -> Rows:
+def _side_by_side(what: str, terms: Sequence[Rows]) -> list[Rows]:
+    """Features whose indices were changed for a layer also lie on that layer's cells."""
+    moves = {
+        t.cells.move.inputs[0]: Rows(t.cells.move, t.cells)
+        for t in terms
+        if t.cells and t.cells.move
+    }
+    terms = [moves.get(term.node, term) for term in terms]
     if any(term.cells is not terms[0].cells for term in terms):
-        raise Unexportable("a sum of tensors on different cells")
+        raise Unexportable(f"{what} of tensors on different cells")
+    return terms
+
+
+def add_rows(trace: Trace, terms: Sequence[Rows]) -> Rows:
+    terms = _side_by_side("a sum", terms)
     return reduce(lambda a, b: Rows(trace.node("Add", [a.node, b.node]), a.cells), terms)
 
 
@@ -107,7 +139,7 @@ def _add(trace: Trace, input: Tensor, other: Tensor | float) -> Symbol:
         return _scale_shift(trace, input, 1, other)
     if input.shape != other.shape:
         raise Unexportable("a sum that broadcasts")
-    return _sum(trace, [trace.expect(Rows, input), trace.expect(Rows, other)])
+    return add_rows(trace, [trace.expect(Rows, input), trace.expect(Rows, other)])
 
 
 def _multiply(trace: Trace, input: Tensor, other: Tensor | float) -> Rows:
@@ -116,7 +148,14 @@ def _multiply(trace: Trace, input: Tensor, other: Tensor | float) -> Rows:
     return _scale_shift(trace, input, other, 0)
 
 
-def _subtract(trace: Trace, input: Tensor, other: Tensor | float) -> Rows:
+def _subtract(trace: Trace, input: Tensor, other: Tensor | float) -> Symbol:
+    if trace.symbol(other) is not None:
+        negated = _scale_shift(trace, other, -1, input if trace.symbol(input) is None else 0)  # type: ignore[arg-type]
+        if trace.symbol(input) is None:
+            return negated
+        if input.shape != other.shape:  # type: ignore[union-attr]
+            raise Unexportable("a sum that broadcasts")
+        return add_rows(trace, [trace.expect(Rows, input), negated])
     return _scale_shift(trace, input, 1, -_per_channel(trace, input, other, 0))
 
 
@@ -132,54 +171,39 @@ def _parts(trace: Trace, x: Tensor) -> list[Rows]:
 def _cat(trace: Trace, tensors: Sequence[Tensor], dim: int = 0) -> Symbol:
     if dim % 2 == 0:
         return Stack([part for x in tensors for part in _parts(trace, x)])
-    parts = [trace.expect(Rows, x) for x in tensors]
-    if any(part.cells is not parts[0].cells for part in parts):
-        raise Unexportable("a concatenation of tensors on different cells")
+    parts = _side_by_side("a concatenation", [trace.expect(Rows, x) for x in tensors])
     return Rows(trace.node("Concat", [part.node for part in parts], axis=1), parts[0].cells)
 
 
-def _merged(trace: Trace, parts: list[Rows], targets: Tensor) -> Rows:
-    """`sparse_add` of tensors that share their rows comes to a plain sum."""
-    rows = torch.arange(len(targets) // len(parts), device=targets.device)
-    shared = all(part.cells is parts[0].cells for part in parts)
-    if shared and len(parts) > 1 and torch.equal(targets, rows.repeat(len(parts))):
-        return _sum(trace, parts)
-    node = trace.node("Overlay", [part.node for part in parts])
-    return Rows(node, Cells(merge=Merge(node, parts, targets)))
-
-
-def _sum_rows(trace: Trace, values: Tensor, rows: Tensor, count: int) -> Rows:
-    return _merged(trace, _parts(trace, values), rows.long())
-
-
 def _index_add(trace: Trace, input: Tensor, dim: int, index: Tensor, source: Tensor) -> Rows:
-    if dim != 0 or isinstance(trace.symbol(input), Rows) or input.any():
+    """Only into zeros, by the inverse that `unique` gave for the indices of those rows."""
+    zeros = isinstance(trace.symbol(input), Zeros) or not trace.constant(input).any()
+    merge, parts = trace.expect(Merge, index), _parts(trace, source)
+    if dim != 0 or not zeros or input.shape[1:] != source.shape[1:]:
         raise Unexportable
-    return _sum_rows(trace, source, index, len(input))
+    if tuple(part.cells for part in parts) != merge.key.parts:
+        raise Unexportable("a sum of rows by the indices of other rows")
+    node = trace.node("Overlay", [part.node for part in parts])
+    return Rows(node, Cells(merge=(merge, node)))
 
 
 def _scatter_add(trace: Trace, input: Tensor, dim: int, index: Tensor, src: Tensor) -> Rows:
-    if index.shape != src.shape or index.ndim != 2 or (index != index[:, :1]).any():
+    if index.shape != src.shape:
         raise Unexportable
-    return _index_add(trace, input, dim, index[:, 0], src)
+    return _index_add(trace, input, dim, index, src)
 
 
-def _getitem(trace: Trace, x: Tensor, order: object) -> Rows:
-    """Only a new order for the rows of a merge, as `sparse_add` may give them."""
-    rows = trace.expect(Rows, x)
-    merge = rows.cells and rows.cells.merge
-    if not merge or merge.node is not rows.node or not isinstance(order, Tensor):
-        raise Unexportable
-    if not torch.equal(order.sort().values.long(), torch.arange(len(x), device=order.device)):
-        raise Unexportable
-    return _merged(trace, merge.parts, order.argsort()[merge.targets])
+def _zeros(trace: Trace, *arguments: object, **options: object) -> Zeros:
+    return Zeros()
 
 
 def _same(trace: Trace, x: Tensor, *others: object, **options: object) -> Symbol:
     """The file has one floating-point type, and no device."""
     symbol = trace.symbol(x)
     types = [getattr(given, "dtype", given) for given in (*others, *options.values())]
-    if symbol is None or any(isinstance(t, torch.dtype) and not t.is_floating_point for t in types):
+    if not isinstance(symbol, Rows | Stack | Dense | Zeros) or any(
+        isinstance(t, torch.dtype) and not t.is_floating_point for t in types
+    ):
         raise Unexportable
     return symbol
 
@@ -193,44 +217,72 @@ def _dropout(
 
 
 def _reshape(name: str, trace: Trace, x: Tensor, *sizes: Any, **options: Any) -> Symbol:  # noqa: ANN401
+    if any(isinstance(given, torch.dtype) for given in (*sizes, *options.values())):
+        raise Unexportable
     shape = list(getattr(torch.empty(x.shape, device="meta"), name)(*sizes, **options).shape)
-    if shape == list(x.shape):
+    if not isinstance(trace.symbol(x), Dense):
+        if shape != list(x.shape) or (name == "squeeze" and not sizes and not options):
+            raise Unexportable
         return _same(trace, x)
     dense = trace.expect(Dense, x)
-    if trace.batch_size > 1 and not (dense.batch_first and shape[0] == trace.batch_size):
+    if shape == list(x.shape):
+        return dense
+    if not shape or not dense.batch_first or shape[0] % trace.batch_size:
         raise Unexportable(f"a {name} that mixes the samples of the batch")
     shape[0] //= trace.batch_size
-    return Dense(trace.node("Reshape", [dense.node], dims=shape), dense.batch_first)
+    node = trace.node("Reshape", [dense.node], dims=shape)
+    extents = [extent for axis in dense.extents for extent in axis if extent > 1]
+    joined, left = list[list[int]](), iter(extents)
+    for size in shape:
+        joined.append([])
+        while math.prod(joined[-1]) < size:
+            joined[-1].append(next(left))
+        if math.prod(joined[-1]) != size:
+            return Dense(node, [extents], is_split=True)
+    return Dense(node, joined)
 
 
 def _permute(name: str, trace: Trace, x: Tensor, *axes: Any, **options: Any) -> Dense:  # noqa: ANN401
     dense = trace.expect(Dense, x)
     numbered = torch.empty([2 + axis for axis in range(x.ndim)], device="meta")
     order = [extent - 2 for extent in getattr(numbered, name)(*axes, **options).shape]
+    if dense.is_split:
+        raise Unexportable(f"a {name} of a map after a reshape that splits an axis")
     node = trace.node("Transpose", [dense.node], dims=order)
-    return Dense(node, dense.batch_first and order[0] == 0)
+    return Dense(
+        node,
+        [dense.extents[axis] for axis in order],
+        batch_first=dense.batch_first and order[0] == 0,
+    )
 
 
-_COPIES = "bfloat16 clone contiguous cpu cuda detach double float half requires_grad to type_as"
+_COPIES = (
+    "bfloat16 clone contiguous cpu cuda data detach double float half requires_grad to type_as"
+)
 
 FUNCTIONS: dict[str, Callable[..., Symbol]] = {
     **dict.fromkeys(_COPIES.split(), _same),
     **{name: partial(_activation, name.title()) for name in ("relu", "sigmoid", "silu")},
-    **{name: partial(_reshape, name) for name in ("view", "reshape", "flatten", "squeeze")},
+    **{
+        name: partial(_reshape, name)
+        for name in ("view", "reshape", "flatten", "squeeze", "unsqueeze")
+    },
     **{name: partial(_permute, name) for name in ("permute", "transpose", "movedim")},
     **dict.fromkeys(("add", "iadd", "radd"), _add),
     **dict.fromkeys(("mul", "imul", "rmul"), _multiply),
     **dict.fromkeys(("sub", "isub"), _subtract),
     **dict.fromkeys(("div", "truediv", "itruediv"), _divide),
     **dict.fromkeys(("cat", "concat", "concatenate"), _cat),
+    **dict.fromkeys(("clamp", "clamp_min", "clip"), _clamp),
+    **dict.fromkeys(("zeros", "zeros_like", "new_zeros"), _zeros),
     "batch_norm": _batch_norm,
     "dropout": _dropout,
     "gelu": _gelu,
-    "getitem": _getitem,
     "index_add": _index_add,
     "layer_norm": _layer_norm,
     "leaky_relu": _leaky_relu,
     "linear": _linear,
+    "neg": lambda trace, input: _scale_shift(trace, input, -1, 0),
+    "rsub": lambda trace, input, other: _scale_shift(trace, input, -1, other),
     "scatter_add": _scatter_add,
-    "sum_rows.default": _sum_rows,
 }

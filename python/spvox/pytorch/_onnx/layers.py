@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from spvox.pytorch._int8 import is_range
-from spvox.pytorch._onnx.overlay import output_bound, settle
-from spvox.pytorch._onnx.symbols import Attribute, Cells, Dense, Merge, Rows, Unexportable
+from spvox.pytorch._onnx.functions import add_rows
+from spvox.pytorch._onnx.overlay import describe_overlay, is_sorted, output_bound, sparse_rows
+from spvox.pytorch._onnx.symbols import Attribute, Cells, Dense, Rows, Unexportable
 from spvox.pytorch._onnx.trace import Trace
 from spvox.pytorch._window_layer import WindowLayer
 from spvox.pytorch.conv import SparseConvolution
@@ -16,30 +17,8 @@ from spvox.pytorch.modules import SparseModule
 from spvox.pytorch.pool import SparseGlobalMaxPool, SparseMaxPool
 
 
-def sparse_rows(trace: Trace, x: SparseConvTensor) -> tuple[Rows, Cells]:
-    """The features of `x`, on its indices as they are now."""
-    if trace.symbol(x.features) is None:
-        raise Unexportable("features that do not follow from the input by PyTorch's functions")
-    rows = trace.expect(Rows, x.features)
-    cells, shape = rows.cells, list(x.spatial_shape)
-    if cells is None:
-        raise Unexportable("a sparse tensor of the samples' rows")
-    if cells.indices is None and cells.merge is not None:
-        settle(cells, cells.merge, x.indices, shape)
-    same = cells.indices is not None and torch.equal(cells.indices.long(), x.indices.long())
-    if same and cells is trace.cells and not trace.grid_is_fixed:
-        cells.shape = shape
-    trace.grid_is_fixed = True
-    if same and cells.shape == shape:
-        return rows, cells
-    node, moved = trace.node("Overlay", [rows.node]), Cells()
-    targets = torch.arange(len(x.indices), device=x.indices.device)
-    settle(moved, Merge(node, [rows], targets), x.indices, shape)
-    return Rows(node, moved), moved
-
-
 def _window(
-    layer: WindowLayer, x: SparseConvTensor, cells: Cells, y: SparseConvTensor
+    trace: Trace, layer: WindowLayer, x: SparseConvTensor, cells: Cells, y: SparseConvTensor
 ) -> tuple[dict[str, Attribute], Cells]:
     """The attributes of a layer's window, and the cells of its output."""
     window: dict[str, Attribute] = {"kernel_size": layer.kernel_size}
@@ -59,8 +38,7 @@ def _window(
         if origin is None or origin.reached.get(key) is not cells:
             raise Unexportable("an inverse layer on other cells than its indice_key's layer gave")
         return window | {"inverse": 1, "rulebook": cells.rulebook}, origin
-    found = Cells(y.indices.clone(), list(y.spatial_shape), origin=cells)
-    found.rulebook = f"{cells.rulebook}/{len(cells.reached)}"
+    found = Cells(list(y.spatial_shape), origin=cells, rulebook=str(next(trace.rulebooks)))
     found = cells.reached.setdefault(key, found)
     return window | {
         "stride": stride,
@@ -84,8 +62,10 @@ def convolution(
     weight = trace.constant(layer.weight)
     if layer.conv1x1:
         weight = weight.reshape(layer.in_channels, layer.out_channels).T.reshape(weight.shape)
-    bias = weight.new_zeros(layer.out_channels) if layer.bias is None else layer.bias
-    window, output = _window(layer, input, cells, y)
+    bias = (
+        weight.new_zeros(layer.out_channels) if layer.bias is None else trace.constant(layer.bias)
+    )
+    window, output = _window(trace, layer, input, cells, y)
     node = trace.node("SparseConvolution", [rows.node], weight, bias, groups=layer.groups, **window)
     if layer.input_range is not None:
         if not is_range(layer.input_range):
@@ -93,17 +73,16 @@ def convolution(
         node.attributes |= {"precision": "int8", "input_dynamic_range": float(layer.input_range)}
     if add_input is None:
         return Rows(node, output)
-    residual = trace.expect(Rows, add_input.features)
-    if residual.cells is not output:
-        raise Unexportable("an add_input on other cells")
-    return Rows(trace.node("Add", [node, residual.node]), output)
+    if add_input.features.shape != y.features.shape:
+        raise Unexportable("a sum that broadcasts")
+    return add_rows(trace, [Rows(node, output), trace.expect(Rows, add_input.features)])
 
 
 def pooling(trace: Trace, y: SparseConvTensor, layer: WindowLayer, input: SparseConvTensor) -> Rows:
     rows, cells = sparse_rows(trace, input)
     largest = "clamped_max" if layer.algo is ConvAlgo.Native else "max"
     mode = largest if isinstance(layer, SparseMaxPool) else "mean"
-    window, output = _window(layer, input, cells, y)
+    window, output = _window(trace, layer, input, cells, y)
     return Rows(trace.node("SparsePooling", [rows.node], mode=mode, **window), output)
 
 
@@ -117,5 +96,22 @@ def global_pooling(trace: Trace, y: Tensor, layer: SparseModule, input: SparseCo
 def dense(trace: Trace, y: Tensor, x: SparseConvTensor, channels_first: bool = True) -> Dense:
     rows, cells = sparse_rows(trace, x)
     node = trace.node("ScatterDense", [rows.node], input_spatial_shape=cells.shape)
+    extents = [[], *[[extent] for extent in (x.features.shape[1], *cells.shape)]]
+    if channels_first:
+        return Dense(node, extents)
     last = [0, *range(2, y.ndim), 1]
-    return Dense(node if channels_first else trace.node("Transpose", [node], dims=last))
+    return Dense(trace.node("Transpose", [node], dims=last), [extents[axis] for axis in last])
+
+
+def sparse_add(trace: Trace, y: SparseConvTensor, *terms: SparseConvTensor) -> Rows:
+    rows, parts = zip(*(sparse_rows(trace, x) for x in terms), strict=True)
+    if all(cells is parts[0] for cells in parts):
+        return add_rows(trace, rows)
+    node = trace.node("Overlay", [part.node for part in rows])
+    columns = torch.eye(1 + len(y.spatial_shape), device="cpu")
+    describe_overlay(node, list(parts), columns.repeat(len(parts), 1), y)
+    y.indices = y.indices.clone()  # on the example, they may be those of a term
+    in_order = all(
+        cells.in_order and is_sorted(x.indices) for cells, x in zip(parts, terms, strict=True)
+    )
+    return Rows(node, Cells(list(y.spatial_shape), in_order=in_order))

@@ -17,24 +17,51 @@ class Node:
     inputs: list["Node"]
     attributes: dict[str, Attribute] = field(default_factory=dict)
     constants: list[Tensor] = field(default_factory=list)
+    place: str = ""
+    """Its module, and the line of the model."""
 
 
-@dataclass(eq=False)
+def needed(outputs: list[Node]) -> list[Node]:
+    """In the order that they ran, from the input on."""
+    found, unseen = set(outputs), list(outputs)
+    while unseen:
+        new = set(unseen.pop().inputs) - found
+        found |= new
+        unseen += new
+    return sorted(found, key=lambda node: node.number)
+
+
+@dataclass(frozen=True, eq=False)
+class Indices:
+    """Integers that are linear in the indices of `parts`: the rows of one after those of another,
+    or with a `merge`, one row for each distinct value of its key.
+
+    `factors` has a row for each column of each part, and the columns of the tensor. What works on
+    the tensor's columns works on these alike, and a view of the tensor has a view of them.
+    """
+
+    parts: tuple["Cells", ...]
+    factors: Tensor
+    merge: "Merge | None" = None
+
+
+@dataclass(frozen=True, eq=False)
 class Merge:
-    """Rows of several tensors, each added into its row of `targets`."""
+    """A call of `torch.unique`. It also stands for the inverse that this gives."""
 
-    node: Node
-    parts: list["Rows"]
-    targets: Tensor
+    key: Indices
 
 
 @dataclass(eq=False)
 class Cells:
-    """The rows that some tensors share. A merge's get their indices when a layer takes them."""
+    """The rows that some tensors share. Those of a `merge` get their shape when a layer takes them."""
 
-    indices: Tensor | None = None
     shape: list[int] = field(default_factory=list)
-    merge: Merge | None = None
+    spelling: Indices | None = None
+    """Their indices in terms of other cells, if the model computed them."""
+    merge: tuple[Merge, Node] | None = None
+    move: Node | None = None
+    """The node that brought one tensor's rows here, which in PyTorch stayed as they were."""
     in_order: bool = True
     """Whether the file gives the rows in the order that PyTorch does."""
     origin: "Cells | None" = None
@@ -62,7 +89,15 @@ class Stack:
 @dataclass(frozen=True)
 class Dense:
     node: Node
+    extents: list[list[int]]
+    """For each axis, those of the map that it joins; or one list of all, once an axis is split."""
+    is_split: bool = False
     batch_first: bool = True
+
+
+@dataclass(frozen=True)
+class Zeros:
+    """As many rows of zeros as the input led to."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +107,7 @@ class Opaque:
     cause: str
 
 
-Symbol = Rows | Stack | Dense | Opaque
+Symbol = Rows | Stack | Dense | Indices | Merge | Zeros | Opaque
 
 
 class Unexportable(Exception):
