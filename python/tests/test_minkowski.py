@@ -1,6 +1,7 @@
 """spvox.minkowski on answers known by hand, and on bad input."""
 
 import copy
+import gc
 import math
 import pickle
 import subprocess
@@ -13,7 +14,8 @@ import torch
 import spvox
 import spvox.minkowski as ME
 from spvox.minkowski.modules.resnet_block import Bottleneck
-from support import close
+from spvox.pytorch import _cells
+from support import close, minkowski_net
 
 Mode = ME.SparseTensorQuantizationMode
 
@@ -92,11 +94,107 @@ def test_rows_of_one_cell_merge_in_order_of_first_appearance(mode, merged, devic
     assert x.slice(x).F.flatten().tolist() == [merged, 5, merged]
 
 
-def test_arithmetic_on_other_cells_keeps_what_the_second_lacks(device):
-    x = line([0, 1], [2, 3], device)
-    other = line([1, 2], [5, 7], device, coordinate_manager=x.coordinate_manager)
-    assert cells(x - other) == {0: 2, 1: -2, 2: -7}
-    assert cells(x * other) == {0: 2, 1: 15, 2: 0}
+def test_arithmetic_on_other_cells_is_that_of_dense_maps(device):
+    x = line([0, 1], [3, 5], device)
+    other = line([0, 2], [2, 7], device, coordinate_manager=x.coordinate_manager)
+    assert cells(x - other) == {0: 1, 1: 5, 2: -7}
+    assert cells(x * other) == cells(other * x) == {0: 6, 1: 0, 2: 0}
+    assert cells(x / (x + other)) == {0: 0.6, 1: 1, 2: 0}
+    with pytest.raises(spvox.InvalidArgument, match="the divisor lacks 1 cells"):
+        x / other
+    x += other
+    assert cells(x) == {0: 5, 1: 5, 2: 7}
+
+
+def test_tensors_on_equal_cells_join_whatever_their_keys_and_order(device):
+    x = line([0, 1], [1, 2], device)
+    other = line([1, 0], [20, 10], device, coordinate_manager=x.coordinate_manager)
+    assert ME.cat(x, other).F.tolist() == [[1, 10], [2, 20]]
+    with pytest.raises(spvox.InvalidArgument, match="the tensors lie on"):
+        ME.cat(x, line([1, 2], [0, 0], device, coordinate_manager=x.coordinate_manager))
+
+
+def test_a_strided_layer_lands_on_the_floor_cells_of_its_own_input(device):
+    halve, prune = layer(ME.MinkowskiConvolution, [1, 1], device, stride=2), ME.MinkowskiPruning()
+    manager = ME.CoordinateManager(1)
+    a, b, c = (
+        line([x], [v], device, coordinate_manager=manager) for x, v in ((0, 1), (4, 10), (8, 100))
+    )
+    both = halve(a) + halve(b)
+    assert cells(halve(a + c)) == {0: 1, 8: 100}
+    assert cells(layer(ME.MinkowskiConvolutionTranspose, [1, 1], device, stride=2)(both)) == {
+        0: 1,
+        4: 10,
+    }
+    x = line([0, 2, 4], [1, 10, 100], device)
+    first = prune(halve(x), halve(x).C[:, 1] == 0)
+    assert (cells(first), cells(halve(prune(x, x.C[:, 1] > 0)))) == ({0: 1}, {2: 10, 4: 100})
+    assert halve(halve(x)).coordinate_map_key == x.coordinate_manager.stride(
+        x.coordinate_map_key, 4
+    )
+
+
+def test_a_generative_layer_heeds_its_target(device):
+    x = line([0, 2], [1, 10], device, tensor_stride=2)
+    target = line([3], [0], device, coordinate_manager=x.coordinate_manager)
+    grow = layer(ME.MinkowskiGenerativeConvolutionTranspose, [1, 2], device, stride=2)
+    assert cells(grow(x, target)) == {3: 20}
+
+
+def test_each_sample_is_counted_from_the_tensors_own(device):
+    x = ME.SparseTensor(torch.ones(3, 1), torch.tensor([[0, 0], [0, 1], [2, 0]]), device=device)
+    later = torch.tensor([[5, 0]])
+    ME.SparseTensor(torch.ones(1, 1), later, coordinate_manager=x.coordinate_manager, device=device)
+    assert [len(part) for part in x.decomposed_features] == [2, 0, 1]
+    assert ME.MinkowskiGlobalSumPooling()(x).F.tolist() == [[2], [1]]
+    first = ME.MinkowskiPruning()(x, x.C[:, 0] == 0)
+    assert [len(part) for part in first.decomposed_coordinates] == [2, 0, 0]
+    assert len(first.dense()[0]) == 3
+
+
+def test_cells_that_nothing_uses_are_freed_without_the_collector(device):
+    x = line(range(0, 40, 3), range(14), device)
+    manager, halve = x.coordinate_manager, layer(ME.MinkowskiConvolution, [1, 1], device, stride=2)
+    state, counts = halve(x), []
+    gc.collect()
+    gc.disable()
+    try:
+        for i in range(32):
+            frame = line(
+                [i + 0.5], [1], device, ME.TensorField, coordinate_manager=manager
+            ).sparse()
+            state = (state + halve(frame + ME.MinkowskiPruning()(x, x.C[:, 1] < i))).detach()
+            counts.append((len(manager._sets), len(manager._points), len(_cells._cache)))
+    finally:
+        gc.enable()
+    assert max(counts[16:]) <= max(counts[:16])
+
+
+def test_pooling_takes_a_kernel_and_a_stride_of_any_size(device):
+    x = ME.SparseTensor(
+        torch.tensor([[1.0], [3.0]]), torch.tensor([[0, 0, 0, -64], [0, 0, 0, -1]]), device=device
+    )
+    y = ME.MinkowskiAvgPooling(64, 64, dimension=3)(x)
+    assert (y.C.tolist(), y.F.tolist()) == ([[0, 0, 0, -64]], [[2]])
+    assert ME.MinkowskiPoolingTranspose(64, 64, dimension=3)(y).F.tolist() == [[2], [2]]
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.as_tensor])
+def test_quantising_narrows_no_number(convert):
+    def quantized(points, size):
+        return ME.utils.sparse_quantize(convert(points), quantization_size=size).tolist()
+
+    assert quantized(500_000_000 + 5 * np.arange(6)[:, None], 5) == [[10**8 + i] for i in range(6)]
+    assert quantized(np.array([[5_000_000.125]]), [0.05]) == [[100_000_002]]
+    # NumPy takes a list for doubles, as it does in MinkowskiEngine.
+    point = np.full([1, 3], 0.35, np.float32)
+    assert quantized(point, 0.05) == [[7] * 3]
+    assert quantized(point, [0.05] * 3) == [[7 if convert is torch.as_tensor else 6] * 3]
+
+
+def test_a_field_keeps_large_integers_apart(device):
+    field = line([2**24, 2**24 + 1], [1, 2], device, ME.TensorField)
+    assert cells(field.sparse()) == {2**24: 1, 2**24 + 1: 2}
 
 
 def test_a_kernel_map_marks_the_cells_that_a_target_keeps(device):
@@ -139,13 +237,7 @@ def test_changing_the_coordinates_that_were_given_or_read_changes_no_cell():
 
 
 def small_model():
-    return torch.nn.Sequential(
-        ME.MinkowskiConvolution(2, 4, 2, 2, bias=True, dimension=2),
-        ME.MinkowskiInstanceNorm(4),
-        ME.MinkowskiTanh(),
-        ME.MinkowskiSumPooling(3, dimension=2),
-        ME.MinkowskiConvolutionTranspose(4, 2, 3, 2, dimension=2),
-    )
+    return minkowski_net(ME.MinkowskiInstanceNorm)
 
 
 def test_second_gradients(device):
@@ -186,6 +278,7 @@ def test_models_are_copied_pickled_and_run_under_autocast():
         (lambda: ME.MinkowskiConvolution(1, 1, 3), "dimension must be 1 to 4, got None"),
         (lambda: ME.MinkowskiConvolution(1, 1, dimension=3), "kernel_size"),
         (lambda: ME.KernelGenerator(3, region_type=1, dimension=3), "lacks the region HYPER_CROSS"),
+        (lambda: line([0, 0], [1, 2], quantization_mode=Mode.NO_QUANTIZATION), "2 rows lie in 1"),
         (lambda: ME.MinkowskiUnion()(), "no tensor"),
         (lambda: line([0, 0], [1, 2], quantization_mode=1), "quantization_mode is 1"),
         (lambda: ME.MinkowskiInstanceNorm(2)(line([0], [1])), "1 channels but the layer has 2"),

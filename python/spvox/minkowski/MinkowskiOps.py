@@ -49,7 +49,7 @@ class MinkowskiUnion(nn.Module):
             require_kind("MinkowskiUnion", x, SparseTensor)
             inputs[0]._require_manager("MinkowskiUnion", x)
         manager = inputs[0].coordinate_manager
-        key, places = manager._union([x.coordinate_key for x in inputs])
+        key, places = manager._union([x._key() for x in inputs])
         features = torch.cat([x.F for x in inputs])
         return on_cells(inputs[0], key, sum_rows(features, places, manager.size(key)))
 
@@ -65,8 +65,7 @@ class MinkowskiPruning(nn.Module):
                 f"spvox::MinkowskiPruning: mask must have a bool for each of {len(input)} rows, "
                 f"got {mask.dtype} of the shape {list(mask.shape)}"
             )
-        rows = mask.to(input.device).flatten().nonzero()[:, 0]
-        key = input.coordinate_manager._add(input._places()[rows], input.tensor_stride, "pruned")
+        key, rows = input.coordinate_manager._prune(input._key(), mask)
         return on_cells(input, key, input.F.index_select(0, rows))
 
 

@@ -1,18 +1,46 @@
 """Operators on signed cells. `spvox.pytorch._cells` describes cells, grids and windows."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
-from torch.library import custom_op
 
 from spvox._c_api import Axes, Handle, library
 from spvox._errors import InvalidArgument
-from spvox.pytorch._cells import Coordinates, coordinates_of, grid_after, kernel_of
+from spvox.pytorch._autograd import unwrapped
+from spvox.pytorch._cells import (
+    Coordinates,
+    adopt,
+    coordinates_of,
+    grid_after,
+    kernel_of,
+    operator_on_cells,
+)
+from spvox.pytorch._counted_rows import new_row_count
 from spvox.pytorch._device import require_tensor
 
 _INT32 = torch.iinfo(torch.int32)
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def bookkeeping(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """For work on coordinates, whose results outlast the call. It runs outside the compiler,
+    `torch.func` and `inference_mode`."""
+
+    @functools.wraps(function)
+    def plain(*args: Any, **kwargs: Any) -> _Result:  # noqa: ANN401
+        def bare(value: Any) -> Any:  # noqa: ANN401
+            return unwrapped(value) if isinstance(value, Tensor) else value
+
+        with torch._C._DisableFuncTorch(), torch.inference_mode(False):
+            return function(*map(bare, args), **{name: bare(v) for name, v in kwargs.items()})
+
+    outside: Callable[_Arguments, _Result] = torch.compiler.disable(plain)
+    return outside
 
 
 def floored(operation: str, positions: Tensor) -> Tensor:
@@ -30,15 +58,24 @@ def floored(operation: str, positions: Tensor) -> Tensor:
     return positions.to(torch.int32, memory_format=torch.contiguous_format, copy=True)
 
 
+def exact_type(positions: Tensor) -> torch.dtype:
+    """fp32 if that holds them, and else fp64."""
+    if positions.is_floating_point():
+        return torch.promote_types(positions.dtype, torch.float32)
+    return torch.float64 if bool((positions.long().abs() > 2**24).any()) else torch.float32
+
+
+@bookkeeping
 def distinct(indices: Tensor, grid: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
-    """The cells in order of first appearance, the first row of each, and the cell of each row."""
-    repeats = coordinates_of(indices, grid).repeats
+    """The cells in order of first appearance, the first row of each, and the cell of each row.
+    Nobody else may have `indices`."""
+    repeats = coordinates_of(adopt(indices), grid).repeats
     rows = torch.arange(len(indices), device=indices.device)
     if not repeats:
         return indices, rows, rows.clone()
     first, order = repeats.first_rows.sort()
     places = torch.empty_like(order).index_copy_(0, order, rows[: len(order)])
-    return indices[first], first, places[repeats.cell_of_row]
+    return adopt(indices[first]), first, places[repeats.cell_of_row]
 
 
 def cells_of_points(operation: str, points: Tensor, stride: Sequence[int]) -> Tensor:
@@ -51,15 +88,15 @@ def corners(operation: str, points: Tensor, stride: Sequence[int]) -> tuple[Tens
     low = cells_of_points(operation, points, stride)
     steps = torch.tensor([1, *stride]).to(low)
     upper = torch.tensor([*itertools.product([0], *[(0, 1)] * len(stride))]).to(low)
-    fraction = ((points.detach() - low) / steps)[:, None, 1:]
+    dtype = torch.promote_types(points.dtype, torch.float32)
+    fraction = ((points.detach().double() - low) / steps)[:, None, 1:].to(dtype)
     weights = torch.where(upper[:, 1:] == 1, fraction, 1 - fraction).prod(2)
     return low[:, None] + upper * steps, weights
 
 
-@custom_op(
-    "spvox::derive_cells",
-    mutates_args=(),
-    schema="(Tensor cells, SymInt[] grid, int[] window, int kind) -> Tensor",
+@operator_on_cells(
+    "derive_cells",
+    "(Tensor cells, SymInt[] grid, int[] window, int kind) -> Tensor",
 )
 def derive_cells(cells: Tensor, grid: Sequence[int], window: Sequence[int], kind: int) -> Tensor:
     """The sorted floor, expanded or generated cells."""
@@ -72,19 +109,16 @@ def derive_cells(cells: Tensor, grid: Sequence[int], window: Sequence[int], kind
 
 @derive_cells.register_fake
 def _(cells: Tensor, grid: Sequence[int], window: Sequence[int], kind: int) -> Tensor:
-    return cells.new_empty(torch.library.get_ctx().new_dynamic_size(), len(grid))
+    return cells.new_empty(new_row_count(), len(grid))
 
 
-@custom_op(
-    "spvox::find_rows",
-    mutates_args=(),
-    schema="(Tensor cells, SymInt[] grid, Tensor queries) -> Tensor",
+@operator_on_cells(
+    "find_rows",
+    "(Tensor cells, SymInt[] grid, Tensor queries) -> Tensor",
 )
 def find_rows(cells: Tensor, grid: Sequence[int], queries: Tensor) -> Tensor:
     """The row of each query among `cells`, or -1."""
-    known, rows = coordinates_of(cells, grid), cells.new_empty(len(queries))
-    library.spvox_find_rows(known.handle, known.device.view(queries), known.device.view(rows))
-    return rows
+    return coordinates_of(cells, grid).find(queries)
 
 
 @find_rows.register_fake

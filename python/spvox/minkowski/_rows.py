@@ -1,19 +1,21 @@
 """What a `SparseTensor` and a `TensorField` share: a row of features at each of their places."""
 
-import copy
+import dataclasses
 import enum
 import operator
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from spvox._errors import InvalidArgument
+from spvox.minkowski._cells import bookkeeping
+from spvox.minkowski._keys import BoundKey
 from spvox.minkowski._lacking import lacking
 from spvox.minkowski._manager import CoordinateManager, CoordinateMapKey
-from spvox.pytorch._device import require_same_device, require_tensor, sum_type
-from spvox.pytorch._rows import sum_rows, take_rows
+from spvox.pytorch._device import require_same_device, require_tensor
+from spvox.pytorch._rows import max_rows, mean_rows, sum_rows, take_rows
 
 Kind = TypeVar("Kind", bound="Rows")
 Binary = Callable[[Tensor, Tensor | float], Tensor]
@@ -38,23 +40,15 @@ def reduce_rows(
         sums: Tensor = sum_rows(features, targets, count)
         return sums
     if mode is modes.UNWEIGHTED_AVERAGE:
-        wide = features.to(sum_type(features.dtype))
-        counts = sum_rows(wide.new_ones(len(wide), 1), targets, count).clamp(min=1)
-        means: Tensor = sum_rows(wide, targets, count) / counts
-        return means.to(features.dtype)
-    slots = targets.long().masked_fill(targets < 0, count)  # a row that is dropped
-    rows = torch.arange(len(slots), device=slots.device)
-    if mode is modes.MAX_POOL:  # through its first row, which then gets the gradient
-        values, index = features.detach(), slots[:, None].expand_as(features)
-        most = values.new_zeros(count + 1, values.shape[1])
-        most.scatter_reduce_(0, index, values, "amax", include_self=False)
-        holders = torch.where((values == most[slots]) | values.isnan(), rows[:, None], len(rows))
-        first = rows.new_full(most.shape, len(rows)).scatter_reduce(0, index, holders, "amin")
-        return torch.nn.functional.pad(features, [0, 0, 0, 1]).gather(0, first[:count])
+        return mean_rows(features, targets, count)
+    if mode is modes.MAX_POOL:
+        return max_rows(features, targets, count)
     if not isinstance(mode, modes):
         raise InvalidArgument(
             f"spvox::SparseTensor: quantization_mode is {mode!r}; give a member of {modes.__name__}"
         )
+    slots = targets.long().masked_fill(targets < 0, count)  # a row that is dropped
+    rows = torch.arange(len(slots), device=slots.device)
     first = rows.new_full([count + 1], -1).scatter_reduce(
         0, slots, rows, "amin", include_self=False
     )
@@ -62,17 +56,33 @@ def reduce_rows(
     return chosen
 
 
+@bookkeeping
+def _copied(places: Tensor) -> Tensor:
+    return places.clone()
+
+
 class Rows:
     """`features` are `[rows, channels]`, and `coordinates` `[rows, 1 + D]`, batch index first."""
 
+    _on_points = False
+
     def __init__(self, features: Tensor, key: CoordinateMapKey, manager: CoordinateManager) -> None:
-        self._F, self.coordinate_key, self.coordinate_manager = features, key, manager
+        self._F, self.coordinate_manager = features, manager
+        self.coordinate_key: CoordinateMapKey = manager._bind(key, self._on_points)
         self._C: Tensor | None = None
         self._require_rows(features, self._places())
 
+    def _key(self) -> BoundKey:
+        key = self.coordinate_key
+        return (
+            key
+            if isinstance(key, BoundKey)
+            else self.coordinate_manager._bind(key, self._on_points)
+        )
+
     def _places(self) -> Tensor:
         """The manager's own coordinates, which nothing may change."""
-        raise NotImplementedError
+        return self._key().cells.cells
 
     @classmethod
     def _require_rows(cls, features: Tensor, places: Tensor) -> None:
@@ -112,8 +122,7 @@ class Rows:
 
     def _with(self: Kind, features: Tensor) -> Kind:
         self._require_rows(features, self._places())
-        other = copy.copy(self)
-        other._F = features
+        other: Kind = _with_leaf(self, features)
         return other
 
     def _require_manager(self, operation: str, other: "Rows") -> None:
@@ -124,14 +133,20 @@ class Rows:
             )
 
     def _features_of(self, operation: str, other: "Rows") -> Tensor:
-        """Those of a tensor that must have the same rows."""
+        """Those of a tensor that must have the same places, in the order of this one's."""
         self._require_manager(operation, other)
-        if type(other) is not type(self) or other.coordinate_key != self.coordinate_key:
-            raise InvalidArgument(
-                f"spvox::{operation}: the tensors lie on {self.coordinate_key} and "
-                f"{other.coordinate_key}; give a layer the other as its target, or add them with +"
-            )
-        return other.F
+        if type(other) is type(self) and other.coordinate_key == self.coordinate_key:
+            return other.F
+        cells = not self._on_points and not other._on_points
+        if cells and (other.tensor_stride, len(other)) == (self.tensor_stride, len(self)):
+            rows = self.coordinate_manager._find(other.coordinate_key, self._places())
+            if bool((rows >= 0).all()):
+                features: Tensor = take_rows(other.F, rows)
+                return features
+        raise InvalidArgument(
+            f"spvox::{operation}: the tensors lie on {self.coordinate_key} and "
+            f"{other.coordinate_key}; give a layer the other as its target, or add them with +"
+        )
 
     def _sample_rows(self, samples: CoordinateMapKey) -> Tensor:
         """For each row, that of its sample among the cells of a global pooling."""
@@ -145,10 +160,14 @@ class Rows:
     def features(self) -> Tensor:
         return self._F
 
+    @features.setter
+    def features(self, features: Tensor) -> None:
+        self._F = features
+
     @property
     def coordinates(self) -> Tensor:
         if self._C is None:
-            self._C = self._places().clone()
+            self._C = _copied(self._places())
         return self._C
 
     @property
@@ -179,9 +198,10 @@ class Rows:
 
     @property
     def decomposition_permutations(self) -> list[Tensor]:
-        """The rows of each sample."""
-        batch = self._places()[:, 0]
-        return [(batch == sample).nonzero()[:, 0] for sample in self.coordinate_manager._samples]
+        """The rows of each sample, from batch index 0 on. A sample may have none."""
+        batch, batch_size = self._places()[:, 0].long(), self._key().cells.batch_size
+        counts = batch.bincount(minlength=batch_size).tolist()
+        return list(batch.argsort(stable=True).split(counts)) if counts else []  # type: ignore[no-untyped-call]
 
     @property
     def decomposed_coordinates(self) -> list[Tensor]:
@@ -219,7 +239,8 @@ class Rows:
         return self._with(function(self._F, operand))
 
     def _update(self: Kind, other: "Operand", function: Binary) -> Kind:
-        self._F = Rows._combine(self, other, function).F
+        result = self._combine(other, function)
+        self._F, self.coordinate_key, self._C = result.F, result.coordinate_key, result._C
         return self
 
     def __add__(self: Kind, other: "Operand") -> Kind:
@@ -257,6 +278,28 @@ class Rows:
     def float(self: Kind) -> Kind:
         self._F = self._F.float()
         return self
+
+
+@dataclasses.dataclass
+class _Rest:
+    """A tensor without the leaf of its pytree."""
+
+    key: CoordinateMapKey
+    tensor: Any = dataclasses.field(compare=False)
+
+
+def _with_leaf(x: Any, leaf: object) -> Any:  # noqa: ANN401
+    other = object.__new__(type(x))  # the compiler cannot trace copy.copy
+    other.__dict__.update(x.__dict__, _F=leaf)
+    return other
+
+
+def flatten(x: Rows) -> tuple[list[Any], _Rest]:
+    return [x.F], _Rest(x.coordinate_key, _with_leaf(x, None))
+
+
+def unflatten(leaves: Iterable[Any], rest: _Rest) -> Any:  # noqa: ANN401
+    return _with_leaf(rest.tensor, *leaves)
 
 
 Operand = Rows | Tensor | float

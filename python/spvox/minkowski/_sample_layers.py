@@ -20,13 +20,13 @@ def _require_channels(layer: nn.Module, features: Tensor, name: str, other: Tens
 
 
 class MinkowskiGlobalPooling(nn.Module):
-    """One row for each sample, in order of batch index. This one takes the mean."""
+    """One row for each of the input's samples, in order of batch index. This one takes the mean."""
 
     _mode = Mode.UNWEIGHTED_AVERAGE
 
     def forward(self, input: Rows) -> SparseTensor:
         require_kind(type(self).__name__, input)
-        key = input.coordinate_manager.origin()
+        key = input.coordinate_manager._origin_of(input._key())
         count = input.coordinate_manager.size(key)
         return on_cells(
             input, key, reduce_rows(input.F, input._sample_rows(key), count, self._mode)
@@ -101,7 +101,7 @@ class MinkowskiInstanceNorm(nn.Module):
         require_kind(type(self).__name__, input)
         require_same_device(type(self).__name__, input.F, weight=self.weight)
         _require_channels(self, input.F, "the layer", self.weight)
-        key = input.coordinate_manager.origin()
+        key = input.coordinate_manager._origin_of(input._key())
         rows, count = input._sample_rows(key), input.coordinate_manager.size(key)
         x = input.F.to(sum_type(input.dtype))
         centred = x - take_rows(reduce_rows(x, rows, count, Mode.UNWEIGHTED_AVERAGE), rows)

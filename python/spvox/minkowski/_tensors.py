@@ -1,24 +1,50 @@
 """Features on cells, and features on points."""
 
+import dataclasses
+import operator
+from typing import Any
+
 import torch
 from torch import Tensor
+from torch.utils import _pytree
 
 from spvox._errors import InvalidArgument
-from spvox.minkowski._cells import cells_of_points, corners
+from spvox.minkowski._cells import bookkeeping, cells_of_points, corners
 from spvox.minkowski._kernel import Size, sizes
 from spvox.minkowski._manager import CoordinateManager, CoordinateMapKey
-from spvox.minkowski._rows import Binary, Operand, Rows, reduce_rows, require_kind
+from spvox.minkowski._rows import (
+    Binary,
+    Operand,
+    Rows,
+    flatten,
+    reduce_rows,
+    require_kind,
+    unflatten,
+)
 from spvox.minkowski._rows import SparseTensorQuantizationMode as Mode
 from spvox.pytorch._device import require_same_device
 from spvox.pytorch._rows import sum_rows, take_rows
 
+_KEY: Any = property(
+    operator.attrgetter("coordinate_key"), lambda self, key: setattr(self, "coordinate_key", key)
+)
 
+
+# As dataclasses and pytrees, both show their features to FSDP and DistributedDataParallel.
+@dataclasses.dataclass(init=False, repr=False, eq=False)
 class SparseTensor(Rows):
     """Features on distinct cells, in the order in which those first appear.
 
     `unique_index` has the first given row of each cell, and `inverse_mapping` the cell of each
     given row. `allocator_type` and `minkowski_algorithm` have no effect.
     """
+
+    features: Tensor
+    coordinate_map_key: CoordinateMapKey = _KEY
+    coordinate_manager: CoordinateManager
+    quantization_mode: Mode
+    unique_index: Tensor | None
+    inverse_mapping: Tensor | None
 
     def __init__(
         self,
@@ -32,39 +58,45 @@ class SparseTensor(Rows):
         minkowski_algorithm: object = None,
         requires_grad: bool | None = None,
         device: torch.device | str | None = None,
+        *,
+        unique_index: Tensor | None = None,
+        inverse_mapping: Tensor | None = None,
     ) -> None:
         key = coordinate_map_key
         features, coordinates, manager = self._arguments(
             features, coordinates, key, coordinate_manager, requires_grad, device
         )
         self.quantization_mode = quantization_mode
-        self.unique_index: Tensor | None = None
-        self.inverse_mapping: Tensor | None = None
+        self.unique_index, self.inverse_mapping = unique_index, inverse_mapping
         if coordinates is not None:
-            key, (first, places) = manager.insert_and_map(coordinates, tensor_stride)
+            key, (first, places) = manager._insert(coordinates, tensor_stride)
             self.unique_index, self.inverse_mapping = first, places
             if len(first) < len(places):
+                if quantization_mode is Mode.NO_QUANTIZATION:
+                    raise InvalidArgument(
+                        f"spvox::SparseTensor: {len(places)} rows lie in {len(first)} cells, and "
+                        "NO_QUANTIZATION would lose the others; give a mode that merges them"
+                    )
                 features = reduce_rows(features, places, len(first), quantization_mode)
         assert key is not None
         super().__init__(features, key, manager)
 
-    @property
-    def coordinate_map_key(self) -> CoordinateMapKey:
-        return self.coordinate_key
-
-    def _places(self) -> Tensor:
-        return self.coordinate_manager._cells(self.coordinate_key)
-
     def _combine(self, other: Operand, function: Binary) -> "SparseTensor":
-        """On the union of the cells. Those that `other` lacks keep their features."""
+        """On the union of the cells, as dense maps would: a cell that a tensor lacks holds 0."""
         if not isinstance(other, SparseTensor) or other.coordinate_key == self.coordinate_key:
             return super()._combine(other, function)
         self._require_manager(function.__name__, other)
-        key, places = self.coordinate_manager._union([self.coordinate_key, other.coordinate_key])
-        own = sum_rows(self.F, places[: len(self)], self.coordinate_manager.size(key))
-        met = places[len(self) :]
-        results = function(take_rows(own, met), other.F)
-        return on_cells(self, key, own.to(results.dtype).index_copy(0, met, results))
+        key, places = self.coordinate_manager._union([self._key(), other._key()])
+        count = len(key.cells.cells)
+        if function is operator.truediv and count > len(other):
+            raise InvalidArgument(
+                f"spvox::truediv: the divisor lacks {count - len(other)} cells of the dividend, and "
+                "is 0 there; prune the dividend to its cells"
+            )
+        own, theirs = places[: len(self)], places[len(self) :]
+        return on_cells(
+            self, key, function(sum_rows(self.F, own, count), sum_rows(other.F, theirs, count))
+        )
 
     def features_at_coordinates(self, query_coordinates: Tensor) -> Tensor:
         """Linear interpolation at `[points, 1 + D]`, in which an absent cell counts as 0."""
@@ -100,11 +132,11 @@ class SparseTensor(Rows):
     def cat_slice(self, X: "SparseTensor | TensorField") -> "TensorField":
         """The same, followed by the features of `X`."""
         if isinstance(X, SparseTensor):
-            return self._at_given_rows(X, torch.cat([self.F, self._features_of("cat_slice", X)], 1))
+            return self._at_given_rows(X, torch.cat([X._features_of("cat_slice", self), X.F], 1))
         return X._with(torch.cat([self.slice(X).F, X.F], 1))
 
     def _at_given_rows(self, X: "SparseTensor", features: Tensor) -> "TensorField":
-        places = self._places()
+        places = X._places()
         if (rows := X.inverse_mapping) is not None:
             features, places = take_rows(features, rows), places[rows]
         return TensorField(features, places, coordinate_manager=self.coordinate_manager)
@@ -126,8 +158,9 @@ class SparseTensor(Rows):
         if contract_stride:
             cells = cells // torch.tensor(self.tensor_stride).to(cells).clamp(min=1)
         cells = torch.cat([batch[:, None], cells], 1)
-        needed = (cells.amax(0) + 1).tolist() if len(cells) else [0] * (1 + self.D)
-        extents = needed if shape is None else [shape[0], *shape[2:]]
+        needed = _extents(cells)
+        whole = [self._key().cells.batch_size, *needed[1:]]
+        extents = whole if shape is None else [shape[0], *shape[2:]]
         fits = len(extents) == len(needed) and all(map(int.__ge__, extents, needed))
         if not fits or bool((cells < 0).any()):
             raise InvalidArgument(
@@ -139,14 +172,26 @@ class SparseTensor(Rows):
         return values.movedim(-1, 1).contiguous(), corner.int(), stride
 
 
+@bookkeeping
+def _extents(cells: Tensor) -> list[int]:
+    return (cells.amax(0) + 1).tolist() if len(cells) else [0] * cells.shape[1]
+
+
 def on_cells(like: Rows, key: CoordinateMapKey, features: Tensor) -> SparseTensor:
     return SparseTensor(
         features, coordinate_map_key=key, coordinate_manager=like.coordinate_manager
     )
 
 
+@dataclasses.dataclass(init=False, repr=False, eq=False)
 class TensorField(Rows):
     """Features on points, whose coordinates are in cells and need not be whole."""
+
+    features: Tensor
+    coordinate_field_map_key: CoordinateMapKey = _KEY
+    coordinate_manager: CoordinateManager
+    quantization_mode: Mode
+    _on_points = True
 
     def __init__(
         self,
@@ -167,17 +212,9 @@ class TensorField(Rows):
         )
         self.quantization_mode = quantization_mode
         if coordinates is not None:
-            key = manager.insert_field(coordinates, tensor_stride)
-        if key is None or key not in manager._fields:
-            raise InvalidArgument(f"spvox::TensorField: the manager has no points under {key}")
+            key = manager._insert_points(coordinates, tensor_stride)
+        assert key is not None
         super().__init__(features, key, manager)
-
-    @property
-    def coordinate_field_map_key(self) -> CoordinateMapKey:
-        return self.coordinate_key
-
-    def _places(self) -> Tensor:
-        return self.coordinate_manager._fields[self.coordinate_key]
 
     def inverse_mapping(self, sparse_tensor_map_key: CoordinateMapKey) -> Tensor:
         """The row of each point's cell, or -1."""
@@ -197,7 +234,7 @@ class TensorField(Rows):
         if key is None:
             stride = sizes("TensorField", "tensor_stride", tensor_stride, self.D)
             cells = cells_of_points("TensorField", self._places(), stride)
-            key, (_, rows) = manager.insert_and_map(cells, stride)
+            key, (_, rows) = manager._insert(cells, stride)
         else:
             rows = self.inverse_mapping(key)
         mode = quantization_mode or self.quantization_mode
@@ -206,6 +243,10 @@ class TensorField(Rows):
     def splat(self) -> SparseTensor:
         """Each point shared among the cells around it, by the weights of interpolation."""
         cells, weights = corners("splat", self._places(), [1] * self.D)
-        key, (first, rows) = self.coordinate_manager.insert_and_map(cells.flatten(0, 1))
+        key, (first, rows) = self.coordinate_manager._insert(cells.flatten(0, 1), 1)
         shares = (weights[..., None].to(self.dtype) * self.F[:, None]).flatten(0, 1)
         return on_cells(self, key, sum_rows(shares, rows, len(first)))
+
+
+for _kind in SparseTensor, TensorField:
+    _pytree.register_pytree_node(_kind, flatten, unflatten)

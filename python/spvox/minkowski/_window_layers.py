@@ -49,11 +49,12 @@ class _WindowLayer(nn.Module):
                 f"has {x.D} axes after the batch index; give them the same"
             )
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _route(
         self, x: SparseTensor, target: Target, pooling: bool = False
     ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor, list[int], list[int]]]:
         """The output's key, and what the operator needs to find its pairs."""
-        name, manager, key = type(self).__name__, x.coordinate_manager, x.coordinate_key
+        name, manager, key = type(self).__name__, x.coordinate_manager, x._key()
         stride = self.kernel_generator.kernel_stride
         if self.is_transpose and any(map(int.__mod__, x.tensor_stride, stride)):
             raise InvalidArgument(
@@ -61,19 +62,17 @@ class _WindowLayer(nn.Module):
                 f"{x.tensor_stride}; start from coarser cells"
             )
         window = self.kernel_generator._window(self.is_transpose, pooling)
-        if self.expand_coordinates:
-            output = manager._derive(key, window, GENERATED if self.is_transpose else EXPANDED)
-        elif target is None:
-            output = (
-                manager._finer(key, window) if self.is_transpose else manager.stride(key, stride)
-            )
-        elif isinstance(target, SparseTensor):
+        if isinstance(target, SparseTensor):
             x._require_manager(name, target)
-            output = target.coordinate_key
-        elif isinstance(target, CoordinateMapKey):
-            output = target
+            target = target.coordinate_key
+        if target is not None:
+            output = manager._onto(key, target, window)
+        elif self.expand_coordinates:
+            output = manager._derive(key, window, GENERATED if self.is_transpose else EXPANDED)
+        elif self.is_transpose:
+            output = manager._finer(key, window)
         else:
-            output, _ = manager.insert_and_map(target, manager._stride_after(key, window))
+            output = manager.stride(key, stride)
         return output, manager._place(name, key, output, window)
 
 
@@ -151,13 +150,13 @@ class MinkowskiConvolution(_Convolution):
 
 
 class MinkowskiConvolutionTranspose(_Convolution):
-    """Without a target, it lands on the cells of the finer tensor stride, or else makes them."""
+    """Without a target, it lands on the finer cells that its input came from, or else makes them."""
 
     is_transpose = True
 
 
 class MinkowskiGenerativeConvolutionTranspose(_Convolution):
-    """Makes every cell that its kernel reaches."""
+    """Without a target, it makes every cell that its kernel reaches."""
 
     is_transpose = True
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from spvox._errors import InvalidArgument
-from spvox.minkowski._cells import distinct, floored
+from spvox.minkowski._cells import distinct, exact_type, floored
 from spvox.minkowski._kernel import checked_dimension
 from spvox.minkowski._lacking import lacking
 
@@ -19,6 +19,28 @@ Array = Tensor | NDArray[Any]
 
 def _tensor(array: Array) -> Tensor:
     return array if isinstance(array, Tensor) else torch.from_numpy(np.array(array))
+
+
+def _positions(array: Array) -> Tensor:
+    """PyTorch can do little with unsigned integers."""
+    unsigned = isinstance(array, np.ndarray) and array.dtype.kind == "u"
+    return _tensor(np.asarray(array, np.float64) if unsigned else array)
+
+
+def _divided(coordinates: Array, size: float | Sequence[float] | Array, axes: int) -> Array:
+    """In MinkowskiEngine's arithmetic, which is NumPy's or PyTorch's, but for its rounding to fp32
+    of large integers and of the sizes for fp64 tensors."""
+    listed = isinstance(size, Sequence | np.ndarray | Tensor)
+    sizes = np.asarray(size.cpu() if isinstance(size, Tensor) else size)
+    if sizes.size not in (1, axes):
+        raise InvalidArgument(
+            f"spvox::sparse_quantize: quantization_size has {sizes.size} values; give one, or {axes}"
+        )
+    if not isinstance(coordinates, Tensor):
+        return np.asarray(coordinates) / (sizes if listed else size)  # type: ignore[no-any-return,operator]
+    dtype = exact_type(coordinates)
+    points = coordinates if coordinates.is_floating_point() else coordinates.to(dtype)
+    return points / (torch.tensor(sizes, dtype=dtype).to(points.device) if listed else size)  # type: ignore[operator]
 
 
 def _require_rows(operation: str, rows: int, **others: Array | None) -> None:
@@ -46,19 +68,11 @@ def sparse_quantize(
     After them come, where given or asked for: the features of each cell's first point; its label,
     or `ignore_label` if its points disagree; that point; and the cell of each point.
     """
-    points = _tensor(coordinates)
+    points = _positions(coordinates)
     axes = checked_dimension("sparse_quantize", points.shape[1] if points.ndim == 2 else None)
     _require_rows("sparse_quantize", len(points), features=features, labels=labels)
-    if isinstance(quantization_size, Sequence | np.ndarray | Tensor):
-        sizes = torch.as_tensor(np.asarray(quantization_size))
-        if sizes.numel() not in (1, axes):
-            raise InvalidArgument(
-                f"spvox::sparse_quantize: quantization_size has {sizes.numel()} values; give one, "
-                f"or {axes}"
-            )
-        points = points / sizes.to(points.device)
-    elif quantization_size not in (None, 1):
-        points = points / quantization_size
+    if quantization_size is not None:
+        points = _tensor(_divided(coordinates, quantization_size, axes))
     indices = nn.functional.pad(floored("sparse_quantize", points.to(device)), [1, 0])
     cells, first, places = distinct(indices, [1, *[-1] * axes])
     if return_maps_only:
@@ -84,7 +98,7 @@ def batched_coordinates(
     device: torch.device | str | None = None,
 ) -> Tensor:
     """All rows, each after the index of its cloud. For int32 they are rounded down."""
-    clouds = [_tensor(cloud) for cloud in coords]
+    clouds = [_positions(cloud) for cloud in coords]
     if len({cloud.shape[1:] for cloud in clouds}) != 1 or clouds[0].ndim != 2:
         raise InvalidArgument(
             "spvox::batched_coordinates: it takes a list of matrices of one width, got the shapes "
