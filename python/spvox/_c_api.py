@@ -12,7 +12,7 @@ import torch  # noqa: F401
 
 from spvox._errors import DeviceMismatch, Error, InvalidArgument, OutOfMemory
 
-INT32, FLOAT64, FLOAT32, TF32, FLOAT16, BFLOAT16 = range(6)
+INT32, FLOAT64, FLOAT32, TF32, FLOAT16, BFLOAT16, INT64 = range(7)
 SUBMANIFOLD, STRIDED, TRANSPOSED, INVERSE = range(4)
 FLOOR, EXPANDED, GENERATED = range(3)
 MAX, CLAMPED_MAX, MEAN, SUM = range(4)
@@ -99,6 +99,9 @@ def _load() -> ctypes.CDLL:
     fallible: dict[str, list[Any]] = {
         "cpu_create": [c_int32, allocator, result],
         "cuda_create": [c_int32, c_void_p, allocator, result],
+        "cuda_on_stream": [handle, c_void_p, result],
+        "watch_create": [handle, result],
+        "watch_compare": [handle, handle, tensor, tensor],
         "coordinates_create": [handle, tensor, grid, result],
         "coordinates_merge": [handle, tensor, grid, tensor, result],
         "signed_coordinates_create": [handle, tensor, grid, result],
@@ -109,6 +112,7 @@ def _load() -> ctypes.CDLL:
         "coordinates_describe": [handle, rows, grid],
         "coordinates_indices": [handle, tensor],
         "pairs_create": [handle, POINTER(Window), result],
+        "pairs_on_device": [handle, handle, result],
         "pairs_output": [handle, result],
         "pairs_neighbors": [handle, tensor],
         "convolve": [handle, tensor, tensor, tensor, c_int32, tensor],
@@ -130,10 +134,12 @@ def _load() -> ctypes.CDLL:
 
     for name, arguments in fallible.items():
         declare(name, arguments, _raise_failure)
-    for name in ("device", "coordinates", "pairs"):
+    for name in ("device", "watch", "coordinates", "pairs"):
         declare(f"{name}_destroy", [handle], None)
     for name in ("version", "cuda_architectures", "last_error"):
         declare(name, [], c_char_p)
+    declare("device_is_capturing", [handle], c_int32)
+    declare("watch_take", [handle], c_int64)
     return loaded
 
 

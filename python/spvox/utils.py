@@ -86,6 +86,8 @@ class Point2VoxelCPU4d(_Point2VoxelCPU):
 class _VoxelGenerator:
     """What the generators of spconv 1 share. Their `grid_size` is in x, y, z order."""
 
+    _given: tuple[list[float], list[float]] | None = None
+
     def __init__(
         self,
         voxel_size: Sequence[float],
@@ -96,13 +98,14 @@ class _VoxelGenerator:
     ) -> None:
         self.voxel_size = np.array(voxel_size, np.float32)
         self.point_cloud_range = np.array(point_cloud_range, np.float32)
+        self._given = [*map(float, voxel_size)], [*map(float, point_cloud_range)]
         self.max_num_points_per_voxel = max_num_points
         self._max_voxels = max_voxels
         self._full_mean = full_mean
         self.grid_size = np.array(self._voxelizer(len(voxel_size), None).grid_size[::-1])
 
     def _voxelizer(self, channels: int, max_voxels: int | None) -> PointToVoxel:
-        grid = self.voxel_size.tolist(), self.point_cloud_range.tolist()
+        grid = self._given or (self.voxel_size.tolist(), self.point_cloud_range.tolist())
         limits = max_voxels or self._max_voxels, self.max_num_points_per_voxel
         return PointToVoxel(*grid, channels, *limits)
 

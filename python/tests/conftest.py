@@ -4,14 +4,17 @@ A module `simtorch` on the path stands in for PyTorch's CUDA build, with simulat
 """
 
 import contextlib
+import ctypes
 import importlib
 import importlib.util
 import os
 import subprocess
 from pathlib import Path
 
+import onnx
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 import spvox
 from spvox.pytorch import _cuda
@@ -89,3 +92,52 @@ def new_stream(gpu):
         torch.cuda.synchronize(gpu)
 
     return (lambda: SIMULATOR.new_stream(gpu)) if SIMULATOR else on_cuda
+
+
+@pytest.fixture
+def capture(gpu):
+    """Captures `run()` on a new stream. Gives its result, and a function that replays it."""
+
+    def on_cuda(run):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.device(gpu), torch.cuda.graph(graph, stream=torch.cuda.Stream(gpu)):
+            result = run()
+        return result, graph.replay
+
+    def simulated(run):
+        runtime, graph, executable = (
+            ctypes.CDLL("libcudart.so.13"),
+            ctypes.c_void_p(),
+            ctypes.c_void_p(),
+        )
+
+        def call(name, *arguments):
+            with SIMULATOR._selected(gpu.index):
+                assert getattr(runtime, name)(*arguments) == 0, name
+
+        with SIMULATOR.new_stream(gpu) as stream, pytest.MonkeyPatch.context() as patch:
+            # As in PyTorch, tensors keep their memory while the graph lives.
+            patch.setattr(SIMULATOR, "_free", lambda *_: None)
+            call("cudaStreamBeginCapture", ctypes.c_void_p(stream), 2)  # relaxed, for cudaMalloc
+            try:
+                result = run()
+            finally:
+                call("cudaStreamEndCapture", ctypes.c_void_p(stream), ctypes.byref(graph))
+        call("cudaGraphInstantiate", ctypes.byref(executable), graph, ctypes.c_ulonglong(1))
+        current = ctypes.c_void_p(SIMULATOR.stream(gpu))
+        return result, lambda: call("cudaGraphLaunch", executable, current)
+
+    return simulated if SIMULATOR else on_cuda
+
+
+@pytest.fixture
+def infer(example, tmp_path):
+    """Runs model.onnx, which ONNX's checker must accept."""
+
+    def run(x, *options):
+        onnx.checker.check_model(tmp_path / "model.onnx")
+        save_file({"indices": x.indices, "features": x.features.detach()}, tmp_path / "input")
+        example("infer", "model.onnx", "--input", "input", "--output", "output", *options)
+        return load_file(tmp_path / "output")
+
+    return run

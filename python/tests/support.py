@@ -7,6 +7,7 @@ import shapely
 import torch
 from torch import nn
 
+import spvox.minkowski as ME
 import spvox.pytorch as spconv
 
 
@@ -94,7 +95,8 @@ class UNet(nn.Module):
             nn.ReLU(),
         )
         self.middle = library.SparseSequential(
-            library.SparseConv3d(8, 16, 3, 2, 1, indice_key="down"),
+            library.SparseConv3d(8, 16, 3, 2, 1, bias=False, indice_key="down"),
+            nn.BatchNorm1d(16),
             nn.Tanh(),
             library.SubMConv3d(16, 16, 3, indice_key="coarse"),
             library.SparseInverseConv3d(16, 8, 3, "down"),
@@ -105,6 +107,17 @@ class UNet(nn.Module):
         x = self.stem(x)
         y = self.middle(x)
         return self.head(y.replace_feature(torch.cat([x.features, y.features], 1)))
+
+
+def minkowski_net(norm=ME.MinkowskiBatchNorm):
+    """On two axes and two channels."""
+    return nn.Sequential(
+        ME.MinkowskiConvolution(2, 4, 2, 2, bias=True, dimension=2),
+        norm(4),
+        ME.MinkowskiTanh(),
+        ME.MinkowskiSumPooling(3, dimension=2),
+        ME.MinkowskiConvolutionTranspose(4, 2, 3, 2, dimension=2),
+    )
 
 
 def step(model, x, run=None):

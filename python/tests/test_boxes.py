@@ -46,3 +46,12 @@ def test_bad_boxes_are_refused():
         boxes.iou_bev(torch.ones(3, 5), torch.ones(3, 7))
     with pytest.raises(spvox.InvalidArgument, match="3 boxes needs one score, got 2"):
         boxes.nms(torch.ones(3, 7), torch.ones(2), 0.5)
+
+
+def test_fp64_keeps_map_coordinates_and_near_scores_apart(device):
+    rows = [[0, y, 0, 0.6, 0.6, 0.6, 0] for y in (5_000_000.2, 5_000_000.3)]
+    made = torch.tensor(rows, dtype=torch.float64).to(device)
+    for iou in boxes.iou_bev, boxes.iou_3d:
+        assert float(iou(made, made)[0, 1]) == pytest.approx(5 / 7)
+    scores = torch.tensor([0.5, 0.5 + 1e-12], dtype=torch.float64).to(device)
+    assert boxes.nms(made, scores, 0.7).tolist() == [1]

@@ -12,7 +12,7 @@ import spvox
 from spvox import _c_api
 from spvox._c_api import Handle, library
 from spvox.pytorch import _cuda
-from spvox.pytorch._device import Device, device_of
+from spvox.pytorch._device import _Home, device_of
 
 GRID = _c_api.Grid(1, 1, (8,))
 WINDOW = _c_api.Window(_c_api.STRIDED, (2,), (2,), (0,), (1,))
@@ -25,15 +25,16 @@ def make(kind, *arguments):
 
 def test_pairs_outlive_their_device_and_then_give_all_memory_back(device):
     indices = torch.tensor([[0, 5], [0, 0], [0, 1]], dtype=torch.int32).to(device)
-    own = Device(device, 1 if device.type == "cpu" else _cuda.current_stream(device))
-    pairs = make("pairs", make("coordinates", own.handle, own.view(indices), GRID), WINDOW)
-    del own.handle
+    home = _Home(device, 1 if device.type == "cpu" else _cuda.current_stream(device))
+    view = device_of(indices).view
+    pairs = make("pairs", make("coordinates", home._first, view(indices), GRID), WINDOW)
+    del home._first
     table = indices.new_empty(2, 2)
-    library.spvox_pairs_neighbors(pairs, own.view(table))
+    library.spvox_pairs_neighbors(pairs, view(table))
     assert table.tolist() == [[1, 2], [-1, 0]]
-    assert own._blocks
+    assert home.blocks
     del pairs
-    assert not own._blocks
+    assert not home.blocks
 
 
 def test_the_default_stream_and_the_librarys_own_pool_serve(gpu):

@@ -1,13 +1,18 @@
 """The operators under PyTorch's own checks and its compiler."""
 
+import copy
+import runpy
+from pathlib import Path
+
 import pytest
 import torch
 import torch._dynamo
 
-import spvox.minkowski  # noqa: F401 (for its operators)
+import networks
+import spvox.minkowski as ME
 import spvox.pytorch as spconv
 from spvox._c_api import EXPANDED, INVERSE, MAX, STRIDED, SUBMANIFOLD
-from support import UNet, close, fresh, line, ones, random_tensor, step, values
+from support import UNet, close, fresh, line, minkowski_net, ones, random_tensor, step, values
 
 
 @pytest.fixture(autouse=True)
@@ -36,9 +41,21 @@ def samples(repeats, device):
         ("find_rows", target, signed[0], cells),
         ("convolve", coarse, weight, None, target, cells[:12].clone(), *signed, 1, 12),
         ("neighbors", *strided, outputs),
-        ("is_first_row", f.detach(), cells, grid),
+        ("first_rows", f.detach(), cells, grid),
         ("convolve", f, weight, normal(2), *subm, 1, rows),
         ("convolve", coarse, weight, None, cells, None, grid, [INVERSE, *window], 1, rows),
+        (
+            "convolve",
+            coarse,
+            weight,
+            None,
+            cells,
+            target.flip(0),
+            grid,
+            [INVERSE, *window],
+            1,
+            rows,
+        ),
         ("convolve_backward", f, weight, normal(rows, 2), *subm, 1, [True, True, True]),
         ("convolve_backward", f, weight, coarse, *strided, 1, [True, False, False]),
         ("pool", f, *strided, MAX, outputs),
@@ -93,3 +110,78 @@ def test_the_default_compiler_sees_indices_change_in_place():
     with torch.no_grad():
         assert values(run(line([1, 2], [1, 2], "cpu"))) == [3, 3]
         assert values(run(line([1, 2, 3], [1, 2, 4], "cpu"))) == [3, 7, 6]
+
+
+def test_the_compilers_cuda_graphs_leave_out_what_may_wait():
+    if not hasattr(torch.Tag, "cudagraph_unsafe"):
+        pytest.skip("this PyTorch has no such tag")
+    for name, *_ in samples(0, "cpu"):
+        tagged = torch.Tag.cudagraph_unsafe in getattr(torch.ops.spvox, name).default.tags
+        assert tagged != name.startswith(("take_rows", "sum_rows", "corner_pool")), name
+
+
+def check_compiled(model, inputs, tolerance=1e-9, **options):
+    """Outputs, gradients and running statistics."""
+    eager = copy.deepcopy(model)
+    compiled = torch.compile(
+        model, **{"backend": "aot_eager", "fullgraph": True, "dynamic": True} | options
+    )
+    for x in inputs:
+        results = []
+        for owner, run in (model, compiled), (eager, eager):
+            y = run(x())
+            y = getattr(y, "features", y)
+            gradients = torch.autograd.grad(y.sin().sum(), list(owner.parameters()))
+            flat = torch.cat([gradient.flatten() for gradient in gradients])
+            results.append([y, flat, *owner.buffers()])
+        for ours, theirs in zip(*results, strict=True):
+            close(ours, theirs, tolerance)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+def test_a_batch_norm_takes_the_rows_of_a_strided_layer_however_few(training, device):
+    model = spconv.SparseSequential(
+        spconv.SparseConv3d(1, 2, 2, 3), torch.nn.BatchNorm1d(2), torch.nn.ReLU()
+    )
+    positions = [[0, 3, 6], [0, 1, 7]]
+    if torch.__version__ >= "2.8":
+        positions += [[2, 5]] if training else [[2, 5], [0, 1]]  # no row, and one
+
+    def at(xs):
+        x = line(xs, [1, 5, 2][: len(xs)], device)
+        x.indices[:, 1:3], x.features = 0, x.features.double()
+        return lambda: fresh(x)
+
+    check_compiled(model.train(training).to(device, torch.float64), map(at, positions))
+
+
+@pytest.mark.parametrize("name", ["VoxelResBackBone8x", "SpUNet"])
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+def test_one_graph_holds_a_real_network(name):
+    if name == "SpUNet":
+        path = Path(__file__).parents[2] / "examples/pytorch/sp_unet.py"
+        if not path.exists():
+            pytest.skip("it needs the examples")
+        model = runpy.run_path(path)["SpUNet"](5, 3)
+    else:
+        model = spconv.SparseSequential(
+            networks.backbone8x(spconv, 5, True), spconv.ToDense()
+        ).eval()
+    inputs = [random_tensor([41, 48, 32], rows, 5) for rows in (60, 90)]
+    check_compiled(model.double(), [lambda x=x: fresh(x) for x in inputs], 1e-7)
+
+
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+def test_the_default_compiler_trains_a_network_with_norms():
+    inputs = [random_tensor([7, 9, 11], rows, 3) for rows in (40, 57)]
+    check_compiled(UNet().double(), [lambda x=x: fresh(x) for x in inputs], backend="inductor")
+
+
+def test_minkowski_layers_compile_in_parts(device):
+    inputs = [random_tensor([6, 6], rows, 2, device) for rows in (20, 31)]
+    model = torch.nn.Sequential(
+        minkowski_net(), ME.MinkowskiInstanceNorm(2), ME.MinkowskiGlobalMaxPooling()
+    )
+    tensors = [lambda x=x: ME.SparseTensor(x.features, x.indices) for x in inputs]
+    check_compiled(model.to(device, torch.float64), tensors, fullgraph=False)

@@ -10,7 +10,7 @@ import spvox
 import spvox.pytorch as spconv
 from spvox._c_api import library
 from spvox.pytorch import _cuda
-from support import UNet, fresh, line, ones, random_tensor, same_bits, step, values
+from support import UNet, close, fresh, line, ones, random_tensor, same_bits, step, values
 
 
 @pytest.mark.parametrize("operand", ["weight", "bias", "indices"])
@@ -40,13 +40,13 @@ def test_a_tensor_may_move_between_devices(gpu, other_gpu):
 def test_work_follows_the_current_stream(gpu, new_stream, monkeypatch):
     x, model = random_tensor([6, 6, 6], 60, 3, gpu, torch.float32), UNet().to(gpu)
     expected = step(model, x)
-    streams, create = [], library.spvox_cuda_create
+    streams, create = [], library.spvox_cuda_on_stream
     monkeypatch.setattr(
-        library, "spvox_cuda_create", lambda *a: streams.append(a[:2]) or create(*a)
+        library, "spvox_cuda_on_stream", lambda *a: streams.append(a[1]) or create(*a)
     )
     with new_stream():
         assert same_bits(step(model, x), expected)
-        assert streams == [(gpu.index, _cuda.current_stream(gpu))]
+        assert streams == [_cuda.current_stream(gpu)]
     assert same_bits(step(model, x), expected)
 
 
@@ -65,3 +65,56 @@ def test_threads_may_share_a_model_and_a_tensor():
     with ThreadPoolExecutor(4) as threads:
         outputs = list(threads.map(model, [x] * 8))
     assert all(torch.equal(y.features, expected) for y in outputs)
+
+
+def test_a_graph_on_a_new_stream_captures_layers_on_cached_pairs(gpu, capture):
+    x = random_tensor([6, 6, 6], 60, 4, gpu, torch.float32)
+    near = spconv.SubMConv3d(4, 4, 3, bias=False).to(gpu)
+    coarse = spconv.SparseConv3d(4, 4, 2, 2, indice_key="down").to(gpu)(x)
+    back = spconv.SparseInverseConv3d(4, 4, 2, "down").to(gpu)
+    x.features, coarse.features = x.features.detach().requires_grad_(), coarse.features.detach()
+    seed = torch.randn(60, 4).to(gpu)
+
+    def run():
+        y = near(x).features
+        return near(back(coarse)).features, *torch.autograd.grad(y, [x.features, near.weight], seed)
+
+    run()
+    results, replay = capture(run)
+    for tensor in x.features, coarse.features:
+        tensor.data.copy_(torch.randn(tensor.shape))
+    replay()
+    assert same_bits(results, run())
+
+
+def test_a_capture_says_that_it_cannot_build_pairs(gpu, capture):
+    x, near = line([3, 4], [1, 2], gpu), ones(spconv.SubMConv3d(1, 1, 3, bias=False), gpu)
+    other, wider = fresh(x), spconv.SubMConv3d(1, 1, 5).to(gpu)
+    near(x)
+
+    def run():
+        for refused in (lambda: near(other)), (lambda: wider(x)):
+            with pytest.raises(spvox.InvalidArgument, match="run them once before"):
+                refused()
+        return near(x)
+
+    y, replay = capture(run)
+    replay()
+    assert values(y) == values(near(other)) == [3, 3]
+
+
+def test_tf32_rounds_its_operands_to_nearest_and_not_its_results(gpu, monkeypatch):
+    def rounded(tensor):
+        bits = tensor.detach().cpu().view(torch.int32)
+        return ((bits + 0xFFF + (bits >> 13 & 1)) & ~0x1FFF).view(torch.float32).double()
+
+    monkeypatch.setattr(_cuda, "allows_tf32", lambda: True)
+    x, conv = random_tensor([6, 6, 6], 200, 16, gpu, torch.float32), spconv.SubMConv3d(16, 16, 3)
+    seed, y = torch.randn(200, 16), conv.to(gpu)(x).features
+    ours = y, *torch.autograd.grad(y, [x.features, conv.weight, conv.bias], seed.to(gpu))
+    conv.to("cpu", torch.float64).weight.data = rounded(conv.weight.float())
+    x = spconv.SparseConvTensor(rounded(x.features).requires_grad_(), x.indices.cpu(), [6] * 3, 2)
+    y = conv(x).features
+    exact = y, *torch.autograd.grad(y, [x.features, conv.weight], rounded(seed)), seed.sum(0)
+    for actual, expected in zip(ours, exact, strict=True):
+        close(actual, expected, 5e-6)

@@ -11,9 +11,11 @@ import torch
 import torch.distributed as dist
 from safetensors.torch import load_file
 from torch import nn
+from torch.distributed.utils import _apply_to_tensors
 
+import spvox.minkowski as ME
 import spvox.pytorch as spconv
-from support import UNet, close, in_cell_order, random_tensor
+from support import UNet, close, in_cell_order, minkowski_net, random_tensor
 
 EXAMPLE = Path(__file__).parents[2] / "examples/pytorch/train.py"
 
@@ -66,11 +68,69 @@ def test_a_converted_norm_sees_the_features_even_of_an_empty_batch():
     model = spconv.SparseSequential(spconv.SubMConv3d(3, 4, 3), spconv.SparseBatchNorm(4))
     model, seen = model.double().eval(), []
     synced = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(model))
-    synced[1].register_forward_hook(lambda norm, _, y: seen.append((type(norm), len(y))))
+    synced[1].register_forward_hook(lambda norm, _, y: seen.append(len(y.features)))
     for rows in (20, 0):
         x = random_tensor([6, 6, 6], rows, 3)
         close(synced(x).features, model(x).features)
-    assert seen == [(nn.SyncBatchNorm, 20), (nn.SyncBatchNorm, 0)]
+        close(synced[1](model[0](x)).features, model(x).features)
+    assert isinstance(synced[1], nn.SyncBatchNorm)
+    assert seen == [20, 20, 0, 0]
+
+
+def test_minkowski_norms_are_converted_either_way():
+    model, x = minkowski_net().double().eval(), random_tensor([6, 6], 20, 2)
+    x = ME.SparseTensor(x.features, x.indices)
+    for owner in nn.SyncBatchNorm, ME.MinkowskiSyncBatchNorm:
+        synced = owner.convert_sync_batchnorm(copy.deepcopy(model))
+        assert isinstance(synced[1].bn, nn.SyncBatchNorm)
+        close(synced(x).F, model(x).F)
+
+
+def wrapped(model, how):
+    if how == "fully_shard":
+        from torch.distributed._composable.fsdp import fully_shard
+        from torch.distributed.device_mesh import init_device_mesh
+
+        mesh = init_device_mesh("cpu", (2,))
+        for module in (*model, model):
+            fully_shard(module, mesh=mesh)
+        return model
+    return nn.parallel.DistributedDataParallel(model, **{how: True})
+
+
+def train_wrapped(rank, store):
+    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    features = torch.tensor([[1.0 + 2 * rank]])
+    options = ["find_unused_parameters", "static_graph", "gradient_as_bucket_view"]
+    for how in options + ["fully_shard"] * (torch.__version__ >= "2.8"):  # earlier, only on GPUs
+        for make, kind, place in (
+            (lambda: spconv.SubMConv1d(1, 1, 3, bias=False), spconv.SparseConvTensor, ([4], 1)),
+            (lambda: ME.MinkowskiConvolution(1, 1, 3, dimension=1), ME.SparseTensor, ()),
+        ):
+            model = nn.Sequential(make(), make())
+            for parameter in model.parameters():
+                nn.init.ones_(parameter)
+            parallel = wrapped(model, how)
+            for _ in range(3):
+                model.zero_grad()
+                parallel(kind(features, torch.tensor([[0, 1]]), *place)).features.sum().backward()
+                for parameter in model.parameters():
+                    whole = getattr(parameter.grad, "full_tensor", parameter.grad.clone)()
+                    assert whole.flatten().tolist() == [0, 2, 0], (how, kind)
+    dist.destroy_process_group()
+
+
+def test_wrappers_find_the_features_of_a_sparse_result(tmp_path):
+    torch.multiprocessing.spawn(train_wrapped, (tmp_path / "store",), nprocs=2)
+
+
+def test_fsdps_way_to_convert_its_inputs_keeps_the_rest():
+    x = random_tensor([6, 6], 20, 2, repeats=3)
+    spconv.SubMConv2d(2, 2, 3).double()(x)
+    coarse = minkowski_net().double()[0](ME.SparseTensor(x.features, x.indices))
+    y, other = _apply_to_tensors(lambda t: t.float() if t.is_floating_point() else t, [x, coarse])
+    assert (y.features.dtype, y._checked) == (torch.float32, x._checked)
+    assert len(minkowski_net()[-1](other)) == 20
 
 
 def test_the_example_saves_weights_that_give_the_same_scores_in_cpp(example, tmp_path):

@@ -36,7 +36,7 @@ def raises(message, kind=spvox.InvalidArgument):
         ),
         ("side must be one of", lambda: spconv.CornerPool("up")(torch.ones(1, 1, 1, 1))),
         ("must have 4 axes, got 7", lambda: spconv.CornerPool("top")(torch.ones([1] * 7))),
-        ("no kernels for torch.int64", lambda: spconv.CornerPool("top")(torch.ones(1, 1).long())),
+        ("no kernels for torch.int16", lambda: spconv.CornerPool("top")(torch.ones(1, 1).short())),
         ("must be a SparseConvTensor, got Tensor", lambda: SUBM(1, 1, 3)(torch.ones(1, 1))),
     ],
 )
@@ -99,7 +99,7 @@ def test_an_inverse_layer_needs_the_layer_that_it_undoes(device):
             spconv.SparseInverseConv3d(1, 1, 2, key).to(device)(x)
     with raises("kernel_size is [3, 3, 3] but the layer of 'down' has [2, 2, 2]"):
         spconv.SparseInverseConv3d(1, 1, 3, "down").to(device)(x)
-    with raises("the input has 1 rows but the pairs were built from 2"):
+    with raises("the features have 1 rows but the indices have 2"):
         spconv.SparseInverseConv3d(1, 1, 2, "down").to(device)(x.replace_feature(x.features[:1]))
 
 

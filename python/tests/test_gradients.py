@@ -7,7 +7,7 @@ from torch.func import functional_call
 from torch.utils.checkpoint import checkpoint
 
 import spvox.pytorch as spconv
-from support import UNet, fresh, random_tensor, same_bits, step
+from support import UNet, fresh, line, random_tensor, same_bits, step
 
 LAYERS = {
     "submanifold": lambda: spconv.SubMConv2d(2, 3, 3),
@@ -22,6 +22,7 @@ LAYERS = {
     "clamped_max": lambda: spconv.SparseMaxPool2d(2, algo=spconv.ConvAlgo.Native),
     "submanifold_max": lambda: spconv.pool.SparseMaxPool(2, 3, subm=True),
     "mean": lambda: spconv.SparseAvgPool2d(3, 2, 1),
+    "wide_max": lambda: spconv.SparseMaxPool2d(9, 9, 3),
     "global_max": spconv.SparseGlobalMaxPool,
     "global_mean": spconv.SparseGlobalAvgPool,
     "dense": spconv.ToDense,
@@ -41,8 +42,8 @@ def test_first_and_second_gradients_equal_finite_differences(name, repeats, devi
         return getattr(y, "features", y).cpu()
 
     inputs = [t.detach().cpu().requires_grad_() for t in (x.features, *parameters.values())]
-    assert gradcheck(run, inputs, fast_mode=device.type != "cpu")
-    assert gradgradcheck(run, inputs, fast_mode=True)
+    assert gradcheck(run, inputs, fast_mode=device.type != "cpu", check_forward_ad=True)
+    assert gradgradcheck(run, inputs, fast_mode=True, check_fwd_over_rev=True)
 
 
 @pytest.mark.parametrize("side", ["top", "bottom", "left", "right"])
@@ -55,13 +56,14 @@ def test_corner_pooling_is_a_running_maximum(side, device):
 
     expected = x.flip(axis).cummax(axis).values.flip(axis) if flips else x.cummax(axis).values
     assert torch.equal(run(x), expected)
-    assert gradcheck(run, x, fast_mode=True)
-    assert gradgradcheck(run, x, fast_mode=True)
+    assert gradcheck(run, x, fast_mode=True, check_forward_ad=True)
+    assert gradgradcheck(run, x, fast_mode=True, check_fwd_over_rev=True)
 
 
 def test_gradients_have_the_same_bits_for_any_number_of_threads():
     x, model = random_tensor([16, 16, 16], 3000, 3, dtype=torch.float32), UNet()
     model.stem = spconv.SubMConv3d(3, 8, 3)  # PyTorch's own layers do not promise that
+    model.middle.add_module("1", spconv.Identity())
     model.head = spconv.SubMConv3d(16, 5, 3)
     expected = step(model, fresh(x))
     torch.set_num_threads(3)
@@ -92,3 +94,13 @@ def test_frozen_operands_get_no_gradient(device):
     layer(x.replace_feature(x.features.detach())).features.sin().sum().backward()
     assert layer.weight.grad is None
     assert torch.equal(layer.bias.grad, expected)
+
+
+@pytest.mark.parametrize(
+    "layer", [spconv.SparseGlobalMaxPool(), spconv.SparseMaxPool3d(8)], ids=str
+)
+def test_the_first_of_equal_maxima_gets_the_gradient(layer, device):
+    x = line([1, 2, 2, 3], [1, 3, 3, 3], device)
+    y = layer(x)
+    getattr(y, "features", y).sum().backward()
+    assert x.features.grad.flatten().tolist() == [0, 1, 0, 0]

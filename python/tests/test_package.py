@@ -16,7 +16,7 @@ def python(*arguments):
 
 def test_it_says_what_it_holds_and_ships_its_types():
     version, back_ends, architectures = python("-m", "spvox").splitlines()
-    assert version == f"spvox {spvox.__version__}, C interface 1"
+    assert version == f"spvox {spvox.__version__}, C interface 2"
     assert back_ends == "back ends: cpu" + ", cuda" * bool(spvox.cuda_architectures())
     assert all(name in architectures for name in spvox.cuda_architectures())
     assert files("spvox").joinpath("py.typed").is_file()

@@ -4,7 +4,19 @@ import pytest
 import torch
 
 import spvox.pytorch as spconv
-from support import UNet, close, fresh, line, ones, random_tensor, same_bits, step, values
+from support import (
+    UNet,
+    close,
+    dense_convolution,
+    fresh,
+    line,
+    ones,
+    random_tensor,
+    same_bits,
+    scattered,
+    step,
+    values,
+)
 
 
 @pytest.fixture
@@ -12,11 +24,11 @@ def x(device):
     return line([2, 3, 2], [1, 10, 100], device)
 
 
-def test_neighbours_see_the_first_row_and_the_centre_its_own(x, device):
+def test_neighbours_see_all_rows_and_the_centre_its_own(x, device):
     y = ones(spconv.SubMConv3d(1, 1, 3, bias=False), device)(x)
-    assert values(y) == [11, 11, 110]
+    assert values(y) == [11, 111, 110]
     y.features.sum().backward()
-    assert x.features.grad.flatten().tolist() == [2, 3, 1]
+    assert x.features.grad.flatten().tolist() == [2, 3, 2]
 
 
 def test_a_strided_layer_sums_and_an_inverse_one_copies(x, device):
@@ -27,21 +39,52 @@ def test_a_strided_layer_sums_and_an_inverse_one_copies(x, device):
     assert x.features.grad.flatten().tolist() == [3, 3, 3]
 
 
-def test_pooling_and_dense_maps_see_the_first_row(x):
-    assert values(spconv.SparseMaxPool3d(2)(x)) == [10]
-    assert values(spconv.SparseAvgPool3d(2)(x)) == [5.5]
+def test_pooling_and_dense_maps_see_all_rows(x, device):
+    assert values(spconv.SparseMaxPool3d(2)(line([2, 2], [1, 10], device))) == [10]
+    assert values(spconv.SparseMaxPool3d(2)(x)) == [100]
+    assert values(spconv.SparseAvgPool3d(2)(x)) == [37]
+    assert values(spconv.pool.SparseAvgPool(3, (1, 1, 3), subm=True)(x)) == [37] * 3
     assert values(spconv.spatial.RemoveDuplicate()(x)) == [1, 10]
-    assert x.dense()[0, 0, 2, 2, 2:4].tolist() == [1, 10]
+    assert x.dense()[0, 0, 2, 2, 2:4].tolist() == [101, 10]
     x.dense().sum().backward()
-    assert x.features.grad.flatten().tolist() == [1, 1, 0]
+    assert x.features.grad.flatten().tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_one_tap_keeps_its_rows_with_or_without_a_key(groups, x, device):
+    x.features = x.features.repeat(1, 2)
+    expected = values(x.replace_feature(x.features * 2 / groups))
+    for key in None, "same":
+        y = ones(spconv.SparseConv3d(2, 2, 1, groups=groups, bias=False, indice_key=key), device)(x)
+        assert (values(y), y.indices.tolist()) == (expected, x.indices.tolist())
+    back = ones(spconv.SparseInverseConv3d(2, 2, 1, "same", bias=False), device)
+    assert values(back(y)) == [2 * value for value in expected]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-def test_rows_without_a_twin_or_a_repeated_neighbour_are_unchanged(dtype, device):
+def test_a_submanifold_layer_is_the_dense_one_less_the_twins_centre(dtype, device):
     x = random_tensor([4, 4, 4], 40, 6, device, dtype, repeats=15)
-    layer = spconv.SubMConv3d(6, 4, 3, groups=2).to(device)
-    distinct = x.select_by_index(torch.arange(40, device=device))
-    close(layer(x).features[:40], layer(distinct).features, 4 * torch.finfo(dtype).eps)
+    layer = spconv.SubMConv3d(6, 4, 3, groups=2, bias=False).to(device)
+    features, weight = x.features.detach().cpu().double(), layer.weight.detach().cpu().double()
+    cells, sums = x.indices.cpu().long().unbind(1), scattered(features, x.indices, [2, 4, 4, 4])
+    dense = dense_convolution(sums, weight, [1] * 3, [1] * 3, [1] * 3, groups=2)[cells]
+    twins = (sums[cells] - features) @ torch.block_diag(*weight[:, 1, 1, 1].chunk(2)).T
+    close(layer(x).features, dense - twins, 4 * torch.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("subm", [False, True])
+def test_listed_pairs_give_the_layers_result(subm, device):
+    x = random_tensor([3, 3], 8, 1, device, repeats=20)
+    layer = (
+        spconv.conv.SparseConvolution(2, 1, 1, 3, 1, 1, bias=False, subm=subm).double().to(device)
+    )
+    window = [3, 3], [1, 1], [1, 1], [1, 1], [0, 0]
+    cells, pairs, counts = spconv.ops.get_indice_pairs(x.indices, 2, [3, 3], None, *window, subm)
+    y = x.features.new_zeros(len(cells), 1)
+    for tap, count in enumerate(counts.tolist()):
+        inputs, outputs = pairs[:, tap, :count].long()
+        y = y.index_add(0, outputs, x.features[inputs] * layer.weight.flatten()[tap])
+    close(y, layer(x).features)
 
 
 def test_every_run_and_device_agrees(device):

@@ -96,13 +96,13 @@ def test_models_and_tensors_can_be_copied_and_saved(duplicate, device):
     with torch.no_grad():
         assert torch.equal(duplicate(model)(duplicate(x)).features, model(x).features)
         coarse = model.middle[0](model.stem(x))
-        up = model.middle[3]
+        up = model.middle[-1]
         assert torch.equal(up(duplicate(coarse)).features, up(coarse).features)
 
 
 def test_memory_is_pytorchs_and_goes_back_without_the_collector(device):
     model, x = UNet().double().to(device), random_tensor([6, 6, 6], 40, 3, device)
-    blocks = _cells.device_of(x.features)._blocks
+    blocks = _cells.device_of(x.features).home.blocks
     model(fresh(x)).features.sum().backward()
     gc.collect()
     before = len(blocks), len(_cells._cache)
@@ -160,3 +160,12 @@ def test_pooling_keeps_negative_values_and_fills_empty_samples_with_zeros(device
     assert values(spconv.SparseAvgPool3d(2)(x)) == [-2.5]
     assert spconv.SparseGlobalMaxPool()(x).tolist() == [[-1], [0]]
     assert spconv.SparseGlobalAvgPool()(x).tolist() == [[-2.5], [0]]
+
+
+def test_pooling_takes_a_kernel_and_a_stride_of_any_size(device):
+    x = line([0, 63], [1, 3], device)
+    x.spatial_shape = [64] * 3
+    y = spconv.SparseAvgPool3d(64, 64)(x)
+    assert (y.indices.tolist(), values(y)) == ([[0, 0, 0, 0]], [2])
+    y.features.sum().backward()
+    assert x.features.grad.flatten().tolist() == [0.5, 0.5]

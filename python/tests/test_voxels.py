@@ -105,3 +105,15 @@ def test_the_gradient_of_points_sums_in_their_voxels(device):
 def test_bad_input_is_named(message, run):
     with pytest.raises(spvox.InvalidArgument, match=message):
         run()
+
+
+def test_points_and_ranges_in_map_coordinates_keep_their_precision(device):
+    corner = 5_000_000.3
+    voxelizer = PointToVoxel([0.1] * 3, [0, corner, 0, 1, corner + 0.7, 1], 3, 10, 2, device)
+    points = torch.tensor(
+        [[0, corner + y, 0] for y in (0.25, 0.05, 0.26, 0.15)], dtype=torch.float64
+    )
+    voxels, indices, counts = voxelizer(points.to(device))
+    assert voxelizer.grid_size == [10, 7, 10]
+    assert (indices[:, 1].tolist(), counts.tolist()) == ([2, 0, 1], [2, 1, 1])
+    assert torch.equal(voxels[0].cpu(), points[[0, 2]])

@@ -1,9 +1,10 @@
 """Cells, their indice pairs, and the operators that make them.
 
-*Cells* are an int32 tensor of indices that one of these operators returned, and that nothing
-changes afterwards. Every operator of the package is a pure function of tensors and integers, so
-PyTorch may trace, copy or recompute it. The library's coordinates and pairs are only a cache, which
-lives as long as the cells' memory does and is built again for a copy.
+*Cells* are an int32 tensor of indices that the package made, and that nothing changes afterwards.
+Every operator of the package is a pure function of tensors and integers, so PyTorch may trace, copy
+or recompute it. The library's coordinates and pairs are only a cache, which lives as long as the
+cells' memory does. Any other memory, such as the buffer into which a saved tensor is unpacked, may
+hold other indices the next time, so its pairs are built for each call.
 
 A *grid* is `[batch_size, *spatial_shape]`. A *window* is
 `[kind, *kernel_size, *stride, *padding, *dilation, *output_padding]`.
@@ -12,10 +13,11 @@ Signed cells have the grid `[batch_size, *-tensor_stride]`. Their pairs lead ont
 *target*, through the window `[transposed, *kernel_size, *stride, *dilation, from_zero]`.
 """
 
+import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_int64
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -25,9 +27,20 @@ from torch.library import custom_op
 from spvox import _c_api
 from spvox._c_api import Handle, library
 from spvox._errors import InvalidArgument
+from spvox.pytorch._autograd import unwrapped
+from spvox.pytorch._counted_rows import new_row_count
 from spvox.pytorch._device import Device, device_of
 
 _INT32 = torch.iinfo(torch.int32)
+
+
+def operator_on_cells(name: str, schema: str) -> Callable[[Callable[..., Any]], Any]:
+    """Registers an operator that finds its work in the cache, or else waits to build it. The
+    compiler's CUDA graphs, which replay their work on other indices, must leave it out."""
+    tag = getattr(torch.Tag, "cudagraph_unsafe", None)
+    known = tag is not None and "tags" in inspect.signature(custom_op).parameters
+    options: dict[str, Any] = {"tags": (tag,)} if known else {}
+    return custom_op(f"spvox::{name}", mutates_args=(), schema=schema, **options)
 
 
 class Repeats(NamedTuple):
@@ -46,16 +59,21 @@ class Coordinates:
         self.rows = rows.value
         self.grid = list(grid or [own.batch_size, *own.shape[: own.dimensions]])
         self._pairs: dict[tuple[int, ...], Pairs] = {}
+        self._indices: Tensor | None = None
+        device.report_changes()
 
     def pairs(self, window: Sequence[int], target: Tensor | None = None) -> "Pairs":
-        if target is not None:
+        if target is not None and self.grid[1] < 0:
             return self._pairs_onto(window, target)
         if (key := tuple(window)) not in self._pairs:
             sizes = _sizes(window, self.grid)
             create, destroy = library.spvox_pairs_create, library.spvox_pairs_destroy
             handle = Handle(create, destroy, self.handle, _c_api.Window(window[0], *sizes))
             output = Handle(library.spvox_pairs_output, library.spvox_coordinates_destroy, handle)
-            self._pairs[key] = Pairs(handle, Coordinates(self.device, output))
+            pairs = Pairs(handle, Coordinates(self.device, output))
+            if self.device.is_capturing():  # they exist only while that graph runs
+                return pairs
+            self._pairs[key] = pairs
         return self._pairs[key]
 
     def _pairs_onto(self, window: Sequence[int], target: Tensor) -> "Pairs":
@@ -67,15 +85,33 @@ class Coordinates:
         )
 
     def as_cells(self, like: Tensor) -> Tensor:
-        cells = like.new_empty(self.rows, len(self.grid))
-        library.spvox_coordinates_indices(self.handle, self.device.view(cells))
-        _cache[cells.untyped_storage()] = self
+        with torch.inference_mode(False):
+            indices = self._indices
+            if indices is None:
+                indices = like.new_empty(self.rows, len(self.grid))
+                library.spvox_coordinates_indices(self.handle, self.device.view(indices))
+                self._indices = None if self.device.is_capturing() else indices
+            cells = adopt(indices.clone())
+        _cache[cells.untyped_storage()][self.device, tuple(self.grid)] = self
         return cells
+
+    def find(self, queries: Tensor) -> Tensor:
+        """The distinct cell of each query, or -1."""
+        rows = queries.new_empty(len(queries))
+        library.spvox_find_rows(self.handle, self.device.view(queries), self.device.view(rows))
+        return rows
 
 
 class Pairs(NamedTuple):
     handle: Handle
     output: Coordinates
+
+    def on(self, device: Device) -> Handle:
+        """A capture has a stream of its own, and takes the pairs of any other."""
+        if device is self.output.device:
+            return self.handle
+        create, destroy = library.spvox_pairs_on_device, library.spvox_pairs_destroy
+        return Handle(create, destroy, self.handle, device.handle)
 
 
 def _sizes(window: Sequence[int], grid: Sequence[int]) -> list[tuple[int, ...]]:
@@ -94,17 +130,35 @@ def grid_after(grid: Sequence[int], window: Sequence[int]) -> list[int]:
     return [grid[0], *[own // step if window[0] else own * step for own, step in steps]]
 
 
-_cache: WeakKeyDictionary[torch.UntypedStorage, Coordinates] = WeakKeyDictionary()
+_Built = dict[tuple[Device, tuple[int, ...]], Coordinates]
+_cache: WeakKeyDictionary[torch.UntypedStorage, _Built] = WeakKeyDictionary()
 
 
-def _cached(cells: Tensor, grid: Sequence[int]) -> Coordinates | None:
+def adopt(indices: Tensor) -> Tensor:
+    """Makes cells of indices that nobody else has. Make those outside `inference_mode`, or a later
+    pass could not save them for its gradients."""
+    _cache.setdefault(indices.untyped_storage(), {})
+    return indices
+
+
+def _built_from(cells: Tensor) -> _Built:
+    storage = cells.untyped_storage()
+    whole = cells.is_contiguous() and cells.nbytes == storage.nbytes()
+    return _cache.get(storage, {}) if whole else {}
+
+
+def cached(cells: Tensor, grid: Sequence[int]) -> Coordinates | None:
     """Those of another stream are passed over, so that all work stays on the current one."""
-    found = _cache.get(cells.untyped_storage())
-    return found if found and found.device is device_of(cells) and found.grid == grid else None
+    built, device = _built_from(cells), device_of(cells)
+    found = built.get((device, tuple(grid)))
+    if not found and device.is_capturing():
+        return next((other for other in built.values() if other.grid == list(grid)), None)
+    return found
 
 
 def _build(cells: Tensor, grid: Sequence[int]) -> Coordinates:
     device = device_of(cells)
+    device.require_no_capture()
     place = _c_api.Grid(len(grid) - 1, grid[0], tuple(map(abs, grid[1:])))
     arguments, destroy = (
         (device.handle, device.view(cells), place),
@@ -140,10 +194,26 @@ def first_positions(values: Tensor, count: int) -> Tensor:
 
 
 def coordinates_of(cells: Tensor, grid: Sequence[int]) -> Coordinates:
-    found = _cached(cells, grid)
+    found = cached(cells, grid)
     if not found:
-        found = _cache[cells.untyped_storage()] = _build(cells, grid)
+        found = _build(cells, grid)
+        _built_from(cells)[found.device, tuple(grid)] = found
     return found
+
+
+def may_repeat(cells: Tensor, grid: Sequence[int]) -> bool:
+    """False only if it is known that no rows share a cell."""
+    if torch.compiler.is_compiling() or type(cells) is not Tensor:
+        return True
+    found = cached(unwrapped(cells), grid)
+    return found is None or found.repeats is not None
+
+
+def as_int32(indices: Tensor) -> Tensor:
+    """A copy, in which a huge index cannot wrap round into the grid."""
+    if indices.dtype == torch.int64:
+        indices = indices.clamp(_INT32.min, _INT32.max)
+    return indices.to(torch.int32, memory_format=torch.contiguous_format, copy=True)
 
 
 def require_rows(features: Tensor, rows: int) -> None:
@@ -154,10 +224,9 @@ def require_rows(features: Tensor, rows: int) -> None:
         )
 
 
-@custom_op(
-    "spvox::check_indices",
-    mutates_args=(),
-    schema="(Tensor indices, SymInt[] grid, Tensor? earlier) -> Tensor",
+@operator_on_cells(
+    "check_indices",
+    "(Tensor indices, SymInt[] grid, Tensor? earlier) -> Tensor",
 )
 def check_indices(indices: Tensor, grid: Sequence[int], earlier: Tensor | None) -> Tensor:
     """`indices` as cells. If they equal the `earlier` cells, they share their pairs."""
@@ -166,13 +235,15 @@ def check_indices(indices: Tensor, grid: Sequence[int], earlier: Tensor | None) 
             "spvox::SparseConvTensor: batch_size and the 1 to 4 values of spatial_shape must each "
             f"be 1 to 2^31 - 1, got {grid[0]} and {grid[1:]}"
         )
-    if indices.dtype == torch.int64:  # so that a huge index cannot wrap round into the grid
-        indices = indices.clamp(_INT32.min, _INT32.max)
-    cells = indices.to(torch.int32, memory_format=torch.contiguous_format, copy=True)
+    device = device_of(indices)
+    device.require_no_capture()
+    with torch.inference_mode(False):
+        cells = adopt(as_int32(indices))
     if earlier is not None and earlier.device == cells.device:
-        found = _cached(earlier, grid)
-        if found and torch.equal(cells, earlier):
-            _cache[cells.untyped_storage()] = found
+        built = _built_from(earlier)
+        if built and torch.equal(cells, earlier):
+            _cache[cells.untyped_storage()] = built
+            device.report_changes()
     coordinates_of(cells, grid)
     return cells
 
@@ -182,10 +253,9 @@ def _(indices: Tensor, grid: Sequence[int], earlier: Tensor | None) -> Tensor:
     return indices.new_empty(indices.shape, dtype=torch.int32)
 
 
-@custom_op(
-    "spvox::output_cells",
-    mutates_args=(),
-    schema="(Tensor cells, SymInt[] grid, int[] window) -> Tensor",
+@operator_on_cells(
+    "output_cells",
+    "(Tensor cells, SymInt[] grid, int[] window) -> Tensor",
 )
 def output_cells(cells: Tensor, grid: Sequence[int], window: Sequence[int]) -> Tensor:
     """The sorted cells that a strided or transposed window reaches."""
@@ -194,21 +264,22 @@ def output_cells(cells: Tensor, grid: Sequence[int], window: Sequence[int]) -> T
 
 @output_cells.register_fake
 def _(cells: Tensor, grid: Sequence[int], window: Sequence[int]) -> Tensor:
-    return cells.new_empty(torch.library.get_ctx().new_dynamic_size(), len(grid))
+    return cells.new_empty(new_row_count(), len(grid))
 
 
-@custom_op(
-    "spvox::neighbors",
-    mutates_args=(),
-    schema="(Tensor cells, Tensor? target, SymInt[] grid, int[] window, SymInt rows) -> Tensor",
+@operator_on_cells(
+    "neighbors",
+    "(Tensor cells, Tensor? target, SymInt[] grid, int[] window, SymInt rows) -> Tensor",
 )
 def neighbors(
     cells: Tensor, target: Tensor | None, grid: Sequence[int], window: Sequence[int], rows: int
 ) -> Tensor:
     """`[rows, taps]`: the first row of the cell that an output reads through a tap, or -1."""
     coordinates = coordinates_of(cells, grid)
-    pairs = coordinates.pairs(window, target)
-    table = cells.new_empty(pairs.output.rows, math.prod(window[1 : len(grid)]))
+    pairs, taps = coordinates.pairs(window, target), math.prod(window[1 : len(grid)])
+    if taps > 2**15:
+        raise InvalidArgument(f"spvox: pairs can be listed for up to 32768 taps, got {taps}")
+    table = cells.new_empty(pairs.output.rows, taps)
     library.spvox_pairs_neighbors(pairs.handle, coordinates.device.view(table))
     if repeats := coordinates.repeats:
         table = repeats.first_rows[table].int().masked_fill_(table < 0, -1)
@@ -223,22 +294,18 @@ def _(
     return cells.new_empty(rows, math.prod(window[1 : len(grid)]))
 
 
-@custom_op(
-    "spvox::is_first_row",
-    mutates_args=(),
-    schema="(Tensor features, Tensor cells, SymInt[] grid) -> Tensor",
-)
-def is_first_row(features: Tensor, cells: Tensor, grid: Sequence[int]) -> Tensor:
-    """For each row of `features`, whether no earlier row has its cell."""
+@operator_on_cells("first_rows", "(Tensor features, Tensor cells, SymInt[] grid) -> Tensor")
+def first_rows(features: Tensor, cells: Tensor, grid: Sequence[int]) -> Tensor:
+    """For each row of `features`, the first that has its cell."""
     require_rows(features, len(cells))
-    repeats = coordinates_of(cells, grid).repeats
-    first = cells.new_full([len(cells)], not repeats, dtype=torch.bool)
-    return first.index_fill_(0, repeats.first_rows, True) if repeats else first
+    if repeats := coordinates_of(cells, grid).repeats:
+        return repeats.first_rows[repeats.cell_of_row]
+    return torch.arange(len(cells), device=cells.device)
 
 
-@is_first_row.register_fake
+@first_rows.register_fake
 def _(features: Tensor, cells: Tensor, grid: Sequence[int]) -> Tensor:
-    return cells.new_empty(cells.shape[0], dtype=torch.bool)
+    return cells.new_empty(cells.shape[0], dtype=torch.int64)
 
 
 def cell_keys(cells: Tensor, grid: Sequence[int]) -> Tensor:

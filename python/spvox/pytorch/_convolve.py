@@ -1,7 +1,7 @@
 """The convolution operator, its gradients, and theirs.
 
-Where rows share a cell, a strided or transposed window reads their sum, and an inverse one writes
-to them all. A submanifold window reads a cell's first row, but its centre reads each row itself.
+Where rows share a cell, a window reads their sum, and a submanifold or inverse one writes to them
+all. But the centre of a submanifold window reads each row itself.
 """
 
 from collections.abc import Sequence
@@ -9,13 +9,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.library import custom_op
 
-from spvox._c_api import INVERSE, SUBMANIFOLD, library
+from spvox._c_api import INVERSE, STRIDED, SUBMANIFOLD, library
 from spvox._errors import InvalidArgument
-from spvox.pytorch._cells import Pairs, coordinates_of, require_rows
-from spvox.pytorch._device import require_same_device, sum_type
-from spvox.pytorch._rows import Context, sum_rows
+from spvox.pytorch._autograd import Context, differentiable
+from spvox.pytorch._cells import (
+    Coordinates,
+    Pairs,
+    cached,
+    coordinates_of,
+    operator_on_cells,
+    require_rows,
+)
+from spvox.pytorch._device import Device, device_of, require_same_device, sum_type
+from spvox.pytorch._rows import sum_rows, take_rows
 
 _Gradients = tuple[Tensor, Tensor, Tensor]
 
@@ -44,12 +51,17 @@ def checked_operands(
     return features, weight
 
 
+def _in_tf32(device: Device, x: Tensor, weight: Tensor, groups: int) -> bool:
+    """A depthwise layer has no use for tensor cores."""
+    return device.multiplies_in_tf32(x) and weight.shape[-1] * len(weight) > groups
+
+
 def _forward(pairs: Pairs, x: Tensor, weight: Tensor, bias: Tensor | None, groups: int) -> Tensor:
-    device = pairs.output.device
-    view, tf32 = device.view, device.multiplies_in_tf32(x)
+    device = device_of(x)
+    view, tf32 = device.view, _in_tf32(device, x, weight, groups)
     y = x.new_empty(pairs.output.rows, len(weight))
     library.spvox_convolve(
-        pairs.handle, view(x, tf32), view(weight), view(bias), groups, view(y, tf32)
+        pairs.on(device), view(x, tf32), view(weight), view(bias), groups, view(y, tf32)
     )
     return y
 
@@ -67,11 +79,11 @@ def _allocate_gradients(x: Tensor, weight: Tensor, wanted: Sequence[bool]) -> _G
 def _backward(
     pairs: Pairs, x: Tensor, weight: Tensor, dy: Tensor, groups: int, wanted: Sequence[bool]
 ) -> _Gradients:
-    device = pairs.output.device
-    view, tf32 = device.view, device.multiplies_in_tf32(x)
+    device = device_of(x)
+    view, tf32 = device.view, _in_tf32(device, x, weight, groups)
     dx, dw, db = _allocate_gradients(x, weight, wanted)
     library.spvox_convolve_backward(
-        *(pairs.handle, view(x, tf32), view(weight), groups, view(dy, tf32)),
+        *(pairs.on(device), view(x, tf32), view(weight), groups, view(dy, tf32)),
         view(dx, tf32) if wanted[0] else None,
         view(dw) if wanted[1] else None,
         view(db) if wanted[2] else None,
@@ -95,13 +107,33 @@ def _by_group(rows: Tensor, groups: int, dtype: torch.dtype) -> Tensor:
     return rows.to(dtype).reshape(len(rows), groups, -1)
 
 
-@custom_op(
-    "spvox::convolve",
-    mutates_args=(),
-    schema="(Tensor x, Tensor weight, Tensor? bias, Tensor cells, Tensor? target, SymInt[] grid, "
+def _undoes_itself(
+    cells: Tensor, target: Tensor | None, grid: Sequence[int], window: Sequence[int]
+) -> bool:
+    """Whether an inverse window of one tap is given the very rows that its layer took and kept."""
+    ndim = len(grid) - 1
+    if window[0] != INVERSE or list(window[1 : 1 + 3 * ndim]) != [1] * 2 * ndim + [0] * ndim:
+        return False
+    return target is not None and target.shape == cells.shape and torch.equal(target, cells)
+
+
+def _places_among_outputs(
+    coordinates: Coordinates, window: Sequence[int], indices: Tensor | None
+) -> tuple[Tensor | None, int]:
+    """For an inverse window: the row of each of its input's `indices` among those that the strided
+    window made, or None if they are those; and how many it made."""
+    made = coordinates.pairs([STRIDED, *window[1:]]).output
+    if indices is None or cached(indices, made.grid) is made:
+        return None, made.rows
+    return made.find(indices), made.rows
+
+
+@operator_on_cells(
+    "convolve",
+    "(Tensor x, Tensor weight, Tensor? bias, Tensor cells, Tensor? target, SymInt[] grid, "
     "int[] window, int groups, SymInt rows) -> Tensor",
 )
-def convolve(
+def _convolve(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
@@ -112,39 +144,45 @@ def convolve(
     groups: int,
     rows: int,
 ) -> Tensor:
-    """`[rows, out_channels]`. `cells` are the input's, or for an inverse window the output's.
+    """`[rows, out_channels]`. `cells` are the input's. For an inverse window they are the output's,
+    and `target` has the input's indices, in any order.
 
     `weight` has the type of `x` or of its sums, and `bias` the latter.
     """
     coordinates = coordinates_of(cells, grid)
+    if coordinates.repeats and _undoes_itself(cells, target, grid, window):
+        window = [SUBMANIFOLD, *window[1:]]
     pairs, repeats = coordinates.pairs(window, target), coordinates.repeats
     if window[0] == INVERSE:
-        y = _forward(pairs, x, weight, bias, groups)
+        places, made = _places_among_outputs(coordinates, window, target)
+        require_rows(x, made if places is None else len(places))
+        y = _forward(
+            pairs, x if places is None else sum_rows(x, places, made), weight, bias, groups
+        )
         return y[repeats.cell_of_row] if repeats else y
     require_rows(x, len(cells))
     if not repeats:
         return _forward(pairs, x, weight, bias, groups)
+    summed = sum_rows(x, repeats.cell_of_row, coordinates.rows)
     if window[0] != SUBMANIFOLD:
-        summed = sum_rows(x, repeats.cell_of_row, coordinates.rows)
         return _forward(pairs, summed, weight, bias, groups)
-    y = _forward(pairs, x[repeats.first_rows], _without_centre(weight), bias, groups)
+    y = _forward(pairs, summed, _without_centre(weight), bias, groups)
     centre = _centre(weight.contiguous(), groups).to(x.dtype)
     own = torch.einsum("ngi,goi->ngo", _by_group(x, groups, x.dtype), centre)
     return y[repeats.cell_of_row].add_(own.flatten(1))
 
 
-@convolve.register_fake
+@_convolve.register_fake
 def _(x: Tensor, weight: Tensor, *others: Any) -> Tensor:  # noqa: ANN401
     return x.new_empty(others[-1], weight.shape[0])
 
 
-@custom_op(
-    "spvox::convolve_backward",
-    mutates_args=(),
-    schema="(Tensor x, Tensor weight, Tensor dy, Tensor cells, Tensor? target, SymInt[] grid, "
+@operator_on_cells(
+    "convolve_backward",
+    "(Tensor x, Tensor weight, Tensor dy, Tensor cells, Tensor? target, SymInt[] grid, "
     "int[] window, int groups, bool[] wanted) -> (Tensor, Tensor, Tensor)",
 )
-def convolve_backward(
+def _convolve_backward(
     x: Tensor,
     weight: Tensor,
     dy: Tensor,
@@ -157,39 +195,42 @@ def convolve_backward(
 ) -> _Gradients:
     """The gradients of `x`, and in the type of the sums, those of the weight and the bias."""
     coordinates = coordinates_of(cells, grid)
+    if coordinates.repeats and _undoes_itself(cells, target, grid, window):
+        window = [SUBMANIFOLD, *window[1:]]
     pairs, repeats = coordinates.pairs(window, target), coordinates.repeats
-    if not repeats:
-        return _backward(pairs, x, weight, dy, groups, wanted)
 
     def summed(rows: Tensor) -> Tensor:
-        total: Tensor = sum_rows(rows, repeats.cell_of_row, coordinates.rows)
-        return total
+        return sum_rows(rows, repeats.cell_of_row, coordinates.rows) if repeats else rows
 
     if window[0] == INVERSE:
-        return _backward(pairs, x, weight, summed(dy), groups, wanted)
+        places, made = _places_among_outputs(coordinates, window, target)
+        if places is None:
+            return _backward(pairs, x, weight, summed(dy), groups, wanted)
+        dx, dw, db = _backward(pairs, sum_rows(x, places, made), weight, summed(dy), groups, wanted)
+        return take_rows(dx, places) if wanted[0] else dx, dw, db
+    if not repeats:
+        return _backward(pairs, x, weight, dy, groups, wanted)
     if window[0] != SUBMANIFOLD:
         dx, dw, db = _backward(pairs, summed(x), weight, dy, groups, wanted)
         return dx[repeats.cell_of_row] if wanted[0] else dx, dw, db
-    dx, dw, db = _backward(
-        pairs, x[repeats.first_rows], _without_centre(weight), summed(dy), groups, wanted
-    )
+    dx, dw, db = _backward(pairs, summed(x), _without_centre(weight), summed(dy), groups, wanted)
     if wanted[0]:
         centre = _centre(weight.contiguous(), groups).to(x.dtype)
         own = torch.einsum("ngo,goi->ngi", _by_group(dy, groups, x.dtype), centre).flatten(1)
-        dx = own.to(x.dtype).contiguous().index_add_(0, repeats.first_rows, dx)
+        dx = dx[repeats.cell_of_row].add_(own)
     if wanted[1]:
         operands = _by_group(dy, groups, dw.dtype), _by_group(x, groups, dw.dtype)
         _centre(dw, groups).copy_(torch.einsum("ngo,ngi->goi", *operands))
     return dx, dw, db
 
 
-@convolve_backward.register_fake
+@_convolve_backward.register_fake
 def _(x: Tensor, weight: Tensor, *others: Any) -> _Gradients:  # noqa: ANN401
     return _allocate_gradients(x, weight, others[-1])
 
 
 def _keep(ctx: Context, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, weight, _, cells, target, *ctx.options, _ = inputs
+    x, weight, _, cells, target, *ctx.options, ctx.rows = inputs
     ctx.save_for_backward(x, weight, cells, target)
 
 
@@ -198,6 +239,13 @@ def _differentiate(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
     wanted = ctx.needs_input_grad[:3]
     gradients = convolve_backward(x, weight, dy, cells, target, *ctx.options, wanted)
     return *(g if w else None for g, w in zip(gradients, wanted, strict=True)), *[None] * 6
+
+
+def _push_forward(ctx: Context, saved: Sequence[Tensor], *tangents: Tensor) -> Tensor:
+    (x, weight, cells, target), (dx, dw, db) = saved, tangents[:3]
+    place = cells, target, *ctx.options, ctx.rows
+    dy: Tensor = convolve(dx, weight, db, *place) + convolve(x, dw, None, *place)
+    return dy
 
 
 def _keep_for_second(ctx: Context, inputs: tuple[Any, ...], output: _Gradients) -> None:
@@ -222,5 +270,15 @@ def _differentiate_again(ctx: Context, *seeds: Tensor) -> tuple[Tensor | None, .
     return dx, dw, ddy + ddb if has_ddb else ddy, *[None] * 6
 
 
-convolve.register_autograd(_differentiate, setup_context=_keep)
-convolve_backward.register_autograd(_differentiate_again, setup_context=_keep_for_second)
+def _push_gradients_forward(ctx: Context, saved: Sequence[Tensor], *tangents: Tensor) -> _Gradients:
+    (x, weight, dy, cells, target), (tx, tw, tdy) = saved, tangents[:3]
+    place = cells, target, *ctx.options
+    dx, dw, db = convolve_backward(x, weight, tdy, *place, ctx.given)
+    more_dx, more_dw, _ = convolve_backward(tx, tw, dy, *place, [*ctx.given[:2], False])
+    return dx + more_dx, dw + more_dw, db
+
+
+convolve = differentiable(_convolve, _keep, _differentiate, _push_forward)
+convolve_backward = differentiable(
+    _convolve_backward, _keep_for_second, _differentiate_again, _push_gradients_forward
+)

@@ -1,5 +1,6 @@
 """The corner pooling operator, its gradient, and that one's."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -7,12 +8,13 @@ from torch import Tensor
 from torch.library import custom_op
 
 from spvox._c_api import SIDES, library
+from spvox.pytorch._autograd import Context, differentiable
 from spvox.pytorch._device import device_of
-from spvox.pytorch._rows import Context, take_rows
+from spvox.pytorch._rows import take_rows
 
 
 @custom_op("spvox::corner_pool", mutates_args=(), schema="(Tensor x, int side) -> Tensor")
-def corner_pool(x: Tensor, side: int) -> Tensor:
+def _corner_pool(x: Tensor, side: int) -> Tensor:
     device, y = device_of(x), x.new_empty(x.shape)
     library.spvox_corner_pool(device.handle, device.view(x), side, device.view(y))
     return y
@@ -23,15 +25,15 @@ def corner_pool(x: Tensor, side: int) -> Tensor:
     mutates_args=(),
     schema="(Tensor x, int side, Tensor dy) -> Tensor",
 )
-def corner_pool_backward(x: Tensor, side: int, dy: Tensor) -> Tensor:
+def _corner_pool_backward(x: Tensor, side: int, dy: Tensor) -> Tensor:
     device, dx = device_of(x), x.new_empty(x.shape)
     view = device.view
     library.spvox_corner_pool_backward(device.handle, view(x), side, view(dy), view(dx))
     return dx
 
 
-@corner_pool.register_fake
-@corner_pool_backward.register_fake
+@_corner_pool.register_fake
+@_corner_pool_backward.register_fake
 def _(x: Tensor, *others: object) -> Tensor:
     return x.new_empty(x.shape)
 
@@ -45,9 +47,9 @@ def _differentiate(ctx: Context, dy: Tensor) -> tuple[Tensor, None]:
     return corner_pool_backward(*ctx.saved_tensors, ctx.side, dy), None
 
 
-def _differentiate_again(ctx: Context, ddx: Tensor) -> tuple[None, None, Tensor]:
+def _pool_alike(ctx: Context, saved: Sequence[Tensor], ddx: Tensor, *_: object) -> Tensor:
     """Each cell reads `ddx` where its maximum arose, which is where the scan last rose."""
-    pooled = corner_pool(ctx.saved_tensors[0].detach(), ctx.side)
+    pooled = corner_pool(saved[0].detach(), ctx.side)
     axis = 2 if SIDES[ctx.side] in ("top", "bottom") else 3
     step = -1 if SIDES[ctx.side] in ("top", "left") else 1
     offsets = torch.arange(ddx.numel(), device=ddx.device).view(ddx.shape)
@@ -55,8 +57,14 @@ def _differentiate_again(ctx: Context, ddx: Tensor) -> tuple[None, None, Tensor]
     rose.select(axis, min(step, 0)).fill_(True)
     rank = (step * offsets).double().masked_fill(~rose, -torch.inf)
     winners = step * corner_pool(rank, ctx.side).long()
-    return None, None, take_rows(ddx.reshape(-1, 1), winners.flatten()).view(ddx.shape)
+    taken: Tensor = take_rows(ddx.reshape(-1, 1), winners.flatten())
+    return taken.view(ddx.shape)
 
 
-corner_pool.register_autograd(_differentiate, setup_context=_keep)
-corner_pool_backward.register_autograd(_differentiate_again, setup_context=_keep)
+corner_pool = differentiable(_corner_pool, _keep, _differentiate, _pool_alike)
+corner_pool_backward = differentiable(
+    _corner_pool_backward,
+    _keep,
+    lambda ctx, ddx: (None, None, _pool_alike(ctx, ctx.saved_tensors, ddx)),
+    lambda ctx, saved, *tangents: corner_pool_backward(*saved, ctx.side, tangents[2]),
+)

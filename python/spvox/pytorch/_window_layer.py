@@ -14,6 +14,8 @@ from spvox.pytorch.modules import SparseModule
 from spvox.pytorch.ops import get_conv_output_size, get_deconv_output_size
 
 Size = int | Iterable[int]
+_Place = tuple[Tensor, Tensor | None, list[int], list[int]]
+"""An operator's cells, target, grid and window."""
 _VOXEL_COUNT = "max_num_voxels_during_training"
 
 
@@ -86,19 +88,27 @@ class WindowLayer(SparseModule):
                 f"the input must have {self.ndim} axes, got the spatial_shape {x.spatial_shape}"
             )
 
-    def _route(self, x: SparseConvTensor) -> tuple[_Checked, list[int], SparseConvTensor]:
-        """The cells and the window for the operator, and the output, as yet with `x`'s features."""
+    def _is_pointwise(self) -> bool:
+        """Whether each row reads itself alone."""
+        single = all(size == 1 for size in self.kernel_size)
+        moves = any(size != 1 for size in self.stride) or any(self.padding + self.output_padding)
+        return single and (self.subm or not moves)
+
+    def _route(
+        self, x: SparseConvTensor, keeps_rows: bool = False
+    ) -> tuple[_Place, SparseConvTensor]:
+        """What the operator needs to find its pairs, and the output, as yet with `x`'s features."""
         source = target = x._check(type(self).__name__)
         geometry = self.kernel_size, self.stride, self.padding, self.dilation
         kind = SUBMANIFOLD if self.subm else TRANSPOSED if self.transposed else STRIDED
         window = [kind, *[size for sizes in geometry for size in sizes], *self.output_padding]
-        if not self.subm:
+        if not self.subm and not keeps_rows:
             cells = output_cells(source.cells, source.grid, window)
             if self.transposed:
                 shape = get_deconv_output_size(source.grid[1:], *geometry, self.output_padding)
             else:
                 shape = get_conv_output_size(source.grid[1:], *geometry)
-            target = _Checked(_public_copy(cells), [source.grid[0], *shape], cells)
+            target = _Checked(_public_copy(cells), [source.grid[0], *shape], cells, counted=True)
             if self.record_voxel_count:
                 getattr(self, _VOXEL_COUNT).clamp_(min=cells.shape[0])
         y = self._moved(x, target)
@@ -107,12 +117,17 @@ class WindowLayer(SparseModule):
         if self.indice_key is not None and not kept:
             y.indice_dict = dict(x.indice_dict)
             y.indice_dict[self.indice_key] = IndiceData(source, target, window, self.algo)
-        return source, window, y
+        return (
+            source.cells,
+            None,
+            source.grid,
+            [SUBMANIFOLD, *window[1:]] if keeps_rows else window,
+        ), y
 
-    def _route_back(self, x: SparseConvTensor) -> tuple[_Checked, list[int], SparseConvTensor]:
+    def _route_back(self, x: SparseConvTensor) -> tuple[_Place, SparseConvTensor]:
         """The same for an inverse layer."""
         key, data = self.indice_key, x.find_indice_pair(self.indice_key)
-        if data is None or data._window[0] != STRIDED:
+        if key is None or data is None or data._window[0] != STRIDED:
             known = [k for k, d in x.indice_dict.items() if d._window[0] == STRIDED]
             raise self._error(
                 f"no SparseConv or pooling layer before it has the indice_key {key!r}; "
@@ -123,12 +138,21 @@ class WindowLayer(SparseModule):
                 f"kernel_size is {self.kernel_size} but the layer of {key!r} has {data.ksize}; "
                 "give them the same"
             )
-        if x._grid()[1:] != data.out_spatial_shape:
+        if x._grid() != data._target.grid:
             raise self._error(
-                f"the input has the spatial_shape {x.spatial_shape} but the layer of {key!r} gave "
-                f"{data.out_spatial_shape}; undo the layers in reverse order"
+                f"the input has the batch_size and spatial_shape {x._grid()} but the layer of "
+                f"{key!r} gave {data._target.grid}; undo the layers in reverse order"
             )
-        return data._source, [INVERSE, *data._window[1:]], self._moved(x, data._source)
+        source = data._source
+        cells = x._cells_without_wait(type(self).__name__)
+        if not source.is_current(source.indices, source.grid):
+            source = _Checked(_public_copy(source.cells), source.grid, source.cells, source.counted)
+        y = self._moved(x, source)
+        if source is not data._source:  # so that a tensor made from its parts finds the pairs
+            y.indice_dict = x.indice_dict | {
+                key: IndiceData(source, data._target, data._window, data.algo)
+            }
+        return (source.cells, cells, source.grid, [INVERSE, *data._window[1:]]), y
 
     @staticmethod
     def _moved(x: SparseConvTensor, target: _Checked) -> SparseConvTensor:

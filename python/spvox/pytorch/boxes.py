@@ -2,7 +2,8 @@
 
 A box is x, y, z of its middle, its sides along and across its heading and on z, and its yaw,
 anticlockwise from x. Further columns are ignored. A box with a side that is not above zero, or with
-a value that is not finite, overlaps nothing. Results have no gradient.
+a value that is not finite, overlaps nothing. Results have no gradient. Boxes in fp64 keep
+the precision that map coordinates need.
 """
 
 import torch
@@ -35,14 +36,20 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float, max_boxes: int | None =
     device = device_of(boxes)
     room = max(min(scores.numel(), max_boxes or scores.numel()), 1)
     kept = boxes.new_empty(room, dtype=torch.int32)
-    views = [*map(device.view, (boxes.float(), scores.float(), kept))]
+    views = [*map(device.view, (*_reals(boxes), *_reals(scores), kept))]
     library.spvox_nms(device.handle, views[0], views[1], threshold, views[2])
     return kept[kept >= 0].long()
+
+
+def _reals(*tensors: Tensor) -> list[Tensor]:
+    """In one type that holds them all."""
+    narrow = all(t.is_floating_point() and t.dtype != torch.float64 for t in tensors)
+    return [t.to(torch.float32 if narrow else torch.float64) for t in tensors]
 
 
 def _iou(a: Tensor, b: Tensor, overlap: int) -> Tensor:
     device = device_of(a)
     result = a.new_empty((*a.shape[:1], *b.shape[:1]), dtype=torch.float32)
-    views = [*map(device.view, (a.float(), b.float(), result))]
+    views = [*map(device.view, (*_reals(a, b), result))]
     library.spvox_box_iou(device.handle, views[0], views[1], overlap, views[2])
     return result

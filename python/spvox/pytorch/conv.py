@@ -93,16 +93,18 @@ class SparseConvolution(WindowLayer):
         )
         if self.conv1x1:
             weight = weight.reshape(self.in_channels, self.out_channels).T
-        if self.conv1x1 and self._keeps_its_rows():
+        keeps_rows = self._is_pointwise() and not self.inverse
+        if self.conv1x1 and keeps_rows:
+            y = input if self.subm or self.indice_key is None else self._route(input, True)[1]
             bias = None if bias is None else bias.to(features.dtype)
-            y = input.replace_feature(nn.functional.linear(features, weight.to(features), bias))
+            features = nn.functional.linear(features, weight.to(features), bias)
         else:
             if self.conv1x1:
                 weight = weight.reshape(self.weight.shape)
-            source, window, y = self._route_back(input) if self.inverse else self._route(input)
+            place, y = self._route_back(input) if self.inverse else self._route(input, keeps_rows)
             bias = None if bias is None else bias.to(sum_type(features.dtype))
-            place = source.cells, None, source.grid, window
-            y.features = convolve(features, weight, bias, *place, self.groups, y.indices.shape[0])
+            features = convolve(features, weight, bias, *place, self.groups, y.indices.shape[0])
+        y = y.replace_feature(features)
         return y if add_input is None else y + add_input
 
     def _save_to_state_dict(
@@ -117,11 +119,6 @@ class SparseConvolution(WindowLayer):
         if saved is not None or prefix + "weight" in state_dict:
             self.input_range = None if saved is None else float(saved)
         super()._load_from_state_dict(state_dict, prefix, *rest)
-
-    def _keeps_its_rows(self) -> bool:
-        """Whether one tap with stride 1 is a matrix product, with no record for a later layer."""
-        padded = any(self.padding) or any(self.output_padding)
-        return self.subm or not (self.inverse or padded or self.indice_key is not None)
 
 
 class _Strided(SparseConvolution):

@@ -1,5 +1,7 @@
 """The sparse tensor."""
 
+import copy
+import dataclasses
 import enum
 import math
 import operator
@@ -8,11 +10,22 @@ from typing import Any, SupportsIndex
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree
 
 from spvox._c_api import SUBMANIFOLD
 from spvox._errors import InvalidArgument
-from spvox.pytorch._cells import cell_keys, check_indices, is_first_row
-from spvox.pytorch._device import require_same_device, require_tensor
+from spvox.pytorch._autograd import unwrapped
+from spvox.pytorch._cells import (
+    as_int32,
+    cell_keys,
+    check_indices,
+    first_rows,
+    may_repeat,
+    require_rows,
+)
+from spvox.pytorch._counted_rows import as_counted_rows
+from spvox.pytorch._device import device_of, require_same_device, require_tensor, surprises_on
+from spvox.pytorch._rows import sum_rows
 
 __all__ = ["ConvAlgo", "IndiceData", "SparseConvTensor", "expand_nd"]
 
@@ -42,26 +55,48 @@ def _extents(given: Iterable[int]) -> list[int]:
         ) from None
 
 
-def _version_of(indices: Tensor) -> int | None:
-    """The count of its changes in place, where PyTorch keeps one."""
-    return None if torch.compiler.is_compiling() or indices.is_inference() else indices._version
+def _stamp(indices: Tensor) -> tuple[int, int] | None:
+    """The count of its changes in place, where PyTorch keeps one, and of those on its GPU that
+    PyTorch did not count."""
+    if torch.compiler.is_compiling() or indices.is_inference():
+        return None
+    return indices._version, surprises_on(indices.device)
 
 
 class _Checked:
     """Cells, and the indices that they were copied from, which their owner may change."""
 
-    def __init__(self, indices: Tensor, grid: list[int], cells: Tensor) -> None:
-        self.indices, self.grid, self.cells = indices, grid, cells
-        self.version = _version_of(indices)
+    counted = False
+    """Whether a layer found their number."""
+
+    def __init__(
+        self, indices: Tensor, grid: list[int], cells: Tensor, counted: bool = False
+    ) -> None:
+        self.indices, self.grid, self.cells, self.counted = indices, grid, cells, counted
+        self.version = _stamp(indices)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"version": None}  # a copy of the indices counts anew
 
+    def first_rows(self, features: Tensor) -> Tensor:
+        """For each row of `features`, the first that has its cell."""
+        like = self.cells.new_empty(features.shape[0], 0)
+        rows: Tensor = first_rows(like, self.cells, self.grid)
+        return rows
+
     def is_current(self, indices: Tensor, grid: list[int]) -> bool:
-        version = _version_of(indices)
-        if version is None:
+        """PyTorch does not count a change through `.data`, NumPy or a kernel, so the values are
+        compared too. On a GPU that does not wait, and a difference is an error of a later call."""
+        if torch.compiler.is_compiling() or self.indices is not indices or self.grid != grid:
             return False
-        return self.indices is indices and self.version == version and self.grid == grid
+        now, cells = unwrapped(indices), unwrapped(self.cells)
+        same_place = now.shape == cells.shape and now.device == cells.device
+        if type(now) is not Tensor or now.is_meta or not same_place:
+            return False
+        device, stamp = device_of(now), _stamp(indices)
+        if stamp != self.version or (stamp is None and not device.is_capturing()):
+            return False
+        return device.seem_equal(now, cells)
 
 
 class IndiceData:
@@ -81,12 +116,25 @@ class IndiceData:
         self.algo = algo
 
 
+@dataclasses.dataclass(init=False, repr=False, eq=False)
 class SparseConvTensor:
     """`features`, `[rows, channels]`, at `indices`, `[rows, 1 + ndim]` with the batch index first.
 
     Any attribute may be assigned or changed in place. They are checked when a layer uses them. The
     arguments after `batch_size` are kept, and but for `indice_dict` they have no effect.
     """
+
+    # As a dataclass and a pytree, it shows its features to FSDP and DistributedDataParallel.
+    features: Tensor
+    indices: Tensor
+    spatial_shape: list[int]
+    batch_size: int
+    grid: Tensor | None
+    voxel_num: Tensor | None
+    indice_dict: dict[str, IndiceData]
+    benchmark: bool
+    force_algo: ConvAlgo | None
+    _checked: _Checked | None
 
     def __init__(
         self,
@@ -101,6 +149,8 @@ class SparseConvTensor:
         permanent_thrust_allocator: bool = False,
         enable_timer: bool = False,
         force_algo: ConvAlgo | None = None,
+        *,
+        _checked: _Checked | None = None,
     ) -> None:
         self.features = features
         self.indices = indices
@@ -109,7 +159,7 @@ class SparseConvTensor:
         self.indice_dict = {} if indice_dict is None else indice_dict
         self.grid, self.voxel_num = grid, voxel_num
         self.benchmark, self.force_algo = benchmark, force_algo
-        self._checked: _Checked | None = None
+        self._checked = _checked
 
     # Wrappers such as TRELLIS's copy these from tensor to tensor.
     benchmark_record = thrust_allocator = int8_scale = _timer = None
@@ -142,25 +192,32 @@ class SparseConvTensor:
         return cls(x[indices.unbind(1)], indices.int(), x.shape[1:-1], x.shape[0])
 
     def dense(self, channels_first: bool = True) -> Tensor:
-        """`[batch, channels, *spatial_shape]`, or with the channels last."""
+        """`[batch, channels, *spatial_shape]`, or with the channels last. Rows of a cell add up."""
         checked = self._check("dense")
         features, grid = self.features, checked.grid
-        spare = math.prod(grid)  # the row that takes all but the first row of a cell
-        first = is_first_row(features.detach(), checked.cells, grid)
-        keys = torch.where(first, cell_keys(checked.cells, grid), spare)
+        keys, spare = cell_keys(checked.cells, grid), math.prod(grid)
+        if may_repeat(checked.cells, grid):
+            first = checked.first_rows(features)
+            features = sum_rows(features, first, first.shape[0])
+            keys = keys.masked_fill(
+                first != torch.arange(first.shape[0], device=first.device), spare
+            )
+        else:
+            require_rows(features, len(keys))
         table = features.new_zeros(spare + 1, features.shape[1]).index_put_((keys,), features)
         dense = table[:spare].view(*grid, features.shape[1])
         return dense.movedim(-1, 1).contiguous() if channels_first else dense
 
     def replace_feature(self, feature: Tensor) -> "SparseConvTensor":
         """Other features on the same indices, which share their pairs."""
-        result = SparseConvTensor(
+        if self._checked and self._checked.counted:
+            feature = as_counted_rows(feature)
+        return SparseConvTensor(
             *(feature, self.indices, self.spatial_shape, self.batch_size),
             *(self.grid, self.voxel_num, self.indice_dict, self.benchmark),
             force_algo=self.force_algo,
+            _checked=self._checked,
         )
-        result._checked = self._checked
-        return result
 
     def shadow_copy(self) -> "SparseConvTensor":
         return self.replace_feature(self.features)
@@ -197,6 +254,21 @@ class SparseConvTensor:
 
     def _check(self, operation: str) -> _Checked:
         """The cells of the indices as they are now."""
+        if known := self._known(operation):
+            return known
+        earlier, grid = self._checked, self._grid()
+        cells = check_indices(self.indices, grid, earlier and earlier.cells)
+        self._checked = _Checked(self.indices, grid, cells, bool(earlier and earlier.counted))
+        return self._checked
+
+    def _cells_without_wait(self, operation: str) -> Tensor:
+        """For a look-up, to which a stray index does no harm."""
+        if isinstance(self.indices, Tensor) and self.indices.device.type == "cpu":
+            return self._check(operation).cells
+        known = self._known(operation)
+        return known.cells if known else as_int32(self.indices)
+
+    def _known(self, operation: str) -> _Checked | None:
         indices, grid = self.indices, self._grid()
         require_tensor(operation, "indices", indices)
         require_same_device(operation, self.features, indices=indices)
@@ -212,14 +284,35 @@ class SparseConvTensor:
             )
         if self._checked is None:
             self._checked = self._recorded(indices)
-        if self._checked is None or not self._checked.is_current(indices, grid):
-            earlier = None if self._checked is None else self._checked.cells
-            self._checked = _Checked(indices, grid, check_indices(indices, grid, earlier))
-        return self._checked
+        return self._checked if self._checked and self._checked.is_current(indices, grid) else None
 
     def _recorded(self, indices: Tensor) -> _Checked | None:
         """For a tensor that was made from the `indices` and the `indice_dict` of another."""
         for data in self.indice_dict.values():
-            if isinstance(data, IndiceData) and data.out_indices is indices:
-                return data._target
+            for known in (data._target, data._source) if isinstance(data, IndiceData) else ():
+                if known.indices is indices:
+                    return known
         return None
+
+
+@dataclasses.dataclass
+class _Rest:
+    """A sparse tensor without the leaves of its pytree."""
+
+    grid: tuple[object, object]
+    tensor: Any = dataclasses.field(compare=False)
+
+
+def _flatten(x: SparseConvTensor) -> tuple[list[Any], _Rest]:
+    rest: Any = copy.copy(x)
+    rest.features = rest.indices = None
+    return [x.features, x.indices], _Rest((x.batch_size, list(x.spatial_shape)), rest)
+
+
+def _unflatten(leaves: Iterable[Any], rest: _Rest) -> SparseConvTensor:
+    x: SparseConvTensor = copy.copy(rest.tensor)
+    x.features, x.indices = leaves
+    return x
+
+
+_pytree.register_pytree_node(SparseConvTensor, _flatten, _unflatten)

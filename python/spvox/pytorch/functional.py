@@ -32,6 +32,11 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
 
     If one of them has a row for each of those cells, the sum has its rows and its `indice_dict`.
     """
+    return _add_on_union(*tens)
+
+
+def _add_on_union(*tens: SparseConvTensor) -> SparseConvTensor:
+    """The exporter takes this function for one node."""
     layouts = [(x._grid(), x.features.shape[1:]) for x in tens]
     if not tens or any(layout != layouts[0] for layout in layouts):
         raise InvalidArgument(

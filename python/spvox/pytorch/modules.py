@@ -39,6 +39,16 @@ class SparseSyncBatchNorm(_TakesEither, nn.SyncBatchNorm):
     pass
 
 
+def _keep_sparse(parent: nn.Module, name: str, new: nn.Module | None) -> None:
+    """`convert_sync_batchnorm` puts a plain `SyncBatchNorm` in the place of any batch norm, and
+    offers a class no say in that."""
+    if type(new) is nn.SyncBatchNorm and isinstance(parent._modules.get(name), _TakesEither):
+        new.__class__ = SparseSyncBatchNorm
+
+
+nn.modules.module.register_module_module_registration_hook(_keep_sparse)
+
+
 class SparseReLU(_TakesEither, nn.ReLU):
     pass
 

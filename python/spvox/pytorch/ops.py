@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from spvox._c_api import STRIDED, SUBMANIFOLD, TRANSPOSED
-from spvox.pytorch._cells import neighbors, output_cells
+from spvox.pytorch._cells import may_repeat, neighbors, output_cells
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor, expand_nd
 
 __all__ = ["ConvAlgo", "get_conv_output_size", "get_deconv_output_size", "get_indice_pairs"]
@@ -53,7 +53,8 @@ def get_indice_pairs(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The output's indices, the pairs, and how many of them each tap has.
 
-    The pairs are `[2, taps, len(indices)]`: input rows and then output rows, padded with -1.
+    The pairs are `[2, taps, len(indices)]`: input rows and then output rows, padded with -1. Where
+    rows share a cell, a submanifold tap can have more pairs than that, and the tensor has room.
     """
     x = SparseConvTensor(indices, indices, spatial_shape, batch_size)._check("get_indice_pairs")
     window = [SUBMANIFOLD if subm else TRANSPOSED if transpose else STRIDED]
@@ -61,9 +62,29 @@ def get_indice_pairs(
         window += expand_nd(len(spatial_shape), sizes)
     outputs = indices if subm else output_cells(x.cells, x.grid, window).clone()
     table = neighbors(x.cells, None, x.grid, window, len(outputs)).T
-    present = table >= 0
-    taps, rows = present.nonzero(as_tuple=True)
-    pairs = table.new_full((2, len(table), len(indices)), -1)
-    places = present.cumsum(1)[taps, rows] - 1
-    pairs[:, taps, places] = torch.stack([table[taps, rows], rows.int()])
-    return outputs, pairs, present.sum(1).int()
+    taps, rows = (table >= 0).nonzero(as_tuple=True)
+    inputs = table[taps, rows].long()
+    if may_repeat(x.cells, x.grid):
+        pair, inputs = _rows_in_cells(x.first_rows(indices), inputs)
+        taps, rows = taps[pair], rows[pair]
+        if subm:
+            kept = (taps != len(table) // 2) | (inputs == rows)
+            taps, rows, inputs = taps[kept], rows[kept], inputs[kept]
+    counts = taps.bincount(minlength=len(table))
+    pairs = table.new_full((2, len(table), max(len(indices), int(counts.max()))), -1)
+    pairs[:, taps, _numbered_within(counts)] = torch.stack([inputs, rows]).int()
+    return outputs, pairs, counts.int()
+
+
+def _numbered_within(counts: Tensor) -> Tensor:
+    """0, 1, ... for each group of that many."""
+    starts = (counts.cumsum(0) - counts).repeat_interleave(counts)
+    return torch.arange(len(starts), device=counts.device) - starts
+
+
+def _rows_in_cells(first: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+    """All rows whose `first` row is among `wanted`, each after its position there."""
+    sizes = first.bincount(minlength=len(first))
+    positions = torch.repeat_interleave(sizes[wanted])
+    starts = (sizes.cumsum(0) - sizes)[wanted][positions]
+    return positions, first.argsort(stable=True)[starts + _numbered_within(sizes[wanted])]

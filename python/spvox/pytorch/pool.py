@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from spvox._c_api import CLAMPED_MAX, MAX, MEAN, STRIDED, SUBMANIFOLD
 from spvox.pytorch import _pool, functional
 from spvox.pytorch._cells import require_rows
-from spvox.pytorch._device import sum_type
-from spvox.pytorch._rows import sum_rows
+from spvox.pytorch._rows import max_rows, mean_rows
 from spvox.pytorch._window_layer import Size, WindowLayer
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
 from spvox.pytorch.modules import SparseModule
@@ -35,10 +34,8 @@ class _Pooling(WindowLayer):
 
     def _reduce(self, x: SparseConvTensor, reduction: int) -> SparseConvTensor:
         self._require_sparse(x)
-        source, window, y = self._route(x)
-        place = source.cells, None, source.grid, window
-        y.features = _pool.pool(x.features, *place, reduction, y.indices.shape[0])
-        return y
+        place, y = self._route(x)
+        return y.replace_feature(_pool.pool(x.features, *place, reduction, y.indices.shape[0]))
 
 
 class SparseMaxPool(_Pooling):
@@ -107,35 +104,26 @@ class SparseAvgPool4d(_OfRank, SparseAvgPool):
     _ndim = 4
 
 
-def _samples(operation: str, x: SparseConvTensor) -> tuple[Tensor, Tensor]:
-    """The sample of each row, and `[batch_size, 1]` with the rows of each sample."""
+def _samples(operation: str, x: SparseConvTensor) -> tuple[Tensor, int]:
+    """The sample of each row, and the batch size."""
     checked = x._check(operation)
-    samples = checked.cells[:, 0]
     if not torch.compiler.is_compiling():
-        require_rows(x.features, len(samples))
-    ones = samples.new_ones(samples.shape[0], 1, dtype=torch.float64)
-    return samples, sum_rows(ones, samples, checked.grid[0])
+        require_rows(x.features, len(checked.cells))
+    return checked.cells[:, 0], checked.grid[0]
 
 
 class SparseGlobalMaxPool(SparseModule):
     """`[batch_size, channels]`: the largest of each sample's rows, or zeros if it has none."""
 
     def forward(self, input: SparseConvTensor) -> Tensor:
-        samples, counts = _samples("SparseGlobalMaxPool", input)
-        x = input.features
-        lowest = x.new_full((counts.shape[0], x.shape[1]), -torch.inf)
-        largest = lowest.scatter_reduce(0, samples.long()[:, None].expand_as(x), x, "amax")
-        return largest.masked_fill(counts == 0, 0)
+        return max_rows(input.features, *_samples("SparseGlobalMaxPool", input))
 
 
 class SparseGlobalAvgPool(SparseModule):
     """`[batch_size, channels]`: the mean of each sample's rows, or zeros if it has none."""
 
     def forward(self, input: SparseConvTensor) -> Tensor:
-        samples, counts = _samples("SparseGlobalAvgPool", input)
-        x = input.features
-        sums: Tensor = sum_rows(x.to(sum_type(x.dtype)), samples, counts.shape[0])
-        return (sums / counts.clamp(min=1)).to(x.dtype)
+        return mean_rows(input.features, *_samples("SparseGlobalAvgPool", input))
 
 
 class CornerPool(nn.Module):

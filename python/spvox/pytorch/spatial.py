@@ -1,6 +1,7 @@
 """Layers that choose rows."""
 
-from spvox.pytorch._cells import is_first_row
+import torch
+
 from spvox.pytorch.core import SparseConvTensor
 from spvox.pytorch.modules import SparseModule
 
@@ -9,5 +10,5 @@ class RemoveDuplicate(SparseModule):
     """Keeps the first row of each cell."""
 
     def forward(self, x: SparseConvTensor) -> SparseConvTensor:
-        checked = x._check("RemoveDuplicate")
-        return x.select_by_index(is_first_row(x.features.detach(), checked.cells, checked.grid))
+        first = x._check("RemoveDuplicate").first_rows(x.features)
+        return x.select_by_index(first == torch.arange(first.shape[0], device=first.device))

@@ -45,6 +45,11 @@ class PointToVoxel:
     first `max_num_points_per_voxel` points of the first `max_num_voxels` voxels are kept.
     """
 
+    _exact: list[float] | None = None
+    """The sizes and the lower corner, as they were given."""
+    _remote = False
+    """Whether the range is so far from 0 that fp32 would move it."""
+
     def __init__(
         self,
         vsize_xyz: Sequence[float],
@@ -69,9 +74,10 @@ class PointToVoxel:
                 f"2^31 - 1, got {max_num_voxels} and {max_num_points_per_voxel}"
             )
         values = [float(value) for value in (*vsize_xyz, *coors_range_xyz)]
-        size, low, high = (
-            torch.tensor(values, dtype=torch.float32, device="cpu").view(3, -1).flip(1)
-        )
+        given = torch.tensor(values, dtype=torch.float64, device="cpu").view(3, -1).flip(1)
+        self._exact = given[:2].flatten().tolist()
+        self._remote = bool(((given - given.float()).abs() > given[0] / 64).any())
+        size, low, high = given if self._remote else given.float()
         extents = (((high - low) / size).double() + 0.5).floor()
         if not ((size > 0) & (extents >= 1) & (extents <= 2**24)).all():
             raise InvalidArgument(
@@ -96,7 +102,8 @@ class PointToVoxel:
     def generate_voxel_with_id(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> _Voxels:
-        """Voxelizes `[points, num_point_features]` on its own device, in fp32.
+        """Voxelizes `[points, num_point_features]` on its own device, in fp32; points of fp64 or
+        of wide integers in fp64.
 
         Gives the voxels, `[rows, max_num_points_per_voxel, num_point_features]`, padded with zeros
         or with their `empty_mean`; their indices, `[rows, ndim]`; their numbers of points; and the
@@ -113,8 +120,9 @@ class PointToVoxel:
                 f"spvox::PointToVoxel: points must be [count, {self.num_point_features}], "
                 f"got the shape {list(pc.shape)}"
             )
-        points = pc.detach().float()
-        if self.ndim == 3:
+        wide = pc.dtype != torch.float32 and pc.element_size() >= 4
+        points = pc.detach().to(torch.float64 if wide else torch.float32)
+        if self.ndim == 3 and not wide and not self._remote:
             options = self._options(self.vsize, self.coors_range[:3], self.coors_range[3:])
             voxels, indices, counts, ids = _voxelize(points, options)
         else:
@@ -130,14 +138,15 @@ class PointToVoxel:
         return VoxelOptions(*(tuple(values[::-1]) for values in zyx), *limits)
 
     def _voxelize_as_3d(self, points: Tensor) -> _Voxels:
-        """Puts before each point its cell in a grid of three axes, and voxelizes those."""
+        """Voxelizes each point's cell, as one of a grid of three axes, with the point's number."""
         if math.prod(self.grid_size) > 2**60:
             raise InvalidArgument(
                 f"spvox::PointToVoxel: the grid {self.grid_size} has over 2^60 cells; "
                 "use larger voxels"
             )
-        bounds = [self.coors_range[: self.ndim], self.vsize]
-        low, size = torch.tensor(bounds, dtype=torch.float32, device=points.device)
+        bounds = self._exact or self.vsize + self.coors_range[: self.ndim]
+        dtype = torch.float64 if self._remote else points.dtype
+        size, low = torch.tensor(bounds, dtype=dtype, device=points.device).view(2, -1)
         extents, strides = (
             torch.tensor(v, device=points.device) for v in (self.grid_size, self.grid_stride)
         )
@@ -147,9 +156,13 @@ class PointToVoxel:
         powers = torch.tensor([1, 2**20, 2**40, 2**60], device=points.device)
         digits = (keys % powers[1:] // powers[:3]).where(inside, -1)
         options = self._options([1] * 3, [0] * 3, [2**20] * 3)
-        voxels, found, counts, ids = _voxelize(torch.cat([digits.float(), points], 1), options)
+        numbers = torch.arange(1, len(points) + 1, device=points.device)[:, None]
+        halves = numbers >> 16, numbers & 0xFFFF  # a float holds each
+        members, found, counts, ids = _voxelize(torch.cat([digits, *halves], 1).float(), options)
+        members = members[..., 3].long() << 16 | members[..., 4].long()
+        voxels = torch.nn.functional.pad(points, (0, 0, 1, 0))[members]
         keys = (found.flip(1) * powers[:3]).sum(1, keepdim=True)
-        return voxels[..., 3:].contiguous(), (keys // strides % extents).int(), counts, ids
+        return voxels, (keys // strides % extents).int(), counts, ids
 
 
 def gather_features_by_pc_voxel_id(
