@@ -75,20 +75,16 @@ def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -
         while len(rounds) < options.rounds or time.perf_counter() - start < options.rounds / 4:
             rounds.append([clock() for clock in clocks])
 
-    def median(figure: Callable[[list[float]], float]) -> float:
-        return statistics.median(map(figure, rounds))
-
+    peer, own, shared, peak, *package = map(statistics.median, zip(*rounds, strict=True))
     flop = 0 if "int8" in case.options else float(ours.results.get("flop", 0))
-    line = f"{title:<50}{median(lambda r: 1e3 * r[0]):9.2f}{median(lambda r: 1e3 * r[1]):9.2f}"
-    line += f"{median(lambda r: r[0] / r[1]):7.2f}"
-    line += f"{median(lambda r: r[1] / r[2]):9.2f}"
-    line += f"{median(lambda r: flop / r[1] / r[3]):7.0%}" if flop else " " * 7
-    if case.package:
-        line += f"{median(lambda r: 1e3 * r[-1]):10.2f}{median(lambda r: r[0] / r[-1]):7.2f}"
+    line = f"{title:<50}{1e3 * peer:9.2f}{1e3 * own:9.2f}{peer / own:7.2f}{own / shared:9.2f}"
+    line += f"{flop / own / peak:7.0%}" if flop else " " * 7
+    if package:
+        line += f"{1e3 * package[0]:10.2f}{peer / package[0]:7.2f}"
     tolerance = GRADIENT_TOLERANCE if case.options["task"] == "train" else TOLERANCE
     agreed = distance <= (INT8_TOLERANCE if "int8" in case.options else tolerance)
     print(f"{line:<108}{distance:10.1e}{'' if agreed else '  DIFFERENT'}", flush=True)
-    return median(lambda r: r[0] / r[1]) if agreed else None
+    return peer / own if agreed else None
 
 
 def read_scan(path: Path | None, setup: Setup, channels: int) -> torch.Tensor:
@@ -151,9 +147,7 @@ def main() -> int:
         planned = list(plan(setup, options))
         blas = favour_the_peer(planned[0][1]())
         print(f"peer: {library.NAME}, with {blas} BLAS; fp32, on one thread")
-        print(
-            "Times are medians in ms. Ratios are medians over rounds, each of which runs all sides."
-        )
+        print("Each round runs all sides. Times are medians in ms, and ratios are of those times.")
         threads = f"{options.threads} threads"
         print(
             f"{'':<50}{'peer':>9}{'C++':>9}{'ratio':>7}{threads:>10}{'peak':>6}"

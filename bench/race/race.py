@@ -130,11 +130,12 @@ class Race:
 
 
 def line_of(options: dict[str, str], names: list[str], entries: dict[str, Entry]) -> str:
-    """A ratio is the median of those of the rounds. Results that differ get none."""
+    """A ratio is that of the two times. Results that differ get none."""
     timed = {name: entry for name, entry in entries.items() if not entry.failure}
+    medians = {name: statistics.median(entry.seconds) for name, entry in timed.items()}
 
     def milliseconds(name: str) -> str:
-        return f"{1e3 * statistics.median(timed[name].seconds):.3f}" if name in timed else "-"
+        return f"{1e3 * medians[name]:.3f}" if name in timed else "-"
 
     first, *others = names
     line = f"{options['title']:<34}{options['batch_size']:>6}{options['rows']:>8}"
@@ -142,8 +143,7 @@ def line_of(options: dict[str, str], names: list[str], entries: dict[str, Entry]
     for name in others:
         ratio = distance = "-"
         if name in timed and first in timed and not timed[name].differing:
-            rounds = zip(timed[name].seconds, timed[first].seconds, strict=True)
-            ratio = f"{statistics.median(theirs / ours for theirs, ours in rounds):.2f}"
+            ratio = f"{medians[name] / medians[first]:.2f}"
         if name in timed and timed[name].distance is not None:
             distance = f"{timed[name].distance:.1e}"
         line += f"{milliseconds(name):>15}{ratio:>7}{distance:>9}"

@@ -110,16 +110,17 @@ def test_autocast_gives_narrow_features_and_fp32_weight_gradients(dtype, trainin
 
 
 def test_tf32_follows_pytorchs_flag_on_a_gpu_alone(device):
-    layer = ones(spconv.SubMConv3d(1, 1, 3, bias=False), device)
+    layer = ones(spconv.SubMConv3d(1, 2, 3, bias=False), device)
     x = line([3], [1 + 2**-20], device)
-    assert values(layer(x)) == [1 + 2**-20]
+    assert values(layer(x)) == [1 + 2**-20] * 2
     torch.set_float32_matmul_precision("high")
     try:
         y = layer(x)
-        y.features.backward(x.features.detach())
+        y.features.backward(x.features.detach().expand(1, 2))
     finally:
         torch.set_float32_matmul_precision("highest")
-    assert values(y) == x.features.grad.flatten().tolist() == [1 + 2**-20 * (device.type == "cpu")]
+    product = 1 + 2**-20 * (device.type == "cpu")
+    assert (values(y), x.features.grad.item()) == ([product] * 2, 2 * product)
 
 
 def test_one_key_serves_two_kernels(device):

@@ -142,6 +142,10 @@ TEST_CASE("training, checkpoints, weights and networks") {
   run_in_int8(spvox::Sequential{conv, conv, conv}, x);
   std::filesystem::copy_file(test::fixture_path("samples/every_node.onnx"), "model.onnx");
   run_network(device, test::Input<>{{6, 7, 8}, {}, {}, 4}.on(device));
+
+  std::filesystem::copy_file(test::fixture_path("samples/v14.las"), "survey.las");
+#include "map_cloud.inc"
+  CHECK(std::abs(northing - 5000000.05) < 1e-6);
   std::filesystem::current_path(before);
 }
 

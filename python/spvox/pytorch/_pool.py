@@ -130,7 +130,9 @@ def _pool_alike(ctx: Context, saved: Sequence[Tensor], values: Tensor, *_: objec
     best_first = order[x.detach()[order].argsort(dim=0, descending=True, stable=True)]
     ranks = pool((x.shape[0] - best_first.argsort(0)).double(), *place, MAX, ctx.rows).long()
     winners = best_first.gather(0, x.shape[0] - ranks.clamp(min=1))
-    lost = (ranks == 0) | ((x.gather(0, winners) < 0) & (reduction == CLAMPED_MAX))
+    lost = ranks == 0
+    if reduction == CLAMPED_MAX:
+        lost = lost | (x.gather(0, winners) < 0)
     return values.gather(0, winners).masked_fill(lost, 0)
 
 
