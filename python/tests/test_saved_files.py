@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import close
 
 import spvox.minkowski as ME
+from support import close
 
 
 @pytest.fixture

@@ -221,8 +221,8 @@ class CoordinateManager:
         elif found or (isinstance(key, CoordinateMapKey) and key in named):
             return named[key] if key in named else BoundKey(register[key])
         raise InvalidArgument(
-            f"spvox::CoordinateManager: it has no {'points' if points else 'cells'} under {key}; build the tensors that "
-            "meet with one coordinate_manager, and keep the key that it gave"
+            f"spvox::CoordinateManager: it has no {'points' if points else 'cells'} under {key}; "
+            "build the tensors that meet with one coordinate_manager, and keep the key that it gave"
         )
 
     def _cells(self, key: CoordinateMapKey) -> Tensor:
@@ -277,7 +277,7 @@ class CoordinateManager:
         return self._floor(key.finer[nearest][0], stride)
 
     def _stated_source(self, key: BoundKey, stride: Stride) -> BoundKey | None:
-        """Cells that `insert_and_map` took with no name, if the key's are among their floor cells."""
+        """Cells that `insert_and_map` took with no name, if their floor cells hold the key's."""
         stated = self._named.get(CoordinateMapKey(stride))
         if stated is None:
             return None

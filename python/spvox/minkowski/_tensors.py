@@ -90,8 +90,8 @@ class SparseTensor(Rows):
         count = len(key.cells.cells)
         if function is operator.truediv and count > len(other):
             raise InvalidArgument(
-                f"spvox::truediv: the divisor lacks {count - len(other)} cells of the dividend, and "
-                "is 0 there; prune the dividend to its cells"
+                f"spvox::truediv: the divisor lacks {count - len(other)} cells of the dividend, "
+                "and is 0 there; prune the dividend to its cells"
             )
         own, theirs = places[: len(self)], places[len(self) :]
         return on_cells(

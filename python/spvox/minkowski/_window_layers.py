@@ -150,7 +150,7 @@ class MinkowskiConvolution(_Convolution):
 
 
 class MinkowskiConvolutionTranspose(_Convolution):
-    """Without a target, it lands on the finer cells that its input came from, or else makes them."""
+    """Without a target, it lands on the finer cells that its input came from, or makes them."""
 
     is_transpose = True
 

@@ -34,7 +34,8 @@ def _divided(coordinates: Array, size: float | Sequence[float] | Array, axes: in
     sizes = np.asarray(size.cpu() if isinstance(size, Tensor) else size)
     if sizes.size not in (1, axes):
         raise InvalidArgument(
-            f"spvox::sparse_quantize: quantization_size has {sizes.size} values; give one, or {axes}"
+            f"spvox::sparse_quantize: quantization_size has {sizes.size} values; "
+            f"give one, or {axes}"
         )
     if not isinstance(coordinates, Tensor):
         return np.asarray(coordinates) / (sizes if listed else size)  # type: ignore[no-any-return,operator]

@@ -53,8 +53,8 @@ def _require_within(
     if not least <= value <= most:
         where = f" of a {node.type}{node.place}" if node else ""
         raise InvalidArgument(
-            f"spvox::export_onnx: {what}{where} must be {least:g} to {most:.10g} in a file, got {value}; "
-            "export a part of the model, or change that"
+            f"spvox::export_onnx: {what}{where} must be {least:g} to {most:.10g} in a file, "
+            f"got {value}; export a part of the model, or change that"
         )
 
 

@@ -106,7 +106,8 @@ def describe_overlay(
     ]
     if shape != grid or not all(reach):
         raise Unexportable(
-            f"the spatial_shape {shape}, where the file has the first tensor's, {grid}, which must hold all others"
+            f"the spatial_shape {shape}, where the file has the first tensor's, {grid}, "
+            "which must hold all others"
         )
     node.attributes |= {
         "axes": axes,

@@ -166,10 +166,10 @@ class Recorder(TorchFunctionMode):
         self,
         name: str,
         symbol: Symbol | None,
-        size: Any,
+        size: Any,  # noqa: ANN401
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-    ) -> object:  # noqa: ANN401
+    ) -> object:
         """With the extent that depends on the input as a `Count`."""
         of: object = None
         if isinstance(symbol, Rows):

@@ -54,7 +54,7 @@ class Merge:
 
 @dataclass(eq=False)
 class Cells:
-    """The rows that some tensors share. Those of a `merge` get their shape when a layer takes them."""
+    """The rows that some tensors share. A `merge` gets its shape when a layer takes it."""
 
     shape: list[int] = field(default_factory=list)
     spelling: Indices | None = None
