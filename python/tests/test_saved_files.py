@@ -1,5 +1,6 @@
 """What a release pickled still opens, and gives the results that were saved beside it."""
 
+import copy
 from pathlib import Path
 
 import pytest
@@ -19,10 +20,11 @@ def test_spconv_models_state_dicts_and_tensors(saved):
     encoder, decoder = kept["encoder"], kept["decoder"]
     assert encoder.state_dict().keys() == kept["state"].keys()
     assert "0.input_range" in kept["state"]
+    state = copy.deepcopy(kept["state"])  # it shares the encoder's memory
     for _ in "as it was pickled", "from its state dict":
         close(decoder(encoder(kept["x"])), kept["y"], 1e-5)
         torch.nn.init.zeros_(encoder[0].weight)
-        encoder.load_state_dict(kept["state"])
+        encoder.load_state_dict(state)
     close(decoder(kept["middle"]), kept["y"], 1e-5)
     close(kept["pool"](kept["middle"]), kept["pooled"], 1e-5)
 
