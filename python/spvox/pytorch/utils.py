@@ -157,9 +157,9 @@ class PointToVoxel:
         digits = (keys % powers[1:] // powers[:3]).where(inside, -1)
         options = self._options([1] * 3, [0] * 3, [2**20] * 3)
         numbers = torch.arange(1, len(points) + 1, device=points.device)[:, None]
-        halves = numbers // 2**16, numbers % 2**16  # a float holds each
-        members, found, counts, ids = _voxelize(torch.cat([digits, *halves], 1).float(), options)
-        members = members[..., 3].long() * 2**16 + members[..., 4].long()
+        halves = numbers // powers[:2] % powers[1]  # a float holds each
+        members, found, counts, ids = _voxelize(torch.cat([digits, halves], 1).float(), options)
+        members = (members[..., 3:].long() * powers[:2]).sum(2)
         voxels = torch.nn.functional.pad(points, (0, 0, 1, 0))[members]
         keys = (found.flip(1) * powers[:3]).sum(1, keepdim=True)
         return voxels, (keys // strides % extents).int(), counts, ids
