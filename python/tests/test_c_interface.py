@@ -63,7 +63,7 @@ def test_bad_arguments_give_a_status_and_leave_the_output():
         "reduction must be 0 to 3, got 4": ("pool", pairs, view(x), 4, view(y)),
         "must be float64, got float32": ("pool", pairs, view(x.double()), 0, view(y)),
         "memory of its own": ("pool", pairs, view(y), 0, view(y)),
-        "the weight must have 3 axes": ("convolve", pairs, view(x), view(x), None, 1, view(y)),
+        "this kernel size takes": ("convolve", pairs, view(x), view(x), None, 1, view(y)),
         "2 targets for 1 rows": ("sum_rows", cpu.handle, view(x), view(indices[0]), view(y)),
         "indices must have the shape": ("coordinates_indices", cells, view(indices.T)),
         "the result must not be null": ("pairs_output", pairs, None),

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 import spvox
 import spvox.minkowski as ME
@@ -117,3 +118,11 @@ def test_a_student_trains_on_a_teachers_minkowski_cells(device):
         for given in (x, ME.SparseTensor(features, cells))
     )
     close(found, expected)
+
+
+def test_a_checkpoint_runs_again_on_the_indices_that_it_had(near, device):
+    x = line([0, 1], [1, 10], device)
+    y = checkpoint(spconv.SparseSequential(near, near), x, use_reentrant=False)
+    y.indices[:, 3] *= 2
+    near(y).features.sum().backward()
+    assert x.features.grad.flatten().tolist() == [4, 4]

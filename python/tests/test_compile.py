@@ -145,8 +145,8 @@ def test_a_batch_norm_takes_the_rows_of_a_strided_layer_however_few(training, de
         spconv.SparseConv3d(1, 2, 2, 3), torch.nn.BatchNorm1d(2), torch.nn.ReLU()
     )
     positions = [[0, 3, 6], [0, 1, 7]]
-    if torch.__version__ >= "2.8":
-        positions += [[2, 5]] if training else [[2, 5], [0, 1]]  # no row, and one
+    positions += [] if training else [[0, 1]]  # one row
+    positions += [[2, 5]] if torch.__version__ >= "2.8" else []  # none
 
     def at(xs):
         x = line(xs, [1, 5, 2][: len(xs)], device)
@@ -154,6 +154,39 @@ def test_a_batch_norm_takes_the_rows_of_a_strided_layer_however_few(training, de
         return lambda: fresh(x)
 
     check_compiled(model.train(training).to(device, torch.float64), map(at, positions))
+
+
+class OwnCalls(torch.nn.Module):
+    """It is no sparse module, and calls its norm itself."""
+
+    def __init__(self):
+        super().__init__()
+        branches = [spconv.SparseConv3d(3, 2, 2, 2) for _ in "ab"]
+        self.both = spconv.ConcatTable().add(branches[0]).add(branches[1])
+        self.norm = torch.nn.BatchNorm1d(2)
+
+    def forward(self, x):
+        y = spconv.AddTable()(self.both(x)).features
+        return self.norm(torch.cat((1 - y**2).split(1, 1)[::-1], 1))
+
+
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+def test_plain_code_takes_the_rows_of_a_strided_layer():
+    inputs = [random_tensor([7, 9, 11], rows, 3) for rows in (40, 57)]
+    check_compiled(OwnCalls().double(), [lambda x=x: fresh(x) for x in inputs])
+
+
+@pytest.mark.parametrize("fullgraph", [True, False])
+def test_compiled_blocks_follow_one_another(fullgraph):
+    blocks = [
+        spconv.SparseSequential(spconv.SparseConv3d(3, 2, 2, 2), torch.nn.BatchNorm1d(2)),
+        spconv.SparseSequential(spconv.SubMConv3d(2, 2, 3), spconv.SparseGlobalMaxPool()),
+    ]
+    x = y = random_tensor([7, 9, 11], 40, 3, dtype=torch.float32)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=fullgraph):
+        for block in blocks:
+            y = torch.compile(block, backend="aot_eager", fullgraph=fullgraph)(y)
+    close(y, spconv.SparseSequential(*blocks)(fresh(x)), 1e-5)
 
 
 @pytest.mark.parametrize("name", ["VoxelResBackBone8x", "SpUNet"])

@@ -109,6 +109,16 @@ def test_autocast_gives_narrow_features_and_fp32_weight_gradients(dtype, trainin
     assert layer.weight.grad[0, 1, 1].flatten().tolist() == [1, 3, 2]
 
 
+def test_one_tap_sums_the_gradient_of_fp32_weights_in_fp32(device):
+    layer = ones(spconv.SubMConv3d(1, 1, 1), device)
+    x = random_tensor([8, 8, 8], 257, 1, device).replace_feature(torch.ones(257, 1).to(device))
+    with torch.autocast(device.type, torch.bfloat16):
+        y = layer(x)
+    y.features.backward(torch.ones_like(y.features))
+    assert y.features.dtype == torch.bfloat16
+    assert layer.weight.grad.item() == layer.bias.grad.item() == 257
+
+
 def test_tf32_follows_pytorchs_flag_on_a_gpu_alone(device):
     layer = ones(spconv.SubMConv3d(1, 2, 3, bias=False), device)
     x = line([3], [1 + 2**-20], device)

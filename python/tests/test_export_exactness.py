@@ -1,6 +1,7 @@
 """A file equals its model on other inputs than the example, or the export names the line."""
 
 import ctypes
+import dataclasses
 import inspect
 import random
 
@@ -72,12 +73,23 @@ def guarded(x, near):
         lambda x, near: x.dense(False).view(-1, 3),
         lambda x, near: x.dense().view(x.batch_size * 3, -1),
         lambda x, near: x.replace_feature(1 - x.features),
+        lambda x, near: torch.hstack([x.features, torch.cat([x.features] * 2, axis=1)]),
+        lambda x, near: x.features @ near.weight[:, 0, 0, 0],
+        lambda x, near: nn.functional.dropout1d(x.features, training=False),
     ],
 )
 def test_ordinary_work_is_exported(function, infer, tmp_path):
     model, x = Function(function, spconv.SubMConv3d(3, 3, 3)), others()
     spconv.export_onnx(model, example(), tmp_path / "model.onnx")
     check_outputs(infer(x, "--batch-size", "5"), {"output": model(fresh(x))})
+
+
+def test_an_origin_is_subtracted_before_a_scale_and_a_dataclass_is_an_output(infer, tmp_path):
+    result = dataclasses.make_dataclass("Result", ["near"])
+    model, x = Function(lambda x: {"a": result((x.features - 5e6) / 0.3)}), others()
+    x.features = x.features + 5e6
+    spconv.export_onnx(model, example(), tmp_path / "model.onnx")
+    check_outputs(infer(x, "--batch-size", "5"), {"a.near": model(x)["a"].near})
 
 
 def changed_in_part(x):
@@ -119,6 +131,12 @@ REFUSED = [
     (lambda x: x.features * (1.0 / x.indices.shape[0]), "another ScaleShift"),
     (lambda x: x.features * int(x.batch_size), "batch of 2, the model has another ScaleShift"),
     (lambda x: x.minus() if len(x.indices) > 10**5 else x, "a branch on a number"),
+    (lambda x: x.minus() if int(x.features.shape[0]) > 10**5 else x, "int.. of a number"),
+    (lambda x: x.minus() if int(x.batch_size) > 4 else x, "batch of 5"),
+    (lambda x: x.minus() if x.batch_size in {4, 5} else x, "a look-up by a number"),
+    (lambda x: x.minus() if x.features.shape.numel() > 1000 else x, "other voxels"),
+    (lambda x: x + len(range(0, x.features.shape[0], 100)), "another ScaleShift"),
+    (lambda x: {"a": x, "a.features": x.features}, "is taken"),
     (lambda x: x if x.batch_size == 1 else x.minus(), "batch of 2"),
     (lambda x: x.dense() + 1 if len(x.indices) == 0 else x.dense(), "on 0 other voxels"),
     (lambda x: x + torch.rand(3), "from chance"),
@@ -143,7 +161,7 @@ def test_what_a_file_cannot_hold_is_named(function, cause, tmp_path):
     with pytest.raises(spvox.InvalidArgument, match=f"export_onnx: .*({cause})") as error:
         spconv.export_onnx(model, example(), tmp_path / "model.onnx")
     assert not (tmp_path / "model.onnx").exists()
-    if not is_module and cause not in ("changed in place", "may repeat", "batch of 2"):
+    if not is_module and cause not in ("changed in place", "may repeat", "batch of 2", "is taken"):
         lines, first = inspect.getsourcelines(function)
         assert any(f"{__file__}:{first + i}" in str(error.value) for i in range(len(lines)))
 

@@ -1,5 +1,7 @@
 """torch.func and forward mode, against plain autograd, with both interfaces."""
 
+import copy
+
 import pytest
 import torch
 from torch import func, nn
@@ -99,3 +101,9 @@ def test_forward_mode_in_a_compiled_function():
         return func.jvp(lambda given: run(given, weights), (f,), (torch.ones_like(f),))[1]
 
     close(torch.compile(tangent, backend="aot_eager")(features), tangent(features))
+
+
+def test_a_tensor_that_a_transform_checked_can_be_copied():
+    near, x = ones(spconv.SubMConv3d(1, 1, 3, bias=False), "cpu"), line([0, 1], [1, 10], "cpu")
+    torch.func.grad(lambda scale: (near(x).features * scale).sum())(torch.tensor(1.0))
+    assert near(copy.deepcopy(x)).features.flatten().tolist() == [11, 11]

@@ -134,6 +134,35 @@ def test_a_strided_layer_lands_on_the_floor_cells_of_its_own_input(device):
     )
 
 
+def test_a_transposed_layer_returns_to_the_cells_of_every_term(device):
+    half = layer(ME.MinkowskiConvolution, [1, 1], device, stride=2)
+    quarter = layer(ME.MinkowskiConvolution, [1] * 4, device, stride=4)
+    up = layer(ME.MinkowskiConvolutionTranspose, [1, 1], device, stride=2)
+    x = line([0], [1], device)
+    near, far = (line([c], [10], device, coordinate_manager=x.coordinate_manager) for c in (1, 8))
+    assert cells(up(quarter(x) + half(half(far)))) == {0: 1, 8: 10}
+    coarse = line([8], [10], device, coordinate_manager=x.coordinate_manager, tensor_stride=2)
+    assert cells(up(half(x) + coarse)) == {0: 1, 8: 10, 9: 10}
+    a = half(x)
+    both = a + half(near)
+    assert cells(up(a + both)) == cells(up(both + a)) == {0: 12, 1: 12}
+    assert cells(up(ME.sum(a, half(near)))) == {0: 11, 1: 11}
+    assert cells(up(half(near, a.coordinate_map_key))) == {1: 10}
+
+
+def test_the_cell_of_an_integer_does_not_depend_on_the_others():
+    def quantised(points, size):
+        found, places = ME.utils.sparse_quantize(
+            points[:, None], return_inverse=True, quantization_size=size
+        )
+        return found[places, 0]
+
+    assert len(quantised(torch.arange(16_000_000, 16_000_006), 0.1).unique()) == 6
+    small = torch.arange(1, 2000)
+    beside_a_large_one = quantised(torch.cat([small, torch.tensor([2**25])]), 0.3)
+    assert torch.equal(beside_a_large_one[:-1], (small / 0.3).floor().int())
+
+
 def test_a_generative_layer_heeds_its_target(device):
     x = line([0, 2], [1, 10], device, tensor_stride=2)
     target = line([3], [0], device, coordinate_manager=x.coordinate_manager)

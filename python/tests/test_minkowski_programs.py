@@ -15,12 +15,13 @@ SIDE, BATCH = 64, 3  # positions wrap round, and stay far from meeting
 
 
 class Dense(NamedTuple):
-    """At the finest cells. `finer` has, by tensor stride, the masks that it came from."""
+    """At the finest cells. `terms` has a dict for each tensor that it was combined from: by tensor
+    stride, the masks that that one came from."""
 
     values: torch.Tensor
     mask: torch.Tensor
     stride: int
-    finer: dict
+    terms: list
 
 
 def as_dense(x):
@@ -62,14 +63,14 @@ def given(rng, manager, device):
     x = ME.SparseTensor(
         features, torch.tensor([*cells]), stride, coordinate_manager=manager, device=device
     )
-    return x, Dense(*as_dense(x), stride, {})
+    return x, Dense(*as_dense(x), stride, [{}])
 
 
 def down(rng, x, dense, _):
     size, stride = rng.choice([2, 3]), rng.choice([1, 2]) if dense.stride < 4 else 1
     layer = ME.MinkowskiConvolution(2, 2, size, stride, dimension=2).to(x.device, torch.float64)
     mask = floored(dense.mask, dense.stride * stride)
-    finer = dense.finer | ({dense.stride: dense.mask} if stride > 1 else {})
+    finer = [term | {dense.stride: dense.mask} if stride > 1 else term for term in dense.terms]
     return layer(x), Dense(
         convolved(dense, layer.kernel, size, dense.stride, -1, mask),
         mask,
@@ -89,14 +90,17 @@ def up(rng, x, dense, others):
     target, onto = rng.choice(
         [(None, None)] * len(others) + [o for o in others if o[1].stride == stride]
     )
-    finer = {own: mask for own, mask in dense.finer.items() if own < stride}
-    usable = [own for own in dense.finer if kind is ME.MinkowskiConvolutionTranspose]
+    finer = [{own: mask for own, mask in term.items() if own < stride} for term in dense.terms]
     if onto:
-        mask, finer = onto.mask, finer | onto.finer
-    elif usable:
-        mask = floored(dense.finer[max(usable)], stride)
+        mask, finer = onto.mask, finer if any(finer) else onto.terms
     else:
-        mask = torch.stack([dense.mask.roll(o, (1, 2)) for o in offsets(size, stride)]).any(0)
+        terms = dense.terms if kind is ME.MinkowskiConvolutionTranspose else [{}]
+        mask = torch.zeros_like(dense.mask)
+        for term in filter(None, terms):
+            mask |= floored(term[max(term)], stride)
+        if not all(terms):
+            strays = dense.mask & ~floored(mask, dense.stride)
+            mask |= torch.stack([strays.roll(o, (1, 2)) for o in offsets(size, stride)]).any(0)
     return layer(x, target), Dense(
         convolved(dense, layer.kernel, size, stride, 1, mask), mask, stride, finer
     )
@@ -117,17 +121,13 @@ def combine(rng, x, dense, others):
             *[(f, f) for f in (operator.add, operator.sub, operator.mul)],
         ]
     )
-    finer = dense.finer | {
-        own: mask | dense.finer.get(own, mask) for own, mask in other.finer.items()
-    }
-    if x.coordinate_map_key == y.coordinate_map_key and ours is theirs:
-        finer = dense.finer
+    finer = list({id(term): term for term in dense.terms + other.terms}.values())
     return ours(x, y), Dense(
         theirs(dense.values, other.values), dense.mask | other.mask, dense.stride, finer
     )
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_program_equals_its_dense_maps(seed, device):
     rng, manager = random.Random(seed), ME.CoordinateManager(2)
     made = [given(rng, manager, device) for _ in range(3)]

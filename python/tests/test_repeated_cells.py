@@ -95,3 +95,9 @@ def test_every_run_and_device_agrees(device):
     assert same_bits(first, second)
     for ours, theirs in zip(first, expected, strict=True):
         close(ours, theirs, 1e-11)
+
+
+def test_integers_in_one_cell_add_up_in_a_dense_map(device):
+    x = line([1, 1, 2], [1, 10, 100], device)
+    dense = x.replace_feature(x.features.detach().long()).dense()
+    assert dense.cpu()[dense.cpu() != 0].tolist() == [11, 100]

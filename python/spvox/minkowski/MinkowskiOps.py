@@ -20,7 +20,9 @@ def _join(name: str, given: Sequence[Any], join: Callable[[list[Tensor]], Tensor
     tensors = given[0] if len(given) == 1 and isinstance(given[0], Sequence) else given
     for tensor in tensors or [None]:
         require_kind(name, tensor)
-    return tensors[0]._with(join([tensors[0]._features_of(name, other) for other in tensors]))
+    return tensors[0]._joined(
+        tensors[1:], join([tensors[0]._features_of(name, x) for x in tensors])
+    )
 
 
 def cat(*sparse_tensors: Kind | Sequence[Kind]) -> Kind:

@@ -74,7 +74,7 @@ def distinct(indices: Tensor, grid: Sequence[int]) -> tuple[Tensor, Tensor, Tens
     if not repeats:
         return indices, rows, rows.clone()
     first, order = repeats.first_rows.sort()
-    places = torch.empty_like(order).index_copy_(0, order, rows[: len(order)])
+    places = order.argsort()
     return adopt(indices[first]), first, places[repeats.cell_of_row]
 
 

@@ -1,5 +1,6 @@
 """Sets of cells, and the keys that keep them alive and know where they came from."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -31,8 +32,9 @@ class CellSet:
         return [max(self.batch_size, batch_size), *[-max(step, 1) for step in self.stride]]
 
 
-Lineage = dict[Stride, tuple["CoordinateMapKey", ...]]
-"""For each finer tensor stride that a tensor has come from, the keys of its cells there."""
+Lineage = dict[Stride, tuple["BoundKey | None", ...]]
+"""For each finer tensor stride that a tensor has come from, the keys whose floor cells it had
+there. None stands for a term of a union that came from no cells so fine."""
 
 
 class CoordinateMapKey:
@@ -71,6 +73,10 @@ class BoundKey(CoordinateMapKey):
     ) -> None:
         super().__init__(cells.stride, cells.name)
         self.cells, self.root, self.finer = cells, root or cells, finer or {}
+
+    def sources(self, stride: Stride) -> tuple["BoundKey | None", ...]:
+        usable = [own for own in self.finer if divides(own, stride)]
+        return self.finer[max(usable, key=math.prod)] if usable else (None,)
 
     def handed_on(self, stride: Stride) -> Lineage:
         """The lineage of cells of that tensor stride that are made from these."""

@@ -1,6 +1,5 @@
 """The sets of cells that the tensors of one batch share, under their keys."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -19,7 +18,7 @@ from spvox.minkowski._cells import (
     floored,
 )
 from spvox.minkowski._kernel import KernelGenerator, RegionType, Size, checked_dimension, sizes
-from spvox.minkowski._keys import BoundKey, CellSet, Lineage, Stride, divides
+from spvox.minkowski._keys import BoundKey, CellSet, Lineage, Stride
 from spvox.minkowski._keys import CoordinateMapKey as CoordinateMapKey
 from spvox.pytorch._cells import grid_after, neighbors
 
@@ -268,13 +267,21 @@ class CoordinateManager:
         stride = stride_after(key, window)
         if stride == key.tensor_stride:
             return key
-        usable = [own for own in key.finer if divides(own, stride)]
-        if not usable:
+        sources = key.sources(stride)
+        if not any(sources):
             return self._stated_source(key, stride) or self._derive(key, window, GENERATED)
-        nearest = max(usable, key=math.prod)
-        if len(key.finer[nearest]) > 1:
-            key.finer[nearest] = (self._union(key.finer[nearest])[0],)
-        return self._floor(key.finer[nearest][0], stride)
+        found = self._floor_of_all(sources, stride)
+        if None not in sources:
+            if len(sources) > 1:
+                key.finer[stride] = (found,)
+            return found
+        strays = self._find(self._floor(found, key.tensor_stride), key.cells.cells) < 0
+        rest = self._prune(BoundKey(key.cells), strays)[0]
+        return self._union([found, self._derive(rest, window, GENERATED)])[0]
+
+    def _floor_of_all(self, sources: Sequence[BoundKey | None], stride: Stride) -> BoundKey:
+        floors = [self._floor(source, stride) for source in sources if source]
+        return self._union(floors)[0] if len(floors) > 1 else floors[0]
 
     def _stated_source(self, key: BoundKey, stride: Stride) -> BoundKey | None:
         """Cells that `insert_and_map` took with no name, if their floor cells hold the key's."""
@@ -294,7 +301,7 @@ class CoordinateManager:
             if isinstance(target, CoordinateMapKey)
             else self._insert(target, stride)[0]
         )
-        return BoundKey(found.cells, found.root, key.handed_on(stride) | found.finer)
+        return BoundKey(found.cells, found.root, key.handed_on(stride) or found.finer)
 
     @bookkeeping
     def _prune(self, key: BoundKey, mask: Tensor) -> tuple[BoundKey, Tensor]:
@@ -311,16 +318,30 @@ class CoordinateManager:
                 f"spvox::MinkowskiUnion: the tensor strides {[k.tensor_stride for k in keys]} "
                 "differ; bring the tensors to one"
             )
-        finer: Lineage = {}
-        for stride in dict.fromkeys(stride for key in keys for stride in key.finer):
-            sources = tuple(dict.fromkeys(k for key in keys for k in key.finer.get(stride, ())))
-            finer[stride] = sources if len(sources) <= _MOST_SOURCES else (self._union(sources)[0],)
+        finer = self._lineage_of_all(keys)
         first, samples = keys[0], sorted({sample for key in keys for sample in key.cells.samples})
         grid = first.cells.grid(max(samples, default=0) + 1)
         cells, _, places = distinct(torch.cat([key.cells.cells for key in keys]), grid)
         if len(cells) == len(first.cells.cells) and samples == first.cells.samples:
             return BoundKey(first.cells, first.root, finer), places
         return self._add(cells, first.tensor_stride, "merge", samples, finer=finer), places
+
+    @bookkeeping
+    def _lineage_of_all(self, keys: Sequence[BoundKey]) -> Lineage:
+        finer: Lineage = {}
+        for stride in dict.fromkeys(stride for key in keys for stride in key.finer):
+            sources = tuple(dict.fromkeys(source for key in keys for source in key.sources(stride)))
+            if len(sources) > _MOST_SOURCES:
+                sources = self._floor_of_all(sources, stride), *[None] * (None in sources)
+            finer[stride] = sources
+        return finer
+
+    def _shared(self, keys: Sequence[BoundKey]) -> BoundKey:
+        """The first of some keys of equal cells, for a tensor that comes from them all."""
+        first = keys[0]
+        if all(key.finer is first.finer for key in keys):
+            return first
+        return BoundKey(first.cells, first.root, self._lineage_of_all(keys))
 
     def _place(
         self, operation: str, key: CoordinateMapKey, target: CoordinateMapKey, window: list[int]

@@ -235,8 +235,15 @@ class Rows:
         return f"{type(self).__name__}({', '.join(parts)})"
 
     def _combine(self: Kind, other: "Operand", function: Binary) -> Kind:
-        operand = self._features_of(function.__name__, other) if isinstance(other, Rows) else other
-        return self._with(function(self._F, operand))
+        if not isinstance(other, Rows):
+            return self._with(function(self._F, other))
+        return self._joined([other], function(self._F, self._features_of(function.__name__, other)))
+
+    def _joined(self: Kind, others: "Iterable[Rows]", features: Tensor) -> Kind:
+        """As `_with`, for features that come from `others` on the same places too."""
+        result = self._with(features)
+        result.coordinate_key = self.coordinate_manager._shared([x._key() for x in (self, *others)])
+        return result
 
     def _update(self: Kind, other: "Operand", function: Binary) -> Kind:
         result = self._combine(other, function)

@@ -11,7 +11,7 @@ from spvox.minkowski._kernel import KernelGenerator, Size
 from spvox.minkowski._manager import CoordinateMapKey
 from spvox.minkowski._rows import require_kind
 from spvox.minkowski._tensors import SparseTensor, on_cells
-from spvox.pytorch._convolve import checked_operands, convolve
+from spvox.pytorch._convolve import checked_operands, convolve, suits_linear
 from spvox.pytorch._device import sum_type
 from spvox.pytorch._pool import pool
 
@@ -131,7 +131,7 @@ class _Convolution(_WindowLayer):
         x, kernel = checked_operands(name, self.in_channels, input.F, self.kernel, bias)
         taps = kernel.view(self.kernel_generator.kernel_volume, -1, self.out_channels)
         groups = self.in_channels // taps.shape[1]
-        if self.use_mm and coordinates is None and groups == 1:
+        if self.use_mm and coordinates is None and groups == 1 and suits_linear(x, kernel):
             bias = None if bias is None else bias.to(x.dtype)
             return input._with(nn.functional.linear(x, taps[0].T.to(x.dtype), bias))
         key, place = self._route(input, coordinates)

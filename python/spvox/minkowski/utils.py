@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from spvox._errors import InvalidArgument
-from spvox.minkowski._cells import distinct, exact_type, floored
+from spvox.minkowski._cells import distinct, floored
 from spvox.minkowski._kernel import checked_dimension
 from spvox.minkowski._lacking import lacking
 
@@ -39,9 +39,16 @@ def _divided(coordinates: Array, size: float | Sequence[float] | Array, axes: in
         )
     if not isinstance(coordinates, Tensor):
         return np.asarray(coordinates) / (sizes if listed else size)  # type: ignore[no-any-return,operator]
-    dtype = exact_type(coordinates)
-    points = coordinates if coordinates.is_floating_point() else coordinates.to(dtype)
-    return points / (torch.tensor(sizes, dtype=dtype).to(points.device) if listed else size)  # type: ignore[operator]
+
+    def quotient(points: Tensor) -> Tensor:
+        dtype = torch.promote_types(points.dtype, torch.float32)
+        return points / (torch.tensor(sizes, dtype=dtype).to(points.device) if listed else size)  # type: ignore[operator]
+
+    if coordinates.is_floating_point():
+        return quotient(coordinates)
+    wide = quotient(coordinates.double())
+    large = torch.maximum(coordinates.double().abs(), wide.abs()) >= 2**22
+    return torch.where(large, wide, quotient(coordinates.float()))
 
 
 def _require_rows(operation: str, rows: int, **others: Array | None) -> None:

@@ -14,11 +14,15 @@ from torch.autograd import forward_ad
 
 Context: TypeAlias = Any
 """What autograd gives a formula to keep its operands in."""
+_OLD_COMPILER = torch.__version__ < "2.8"
 
 
 def is_transformed() -> bool:
     """Whether this runs in forward mode, or under a function of `torch.func`."""
-    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    if forward_ad._current_level >= 0:
+        return True
+    blind = _OLD_COMPILER and torch.compiler.is_compiling()
+    return not blind and torch._C._are_functorch_transforms_active()
 
 
 def unwrapped(tensor: Tensor) -> Tensor:

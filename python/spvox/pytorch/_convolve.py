@@ -51,6 +51,12 @@ def checked_operands(
     return features, weight
 
 
+def suits_linear(x: Tensor, weight: Tensor) -> bool:
+    """Whether PyTorch can run a layer of one tap. It would round the gradient of an fp32 weight to
+    the type of narrower features."""
+    return weight.dtype == x.dtype or not (weight.requires_grad and torch.is_grad_enabled())
+
+
 def _in_tf32(device: Device, x: Tensor, weight: Tensor, groups: int) -> bool:
     """A depthwise layer has no use for tensor cores."""
     return device.multiplies_in_tf32(x) and weight.shape[-1] * len(weight) > groups

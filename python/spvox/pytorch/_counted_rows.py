@@ -1,7 +1,8 @@
-"""Batch norm in compiled code, on rows whose number only a strided layer knows.
+"""Compiled code on rows whose number only a strided layer knows.
 
 PyTorch's batch norm asks in Python whether it has no row or one, which the compiler cannot answer
-for such a number. So while it traces, those features have a type on which batch norm does not ask.
+for such a number. In a `SparseSequential` it is replaced by one that does not ask. Any other
+question is answered as for many rows, and the compiled code asserts that answer.
 """
 
 from collections.abc import Callable
@@ -10,50 +11,45 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from spvox.pytorch._device import sum_type
 
-_TRACES_SUBCLASSES = torch.__version__ >= "2.8"
+_TRACES_MODES = torch.__version__ >= "2.8"
+_MANY_ROWS = 10007
 
 
 def new_row_count() -> Any:  # noqa: ANN401
-    """For a fake kernel. An older compiler has to be promised two rows."""
-    return torch.library.get_ctx().new_dynamic_size(min=0 if _TRACES_SUBCLASSES else 2)
+    """For a fake kernel."""
+    rows = torch.library.get_ctx().new_dynamic_size()
+    shapes = rows.node.shape_env
+    suppose = getattr(shapes, "set_real_tensor_prop_unbacked_vals", None)  # its later name
+    (suppose or shapes.set_unbacked_var_to_val)(rows.node.expr, _MANY_ROWS)
+    return rows
 
 
-def as_counted_rows(features: Tensor) -> Tensor:
-    traced = _TRACES_SUBCLASSES and torch.compiler.is_dynamo_compiling()
-    return (
-        features.as_subclass(CountedRows)
-        if traced and not isinstance(features, CountedRows)
-        else features
-    )
+def call_on_rows(function: Callable[[Any], Any], argument: object, features: Tensor) -> Any:  # noqa: ANN401
+    """`function(argument)`, whose batch norms take `features` and what is made from them."""
+    if _TRACES_MODES and torch.compiler.is_dynamo_compiling():
+        from torch.fx.experimental.symbolic_shapes import guard_or_false  # it is slow to import
+
+        rows = features.shape[0]
+        if not guard_or_false(rows == 0) and not guard_or_false(rows != 0):
+            with _NormsOnAnyRows():
+                return function(argument)
+    return function(argument)
 
 
-class CountedRows(Tensor):
-    """A compiled function may return one. All that is computed from it afterwards is plain."""
-
-    @classmethod
+class _NormsOnAnyRows(TorchFunctionMode):
     def __torch_function__(
-        cls,
+        self,
         func: Callable[..., Any],
-        types: Any,  # noqa: ANN401
+        types: object,
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:  # noqa: ANN401
-        kwargs = kwargs or {}
-        if not torch.compiler.is_compiling():
-            with torch._C.DisableTorchFunctionSubclass():
-                return func(*args, **kwargs)
-        if func is functional.batch_norm and args[0].ndim == 2:
-            return _batch_norm(*args, **kwargs)
-        return super().__torch_function__(func, types, args, kwargs)  # type: ignore[no-untyped-call]
-
-    def __deepcopy__(self, memo: dict[int, object]) -> Any:  # noqa: ANN401
-        return self.as_subclass(Tensor).__deepcopy__(memo)  # type: ignore[no-untyped-call]
-
-    def __reduce_ex__(self, protocol: Any) -> Any:  # noqa: ANN401
-        return self.as_subclass(Tensor).__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
+        ours = func is functional.batch_norm and args[0].ndim == 2
+        return (_batch_norm if ours else func)(*args, **kwargs or {})
 
 
 def _batch_norm(

@@ -108,7 +108,7 @@ class WindowLayer(SparseModule):
                 shape = get_deconv_output_size(source.grid[1:], *geometry, self.output_padding)
             else:
                 shape = get_conv_output_size(source.grid[1:], *geometry)
-            target = _Checked(_public_copy(cells), [source.grid[0], *shape], cells, counted=True)
+            target = _Checked(_public_copy(cells), [source.grid[0], *shape], cells)
             if self.record_voxel_count:
                 getattr(self, _VOXEL_COUNT).clamp_(min=cells.shape[0])
         y = self._moved(x, target)
@@ -146,7 +146,7 @@ class WindowLayer(SparseModule):
         source = data._source
         cells = x._cells_without_wait(type(self).__name__)
         if not source.is_current(source.indices, source.grid):
-            source = _Checked(_public_copy(source.cells), source.grid, source.cells, source.counted)
+            source = _Checked(_public_copy(source.cells), source.grid, source.cells)
         y = self._moved(x, source)
         if source is not data._source:  # so that a tensor made from its parts finds the pairs
             y.indice_dict = x.indice_dict | {

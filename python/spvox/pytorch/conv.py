@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from spvox._c_api import INVERSE, STRIDED, SUBMANIFOLD, TRANSPOSED
-from spvox.pytorch._convolve import checked_operands, convolve
+from spvox.pytorch._convolve import checked_operands, convolve, suits_linear
 from spvox.pytorch._device import sum_type
 from spvox.pytorch._window_layer import Size, WindowLayer
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
@@ -94,7 +94,7 @@ class SparseConvolution(WindowLayer):
         if self.conv1x1:
             weight = weight.reshape(self.in_channels, self.out_channels).T
         keeps_rows = self._is_pointwise() and not self.inverse
-        if self.conv1x1 and keeps_rows:
+        if self.conv1x1 and keeps_rows and suits_linear(features, weight):
             y = input if self.subm or self.indice_key is None else self._route(input, True)[1]
             bias = None if bias is None else bias.to(features.dtype)
             features = nn.functional.linear(features, weight.to(features), bias)

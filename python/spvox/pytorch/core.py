@@ -23,7 +23,6 @@ from spvox.pytorch._cells import (
     may_repeat,
     require_rows,
 )
-from spvox.pytorch._counted_rows import as_counted_rows
 from spvox.pytorch._device import device_of, require_same_device, require_tensor, surprises_on
 from spvox.pytorch._rows import sum_rows
 
@@ -66,13 +65,13 @@ def _stamp(indices: Tensor) -> tuple[int, int] | None:
 class _Checked:
     """Cells, and the indices that they were copied from, which their owner may change."""
 
-    counted = False
-    """Whether a layer found their number."""
+    made_in = -1
+    """The backward pass, if any."""
 
-    def __init__(
-        self, indices: Tensor, grid: list[int], cells: Tensor, counted: bool = False
-    ) -> None:
-        self.indices, self.grid, self.cells, self.counted = indices, grid, cells, counted
+    def __init__(self, indices: Tensor, grid: list[int], cells: Tensor) -> None:
+        self.indices, self.grid, self.cells = indices, grid, cells
+        if not torch.compiler.is_compiling():
+            self.cells, self.made_in = unwrapped(cells), torch._C._current_graph_task_id()
         self.version = _stamp(indices)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -89,7 +88,9 @@ class _Checked:
         compared too. On a GPU that does not wait, and a difference is an error of a later call."""
         if torch.compiler.is_compiling() or self.indices is not indices or self.grid != grid:
             return False
-        now, cells = unwrapped(indices), unwrapped(self.cells)
+        if torch.is_grad_enabled() and torch._C._current_graph_task_id() not in (-1, self.made_in):
+            return True  # a checkpoint runs its layers again, which need the indices that they had
+        now, cells = unwrapped(indices), self.cells
         same_place = now.shape == cells.shape and now.device == cells.device
         if type(now) is not Tensor or now.is_meta or not same_place:
             return False
@@ -196,7 +197,8 @@ class SparseConvTensor:
         checked = self._check("dense")
         features, grid = self.features, checked.grid
         keys, spare = cell_keys(checked.cells, grid), math.prod(grid)
-        if may_repeat(checked.cells, grid):
+        whole = not features.is_floating_point()  # the order of such a sum does not matter
+        if not whole and may_repeat(checked.cells, grid):
             first = checked.first_rows(features)
             features = sum_rows(features, first, first.shape[0])
             keys = keys.masked_fill(
@@ -204,14 +206,14 @@ class SparseConvTensor:
             )
         else:
             require_rows(features, len(keys))
-        table = features.new_zeros(spare + 1, features.shape[1]).index_put_((keys,), features)
+        table = features.new_zeros(spare + 1, features.shape[1]).index_put_(
+            (keys,), features, whole
+        )
         dense = table[:spare].view(*grid, features.shape[1])
         return dense.movedim(-1, 1).contiguous() if channels_first else dense
 
     def replace_feature(self, feature: Tensor) -> "SparseConvTensor":
         """Other features on the same indices, which share their pairs."""
-        if self._checked and self._checked.counted:
-            feature = as_counted_rows(feature)
         return SparseConvTensor(
             *(feature, self.indices, self.spatial_shape, self.batch_size),
             *(self.grid, self.voxel_num, self.indice_dict, self.benchmark),
@@ -258,7 +260,7 @@ class SparseConvTensor:
             return known
         earlier, grid = self._checked, self._grid()
         cells = check_indices(self.indices, grid, earlier and earlier.cells)
-        self._checked = _Checked(self.indices, grid, cells, bool(earlier and earlier.counted))
+        self._checked = _Checked(self.indices, grid, cells)
         return self._checked
 
     def _cells_without_wait(self, operation: str) -> Tensor:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from os import PathLike
+from types import SimpleNamespace
 
 import torch
 from torch import Tensor, nn
 
 from spvox._errors import InvalidArgument
 from spvox._files import replace_file
-from spvox.pytorch._onnx.counts import PROBED_BATCHES, SAMPLES, Count
+from spvox.pytorch._onnx.counts import LARGE_BATCH, PROBED_BATCHES, SAMPLES, Count
 from spvox.pytorch._onnx.overlay import sparse_rows
 from spvox.pytorch._onnx.probes import first_difference, probe
 from spvox.pytorch._onnx.recorder import Recorder
@@ -39,6 +41,11 @@ def export_onnx(model: nn.Module, example: SparseConvTensor, path: str | PathLik
         grid = own.trace.cells.shape
         for batch_size in dict.fromkeys([own.trace.batch_size, *PROBED_BATCHES]):
             _compare(model, own, probe(example, grid, batch_size))
+        for rows in 2, 2000:  # `range` and `math` take a number of rows out of sight
+            _compare(model, own, probe(example, grid, own.trace.batch_size, rows))
+        if own.trace.hides_batch_size:
+            for batch_size in 4, 5, LARGE_BATCH:
+                _compare(model, own, probe(example, grid, batch_size))
         if own.trace.asks_for_no_rows:
             _compare(model, own, probe(example, grid, own.trace.batch_size, rows=0))
     outputs = {
@@ -80,12 +87,15 @@ class _Pass:
         self.outputs: dict[str, Node] = {}
 
     def find_outputs(self) -> None:
-        taken = {self.trace.input}
+        taken, names = {self.trace.input}, {"input", "__metadata__"}
         for name, value in _named(self._result, ""):
-            if name in self.outputs or name == "input":
+            sparse = isinstance(value, SparseConvTensor)
+            saved = {name, f"{name}.indices", f"{name}.features"} if sparse else {name}
+            if saved & names:
                 raise _error(f"the name '{name}' is taken; give that output another key")
             self.outputs[name] = _output(self.trace, name, value, taken)
             taken.add(self.outputs[name])
+            names |= saved
         if self.trace.escaped:
             raise _error(
                 f"the model may depend on {self.trace.escaped}, which the file would hold fixed; "
@@ -108,7 +118,7 @@ def _compare(model: nn.Module, own: _Pass, x: SparseConvTensor) -> None:
     try:
         other = _Pass(model, x, is_probe=True)
     except Exception as error:
-        if x.batch_size != own.trace.batch_size or len(x.indices) == 0:
+        if x.batch_size != own.trace.batch_size or len(x.indices) <= 2 + x.batch_size:
             return  # a model need not take those
         raise _error(f"the model fails {when}; let it take any voxels: {error}") from error
     if len(x.indices) == 0 and _gives_nothing(own, other):
@@ -149,6 +159,10 @@ def _named(result: object, name: str) -> Iterator[tuple[str, Tensor | SparseConv
     """What is no tensor, such as a stride or a batch size, is left out."""
     if isinstance(result, Tensor | SparseConvTensor):
         yield name or "output", result
+    elif is_dataclass(result) and not isinstance(result, Mapping):
+        yield from _named({f.name: getattr(result, f.name) for f in fields(result)}, name)
+    elif isinstance(result, SimpleNamespace):
+        yield from _named(vars(result), name)
     elif isinstance(result, Mapping):
         for key, member in result.items():
             yield from _named(member, f"{name}.{key}" if name else str(key))

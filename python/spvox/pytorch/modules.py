@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from torch import Tensor, nn
 
 from spvox._errors import InvalidArgument
+from spvox.pytorch._counted_rows import call_on_rows
 from spvox.pytorch.core import SparseConvTensor
 
 _Rows = TypeVar("_Rows", Tensor, SparseConvTensor)
@@ -103,10 +104,12 @@ class SparseSequential(SparseModule):
         for module in self._modules.values():
             if module is None:
                 continue
-            if isinstance(input, SparseConvTensor) and not is_spconv_module(module):
-                input = input.replace_feature(module(input.features))
-            else:
+            if not isinstance(input, SparseConvTensor):
                 input = module(input)
+            elif is_spconv_module(module):
+                input = call_on_rows(module, input, input.features)
+            else:
+                input = input.replace_feature(call_on_rows(module, input.features, input.features))
         return input
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 SAMPLES = object()
 PROBED_BATCHES = 1, 2, 3
+LARGE_BATCH = 17
 
 
 class Count(int):
@@ -35,7 +36,19 @@ class Count(int):
         self._note_branch("ne", 0)
         return int(self) != 0
 
-    __hash__ = int.__hash__
+    def __hash__(self) -> int:
+        if not is_library(sys._getframe(1)):
+            self.trace.escape("a look-up by a number of rows or samples")
+        return int.__hash__(self)
+
+    def __int__(self) -> int:
+        """Models do this to their batch size as a matter of course, so more batches are tried."""
+        if not is_library(sys._getframe(1)):
+            if self.of is SAMPLES:
+                self.trace.hides_batch_size = True
+            else:
+                self.trace.escape("int() of a number of rows")
+        return int.__int__(self)
 
     def _note_branch(self, comparison: str, other: object) -> None:
         """Probes try both sides of a test for no rows, or for one of the smallest batches."""

@@ -29,7 +29,9 @@ def _fold(nodes: list[Node], outputs: list[Node]) -> dict[Node, Node]:
         if node.type != "ScaleShift" or readers[node.inputs[0]] > 1:
             continue
         host = hosts.get(node.inputs[0], node.inputs[0])
-        if host.type in ("SparseConvolution", "Linear", "ScaleShift"):
+        # (x - origin) * scale is exact near the origin, and x * scale - origin * scale is not.
+        shifts = host.type == "ScaleShift" and host.constants[1].any()
+        if host.type in ("SparseConvolution", "Linear", "ScaleShift") and not shifts:
             (weight, bias), (scale, shift) = host.constants, node.constants
             scaled = (weight.movedim(0, -1) * scale).movedim(-1, 0)
             host.constants, hosts[node] = [scaled, bias * scale + shift], host

@@ -168,8 +168,8 @@ def _parts(trace: Trace, x: Tensor) -> list[Rows]:
     return symbol.parts if isinstance(symbol, Stack) else [trace.expect(Rows, x)]
 
 
-def _cat(trace: Trace, tensors: Sequence[Tensor], dim: int = 0) -> Symbol:
-    if dim % 2 == 0:
+def _cat(trace: Trace, tensors: Sequence[Tensor], dim: int = 0, axis: int = 0) -> Symbol:
+    if (dim or axis) % 2 == 0:
         return Stack([part for x in tensors for part in _parts(trace, x)])
     parts = _side_by_side("a concatenation", [trace.expect(Rows, x) for x in tensors])
     return Rows(trace.node("Concat", [part.node for part in parts], axis=1), parts[0].cells)
@@ -276,7 +276,10 @@ FUNCTIONS: dict[str, Callable[..., Symbol]] = {
     **dict.fromkeys(("clamp", "clamp_min", "clip"), _clamp),
     **dict.fromkeys(("zeros", "zeros_like", "new_zeros"), _zeros),
     "batch_norm": _batch_norm,
-    "dropout": _dropout,
+    **dict.fromkeys(("dropout", "dropout1d", "dropout2d", "dropout3d"), _dropout),
+    **dict.fromkeys(("matmul", "mm"), lambda trace, x, weight: _linear(trace, x, weight.T)),
+    "hstack": partial(_cat, dim=1),
+    "vstack": _cat,
     "gelu": _gelu,
     "index_add": _index_add,
     "layer_norm": _layer_norm,

@@ -46,7 +46,7 @@ def first_difference(ours: Sequence[Node], theirs: Sequence[Node]) -> Node | Non
         if not same or not all(
             torch.equal(x.view(torch.int64), y.view(torch.int64)) for x, y in constants
         ):
-            return a
+            return a if a.place else b
         twins[a] = b
     longer = max(ours, theirs, key=len)
     return longer[len(twins)] if len(longer) > len(twins) else None

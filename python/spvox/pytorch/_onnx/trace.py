@@ -61,7 +61,7 @@ class Trace:
         """The names of those that are running, outermost first."""
         self.escaped = ""
         """The first value that went where the trace cannot follow it."""
-        self.asks_for_no_rows = False
+        self.asks_for_no_rows = self.hides_batch_size = False
         self._numbers, self.rulebooks = count(), count()
         self.overlays: dict[tuple[object, ...], Rows] = {}
         self._keeps_values = keeps_values
