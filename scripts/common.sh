@@ -21,7 +21,7 @@ install_packages() {
 
 # Where apt is absent or fails, CMake downloads the libraries instead.
 obtain_dependencies() {
-  local packages=(nlohmann-json3-dev libprotozero-dev doctest-dev libbenchmark-dev)
+  local packages=(nlohmann-json3-dev libprotozero-dev doctest-dev libbenchmark-dev libcli11-dev libstb-dev)
   command -v cmake >/dev/null || packages+=(cmake)
   command -v make >/dev/null || packages+=(make)
   command -v "${CXX:-c++}" >/dev/null || packages+=(g++)

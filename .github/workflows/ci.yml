@@ -28,8 +28,6 @@ jobs:
     steps:
       - run: apt-get update && apt-get install --yes --no-install-recommends bzip2 ca-certificates curl git unzip zip
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # check_packages builds the examples of the first release
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba

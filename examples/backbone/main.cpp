@@ -7,6 +7,7 @@
 #include "common/class_picture.hpp"
 #include "common/library.hpp"
 #include "heat_picture.hpp"
+#include "parse.hpp"
 #include "prepare.hpp"
 #include "run.hpp"
 
@@ -101,12 +102,9 @@ void save(const Job& job, const Result& result) {
 }  // namespace backbone
 
 int main(int argc, char** argv) try {
-  const example::CommandLine line({argv, argv + argc});
-  if (line.help) {
-    std::cout << backbone::usage << example::weights_usage << example::scan_usage;
-    return 0;
-  }
-  const auto arguments = backbone::parse_arguments(line);
+  const auto parsed = backbone::parse_arguments(argc, argv);
+  if (!parsed) return 0;
+  const backbone::Arguments& arguments = *parsed;
   const auto job = backbone::prepare(arguments);
   const auto result = backbone::run_where_asked(job);
   backbone::print(job, result);

@@ -8,7 +8,7 @@
 #include <system_error>
 #include <vector>
 
-#include "common/command_line.hpp"
+#include "reject.hpp"
 
 namespace example {
 

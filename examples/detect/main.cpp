@@ -6,6 +6,7 @@
 
 #include "box_picture.hpp"
 #include "common/checkpoint.hpp"
+#include "common/command_line.hpp"
 #include "common/output_files.hpp"
 #include "common/street_scene.hpp"
 
@@ -13,19 +14,6 @@ namespace detect {
 namespace {
 
 using example::reject;
-
-constexpr const char* usage =
-    R"(Finds the boxes in a LiDAR scan with OpenPCDet's VoxelNeXt for nuScenes.
-
-usage: detect [SCAN] [OPTION...]
-
-  SCAN                       a .pcd, .ply, .las, .npy or .bin; without one, a street scene
-  --min-score X              default 0.1
-  --device cpu|cuda:N        default cpu
-  --dtype f32|f16            default f32
-  --output FILE.safetensors  saves the boxes, scores and labels
-  --picture FILE.png         draws the boxes over the points; default boxes.png
-)";
 
 constexpr std::array class_names{"car",        "truck",       "construction_vehicle", "bus",
                                  "trailer",    "barrier",     "motorcycle",           "bicycle",
@@ -43,32 +31,20 @@ struct Arguments {
   std::string picture = "boxes.png";
 };
 
-Arguments parse_arguments(const example::CommandLine& line) {
+/// None if it has printed the help.
+std::optional<Arguments> parse_arguments(int argc, char** argv) {
   Arguments arguments;
-  if (line.words.size() > 1)
-    reject("give one scan, got " + line.words[0] + " and " + line.words[1]);
-  if (!line.words.empty()) arguments.scan = line.words[0];
-  for (const auto& [name, value] : line.options) {
-    if (name == "--weights") {
-      arguments.weights = value;
-    } else if (name == "--layout") {
-      arguments.layout = example::parse_layout(value);
-    } else if (name == "--min-score") {
-      arguments.decoding.min_score = static_cast<float>(example::parse_real(name, value));
-    } else if (name == "--device") {
-      arguments.gpu = example::parse_device(value);
-    } else if (name == "--dtype") {
-      arguments.half = example::parse_choice(name, value, {"f32", "f16"}) == 1;
-    } else if (name == "--output") {
-      arguments.output = value;
-    } else if (name == "--picture") {
-      arguments.picture = value;
-    } else if (!example::parse_scan_option(arguments.reading, name, value)) {
-      reject("there is no option " + name + "; see --help");
-    }
-  }
-  if (arguments.scan.empty()) example::reject_scan_options(line);
-  if (arguments.weights.empty() && arguments.layout) reject("--layout needs --weights FILE");
+  constexpr std::string_view types[] = {"f32", "f16"};
+  example::CommandLine line(
+      "Finds the boxes in a LiDAR scan with OpenPCDet's VoxelNeXt for nuScenes.");
+  line.add_weights(arguments.weights, arguments.layout);
+  line.add_numbers("--min-score", arguments.decoding.min_score, "X", "default 0.1");
+  line.add_device(arguments.gpu);
+  line.add_choice<bool>("--dtype", arguments.half, types, "default f32");
+  line.add_file("--output", arguments.output, "saves the boxes, scores and labels, as safetensors");
+  line.add_file("--picture", arguments.picture, "draws the boxes over the points");
+  line.add_scan(arguments.scan, arguments.reading);
+  if (!line.read(argc, argv)) return std::nullopt;
   example::check_outputs({{"the scan", arguments.scan}, {"--weights", arguments.weights}},
                          {{"--output", arguments.output}, {"--picture", arguments.picture}});
   return arguments;
@@ -122,12 +98,9 @@ void print_boxes(const Result& result) {
 }  // namespace detect
 
 int main(int argc, char** argv) try {
-  const example::CommandLine line({argv, argv + argc});
-  if (line.help) {
-    std::cout << detect::usage << example::weights_usage << example::scan_usage;
-    return 0;
-  }
-  const auto arguments = detect::parse_arguments(line);
+  const auto parsed = detect::parse_arguments(argc, argv);
+  if (!parsed) return 0;
+  const detect::Arguments& arguments = *parsed;
   std::vector<std::string> notes;
   const auto cloud = detect::read_scan(arguments, notes);
   const auto job = detect::prepare(arguments, cloud.points, notes);

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "common/scan_options.hpp"
+#include "common/scans.hpp"
 #include "common/seeded_weights.hpp"
 #include "common/stopwatch.hpp"
 

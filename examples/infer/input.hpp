@@ -64,6 +64,25 @@ inline Input read_voxels(const std::string& path, const spvox::Cpu& cpu) {
   return input;
 }
 
+/// Where the reader chose an origin, a range that is nearer to that than to 0 is in the file's own
+/// coordinates, and moves with the points. Any other counts from the origin.
+inline void place_range(const Arguments& arguments, const std::array<double, 3>& origin,
+                        spvox::VoxelOptions& options) {
+  const auto& range = arguments.range;
+  const auto distance = [&](const std::array<double, 3>& place) {
+    double sum = 0;
+    for (int axis = 0; axis < 3; ++axis)
+      sum += std::max({range[axis] - place[axis], place[axis] - range[3 + axis], 0.0});
+    return sum;
+  };
+  const bool moves = origin != arguments.reading.origin && distance(origin) <= distance({});
+  for (int axis = 0; axis < 3; ++axis) {
+    const double shift = moves ? origin[axis] : 0;
+    options.range_min[axis] = static_cast<float>(range[axis] - shift);
+    options.range_max[axis] = static_cast<float>(range[3 + axis] - shift);
+  }
+}
+
 inline Input voxelize_scan(const Arguments& arguments, const Needs& needs, const spvox::Cpu& cpu) {
   if (needs.grid.size() != 3)
     reject("a scan gives three axes, but the grid is " + listed(needs.grid));
@@ -72,6 +91,7 @@ inline Input voxelize_scan(const Arguments& arguments, const Needs& needs, const
   std::vector<std::string> notes;
   const auto cloud = example::read_scan(arguments.input, arguments.reading, cpu, notes);
   const example::Points& points = cloud.points;
+  place_range(arguments, cloud.origin, options);
   const auto voxels = spvox::voxelize(points, options);
   const auto& shape = voxels.tensor.shape();
   if (!std::ranges::equal(shape, needs.grid, std::less_equal())) {

@@ -4,6 +4,7 @@
 #include <iomanip>
 #include <iostream>
 
+#include "parse.hpp"
 #include "run.hpp"
 
 namespace infer {
@@ -44,12 +45,9 @@ void print(const Arguments& arguments, const Result& result) {
 }  // namespace infer
 
 int main(int argc, char** argv) try {
-  const example::CommandLine line({argv, argv + argc});
-  if (line.help) {
-    std::cout << infer::usage << example::scan_usage;
-    return 0;
-  }
-  const auto arguments = infer::parse_arguments(line);
+  const auto parsed = infer::parse_arguments(argc, argv);
+  if (!parsed) return 0;
+  const infer::Arguments& arguments = *parsed;
   auto result = infer::run_where_asked(
       {arguments, arguments.threads ? spvox::Cpu{*arguments.threads} : spvox::Cpu{}});
   infer::print(arguments, result);

@@ -8,12 +8,6 @@
 namespace own_buffers {
 namespace {
 
-constexpr const char* usage =
-    R"(Runs a convolution and both of its gradients on memory that spvox does not own.
-
-usage: own_buffers [--device cpu|cuda:N]
-)";
-
 Results step_on(const std::optional<int>& gpu) {
   if (gpu) {
 #ifdef EXAMPLE_HAS_CUDA
@@ -38,17 +32,11 @@ void print(const char* name, const std::vector<float>& values) {
 }  // namespace own_buffers
 
 int main(int argc, char** argv) try {
-  const example::CommandLine line({argv, argv + argc});
-  if (line.help) {
-    std::cout << own_buffers::usage;
-    return 0;
-  }
-  if (!line.words.empty()) example::reject("'" + line.words[0] + "' is no option; see --help");
   std::optional<int> gpu;
-  for (const auto& [name, value] : line.options) {
-    if (name != "--device") example::reject("there is no option " + name + "; see --help");
-    gpu = example::parse_device(value);
-  }
+  example::CommandLine line(
+      "Runs a convolution and both of its gradients on memory that spvox does not own.");
+  line.add_device(gpu);
+  if (!line.read(argc, argv)) return 0;
   const own_buffers::Results results = own_buffers::step_on(gpu);
   own_buffers::print("output", results.output);
   own_buffers::print("input gradient", results.input_gradient);

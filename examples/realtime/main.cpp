@@ -11,15 +11,6 @@
 namespace realtime {
 namespace {
 
-constexpr const char* usage =
-    R"(Runs small built-in frames of varying size through SpMiddleFHD, and reports the latency.
-
-usage: realtime [OPTION...]
-
-  --device cpu|cuda:N  default cpu, in fp32; a GPU replays one graph in fp16
-  --frames N           default 20
-)";
-
 std::vector<double> drive_cpu(const std::vector<Frame>& frames, int count) {
   const spvox::Cpu cpu;
   const Pipeline<float, spvox::Cpu> pipeline(cpu);
@@ -53,24 +44,13 @@ void run(const std::optional<int>& gpu, int count) {
 }  // namespace realtime
 
 int main(int argc, char** argv) try {
-  const example::CommandLine line({argv, argv + argc});
-  if (line.help) {
-    std::cout << realtime::usage;
-    return 0;
-  }
-  if (!line.words.empty()) example::reject("'" + line.words[0] + "' is no option; see --help");
   std::optional<int> gpu;
   int frames = 20;
-  for (const auto& [name, value] : line.options) {
-    if (name == "--device") {
-      gpu = example::parse_device(value);
-    } else if (name == "--frames") {
-      frames = example::parse_number(name, value, 1);
-    } else {
-      example::reject("there is no option " + name + "; see --help");
-    }
-  }
-  realtime::run(gpu, frames);
+  example::CommandLine line(
+      "Runs small built-in frames of varying size through SpMiddleFHD, and reports the latency.");
+  line.add_device(gpu, "default cpu, in fp32; a GPU replays one graph in fp16");
+  line.add_count("--frames", frames, 1, "default 20");
+  if (line.read(argc, argv)) realtime::run(gpu, frames);
 } catch (const std::exception& error) {
   std::cerr << "realtime: " << error.what() << '\n';
   return 1;

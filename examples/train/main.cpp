@@ -8,6 +8,7 @@
 #include "arguments.hpp"
 #include "common/class_picture.hpp"
 #include "common/output_files.hpp"
+#include "parse.hpp"
 #include "semantic_kitti.hpp"
 #include "trainer.hpp"
 
@@ -138,12 +139,7 @@ void run(const Arguments& arguments) {
 }  // namespace train
 
 int main(int argc, char** argv) try {
-  const example::CommandLine line({argv, argv + argc});
-  if (line.help) {
-    std::cout << train::usage;
-    return 0;
-  }
-  train::run(train::parse_arguments(line));
+  if (const auto arguments = train::parse_arguments(argc, argv)) train::run(*arguments);
 } catch (const std::exception& error) {
   std::cerr << "train: " << error.what() << '\n';
   return 1;

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "common/command_line.hpp"
 #include "common/library.hpp"
+#include "common/reject.hpp"
 #include "dataset.hpp"
 
 namespace train {

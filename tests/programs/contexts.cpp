@@ -1,5 +1,5 @@
 // `DeviceGuard` on fake_driver.cpp, which counts the holders of each GPU's context.
-#include <spvox/cuda/runtime/status.hpp>
+#include <spvox/devices/cuda_error.hpp>
 
 #include "support/checks.hpp"
 
