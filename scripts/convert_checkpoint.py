@@ -134,8 +134,7 @@ def convert(
         replace(target, save(own))
         return f"{done}; loading takes the layout from their shapes, or asks for it"
     check_layout(own, layout)
-    version = "2" if any(key.endswith(".input_range") for key in own) else "1"
-    metadata = {"format": "spvox-weights", "format_version": version, "weight_layout": layout}
+    metadata = {"format": "spvox-weights", "format_version": "2", "weight_layout": layout}
     replace(target, save(own, metadata))
     return f"{done}, in the layout {layout}"
 

@@ -13,7 +13,7 @@ from torch import nn
 import models
 import voxels
 
-SCRIPTS = Path(__file__).parents[1]
+SCRIPTS = Path(__file__).parents[2] / "scripts"
 sys.path.append(str(SCRIPTS))
 from compare_layers import LayerComparison  # noqa: E402
 

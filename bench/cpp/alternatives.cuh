@@ -1,5 +1,5 @@
-// Times each choice of cuda/conv/tuning.cuh and cuda/runtime/thresholds.hpp beside its
-// alternatives, in fp16. Lines that differ only in their last part are to be compared.
+// Times each choice of detail/cuda/conv/tuning.cuh and detail/cuda/runtime/thresholds.hpp beside
+// its alternatives, in fp16. Lines that differ only in their last part are to be compared.
 #pragma once
 
 #include <spvox/training.cuh>

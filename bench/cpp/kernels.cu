@@ -1,6 +1,6 @@
 // Instantiates the convolution kernels of every type, for bench/spills.
-#include <spvox/cuda/conv/convolution.cuh>
-#include <spvox/cuda/conv/weight_gradient.cuh>
+#include <spvox/detail/cuda/conv/convolution.cuh>
+#include <spvox/detail/cuda/conv/weight_gradient.cuh>
 
 namespace spvox::detail {
 

@@ -9,8 +9,8 @@
 #include <iostream>
 #include <sstream>
 
-#include "../peak.hpp"
-#include "common/command_line.hpp"
+#include "../cpp/peak.hpp"
+#include "common/device_name.hpp"
 #include "tasks.hpp"
 
 namespace {
