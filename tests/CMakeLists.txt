@@ -1,6 +1,9 @@
 # Every file that ends in _test.cpp or _test.cu is a test. Those in cpu/ and io/ run on the CPU, those
 # in cuda/ on a GPU, and all others on both.
 file(GLOB_RECURSE portable_tests CONFIGURE_DEPENDS *_test.cpp *_test.cu)
+if(NOT TARGET spvox_c)
+  list(FILTER portable_tests EXCLUDE REGEX "/c/[^/]*$")
+endif()
 set(host_tests ${portable_tests})
 set(gpu_tests ${portable_tests})
 list(FILTER host_tests EXCLUDE REGEX "/cuda/[^/]*$")
@@ -59,7 +62,7 @@ function(add_suites prefix program)
 endfunction()
 
 add_test_program(cpu_tests ${host_tests})
-target_link_libraries(cpu_tests PRIVATE test_main)
+target_link_libraries(cpu_tests PRIVATE test_main $<TARGET_NAME_IF_EXISTS:spvox_c>)
 add_suites(cpu cpu_tests SOURCES ${host_tests})
 
 # A part of cpu_tests, for a build under ThreadSanitizer.
@@ -94,9 +97,6 @@ if(SPVOX_BUILD_EXAMPLES)
       PASS_REGULAR_EXPRESSION "^output 21 40, weight gradient 21 202")
   endif()
 endif()
-
-add_executable(train_steps EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/scripts/peer/train_steps.cpp)
-target_link_libraries(train_steps PRIVATE spvox::safetensors)
 
 set(snippets ${CMAKE_CURRENT_BINARY_DIR}/snippets)
 include(docs/snippets.cmake)

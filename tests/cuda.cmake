@@ -16,7 +16,7 @@ file(CONFIGURE OUTPUT kernel_tests.cu CONTENT "${kernels}")
 add_test_program(cuda_tests ${plain} ${CMAKE_CURRENT_BINARY_DIR}/kernel_tests.cu cuda/main.cpp)
 set_source_files_properties(cuda/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(cuda_tests PRIVATE TEST_ON_CUDA)
-target_link_libraries(cuda_tests PRIVATE test_support spvox::cuda)
+target_link_libraries(cuda_tests PRIVATE test_support spvox::cuda $<TARGET_NAME_IF_EXISTS:spvox_c>)
 # A whole scan takes a simulator too long.
 add_suites(cuda cuda_tests SOURCES ${gpu_tests} EXCEPT spconv_full_scan)
 

@@ -34,7 +34,9 @@ typedef enum spvox_status {
   SPVOX_ERROR = 1, /* any that is not named below, such as one of the CUDA runtime */
   SPVOX_INVALID_ARGUMENT = 2,
   SPVOX_DEVICE_MISMATCH = 3,
-  SPVOX_OUT_OF_MEMORY = 4
+  SPVOX_OUT_OF_MEMORY = 4,
+  SPVOX_OVER_CAPACITY = 5,
+  SPVOX_BAD_FILE = 6
 } spvox_status;
 
 /* The message of this thread's last failure. It is valid until the next one. */
@@ -117,6 +119,14 @@ spvox_status spvox_coordinates_merge(const spvox_device* device, const spvox_ten
                                      const spvox_grid* grid, const spvox_tensor* cells,
                                      spvox_coordinates** coordinates);
 
+/* The first form without its wait. Only the first rows of `indices` are in use: as many as `count`,
+ * INT32 [1], says. It keeps those before the first bad one, and leaves the error to
+ * `spvox_coordinates_check`. */
+spvox_status spvox_counted_coordinates_create(const spvox_device* device,
+                                              const spvox_tensor* indices,
+                                              const spvox_tensor* count, const spvox_grid* grid,
+                                              spvox_coordinates** coordinates);
+
 /* In the place of a grid, for signed cells. Each position is a multiple of the tensor stride. */
 typedef struct spvox_no_grid {
   int32_t dimensions; /* 1 to 4 */
@@ -124,7 +134,8 @@ typedef struct spvox_no_grid {
   int32_t tensor_stride[4];
 } spvox_no_grid;
 
-/* These two again, for signed cells. Their grid is described as the smallest that holds them. */
+/* The first two again, for signed cells. Their grid is described as the smallest that holds them.
+ */
 spvox_status spvox_signed_coordinates_create(const spvox_device* device,
                                              const spvox_tensor* indices,
                                              const spvox_no_grid* options,
@@ -137,8 +148,17 @@ spvox_status spvox_signed_coordinates_merge(const spvox_device* device, const sp
 spvox_status spvox_find_rows(const spvox_coordinates* coordinates, const spvox_tensor* cells,
                              const spvox_tensor* rows);
 
+/* Gives the rows in use, for which it waits if the coordinates have a count or a capacity. */
 spvox_status spvox_coordinates_describe(const spvox_coordinates* coordinates, int64_t* rows,
                                         spvox_grid* grid);
+
+/* Gives the rows that every tensor on these coordinates has, which may be more than those in use.
+ * The values of the others are unspecified. */
+spvox_status spvox_coordinates_capacity(const spvox_coordinates* coordinates, int64_t* rows);
+
+/* Fails with the first error that a call on the way to these coordinates left, since it did not
+ * wait. Waits if there was such a call. */
+spvox_status spvox_coordinates_check(const spvox_coordinates* coordinates);
 
 /* Writes INT32 [rows, 1 + dimensions]. */
 spvox_status spvox_coordinates_indices(const spvox_coordinates* coordinates,
@@ -187,6 +207,12 @@ typedef struct spvox_window {
  * submanifold pairs waits. For SPVOX_INVERSE, `coordinates` are the output. */
 spvox_status spvox_pairs_create(const spvox_coordinates* coordinates, const spvox_window* window,
                                 spvox_pairs** pairs);
+
+/* The same with no wait. A strided or transposed window's output has room for `capacity` rows. If
+ * it finds more, it keeps the first, and `spvox_coordinates_check` gives SPVOX_OVER_CAPACITY. */
+spvox_status spvox_bounded_pairs_create(const spvox_coordinates* coordinates,
+                                        const spvox_window* window, int32_t capacity,
+                                        spvox_pairs** pairs);
 
 /* A new handle on the cells of the output. Those of a strided or transposed window are sorted. */
 spvox_status spvox_pairs_output(const spvox_pairs* pairs, spvox_coordinates** coordinates);
@@ -247,6 +273,53 @@ spvox_status spvox_convolve_backward(const spvox_pairs* pairs, const spvox_tenso
                                      const spvox_tensor* weight_gradient,
                                      const spvox_tensor* bias_gradient);
 
+/* A weight in the form that a device's kernels read. */
+typedef struct spvox_weight spvox_weight;
+
+/* Packs `values`, as `spvox_convolve` takes them or [out_channels, channels / groups], for features
+ * of `type`. The input's gradient reads them again, so keep them, and pack anew when they change.
+ */
+spvox_status spvox_weight_pack(const spvox_device* device, const spvox_tensor* values, int32_t type,
+                               int32_t groups, spvox_weight** weight);
+
+void spvox_weight_destroy(spvox_weight* weight);
+
+typedef enum spvox_activation {
+  SPVOX_NO_ACTIVATION = 0,
+  SPVOX_RELU = 1,
+  SPVOX_LEAKY_RELU = 2
+} spvox_activation;
+
+/* What is applied to the sums, in this order, before they are stored. Any tensor may be null. The
+ * first three are [out_channels], of the type of the sums. */
+typedef struct spvox_steps {
+  const spvox_tensor* bias;
+  const spvox_tensor* scale; /* with `shift`, a norm from `spvox_fold_batch_norm` */
+  const spvox_tensor* shift;
+  const spvox_tensor* residual; /* like the output, and may be the output */
+  int32_t activation;           /* a spvox_activation */
+  double negative_slope;
+} spvox_steps;
+
+/* A convolution with a packed weight, and then `steps`, which may be null. With null `pairs` it is
+ * a linear layer, on the weight's device. */
+spvox_status spvox_multiply(const spvox_pairs* pairs, const spvox_tensor* input,
+                            const spvox_weight* weight, const spvox_steps* steps,
+                            const spvox_tensor* output);
+
+/* Where gradients go; one that is null is not computed. Those of parameters have the type of the
+ * sums. */
+typedef struct spvox_gradients {
+  const spvox_tensor* input;
+  const spvox_tensor* weight;
+  const spvox_tensor* bias;
+} spvox_gradients;
+
+/* Those of `spvox_multiply` with a bias and no other step. `gradient` is the output's. */
+spvox_status spvox_multiply_backward(const spvox_pairs* pairs, const spvox_tensor* input,
+                                     const spvox_weight* weight, const spvox_tensor* gradient,
+                                     const spvox_gradients* gradients);
+
 typedef enum spvox_reduction {
   SPVOX_MAX = 0,
   SPVOX_CLAMPED_MAX = 1, /* at least zero */
@@ -261,6 +334,62 @@ spvox_status spvox_pool(const spvox_pairs* pairs, const spvox_tensor* input, int
 spvox_status spvox_pool_backward(const spvox_pairs* pairs, const spvox_tensor* input,
                                  int32_t reduction, const spvox_tensor* gradient,
                                  const spvox_tensor* input_gradient);
+
+/* Writes [batch_size, channels]: the reduction of each sample's rows, or zeros if it has none. */
+spvox_status spvox_global_pool(const spvox_coordinates* coordinates, const spvox_tensor* input,
+                               int32_t reduction, const spvox_tensor* output);
+
+/* The gradient of a maximum goes to the first row that holds it. */
+spvox_status spvox_global_pool_backward(const spvox_coordinates* coordinates,
+                                        const spvox_tensor* input, int32_t reduction,
+                                        const spvox_tensor* gradient,
+                                        const spvox_tensor* input_gradient);
+
+/* ---- Norms ----
+ *
+ * `input` is [rows, channels], and all its rows count. An output may be the input. Parameters and
+ * statistics are [channels], of the type of the sums. */
+
+typedef struct spvox_norm {
+  const spvox_tensor* weight;
+  const spvox_tensor* bias;
+  double eps;
+} spvox_norm;
+
+typedef struct spvox_statistics {
+  const spvox_tensor* mean;
+  const spvox_tensor* variance; /* of a batch, the biased one */
+} spvox_statistics;
+
+spvox_status spvox_batch_statistics(const spvox_device* device, const spvox_tensor* input,
+                                    const spvox_statistics* statistics);
+
+/* Moves `running` towards the `statistics` of `input` by the share `momentum`, as PyTorch does. */
+spvox_status spvox_update_running_statistics(const spvox_device* device, const spvox_tensor* input,
+                                             const spvox_statistics* statistics, double momentum,
+                                             const spvox_statistics* running);
+
+spvox_status spvox_batch_norm(const spvox_device* device, const spvox_tensor* input,
+                              const spvox_norm* norm, const spvox_statistics* statistics,
+                              const spvox_tensor* output);
+
+/* `training` is not 0 if the statistics are those of `input`. */
+spvox_status spvox_batch_norm_backward(const spvox_device* device, const spvox_tensor* input,
+                                       const spvox_norm* norm, const spvox_statistics* statistics,
+                                       int32_t training, const spvox_tensor* gradient,
+                                       const spvox_gradients* gradients);
+
+/* Writes that norm as `x * scale + shift`. */
+spvox_status spvox_fold_batch_norm(const spvox_device* device, const spvox_norm* norm,
+                                   const spvox_statistics* statistics, const spvox_tensor* scale,
+                                   const spvox_tensor* shift);
+
+spvox_status spvox_layer_norm(const spvox_device* device, const spvox_tensor* input,
+                              const spvox_norm* norm, const spvox_tensor* output);
+
+spvox_status spvox_layer_norm_backward(const spvox_device* device, const spvox_tensor* input,
+                                       const spvox_norm* norm, const spvox_tensor* gradient,
+                                       const spvox_gradients* gradients);
 
 /* ---- Operators without pairs ---- */
 
@@ -320,6 +449,66 @@ spvox_status spvox_box_iou(const spvox_device* device, const spvox_tensor* a, co
  * INT32 [1 or more], with the rows of the best boxes that are left, and then with -1. */
 spvox_status spvox_nms(const spvox_device* device, const spvox_tensor* boxes,
                        const spvox_tensor* scores, float threshold, const spvox_tensor* kept);
+
+/* ---- Networks from ONNX files ---- */
+
+typedef struct spvox_network spvox_network;
+
+/* Each flag is 0 or 1, and means what it does in `spvox::NetworkOptions`. */
+typedef struct spvox_network_options {
+  int32_t type; /* of the features: SPVOX_FLOAT32, SPVOX_FLOAT16 or SPVOX_BFLOAT16 */
+  int32_t any_shape;
+  int32_t bounded;
+  int32_t int8;
+} spvox_network_options;
+
+/* Loads the `size` bytes of a file, which it does not keep. Fails with SPVOX_BAD_FILE for one that
+ * cannot run, and with SPVOX_INVALID_ARGUMENT in a library that was built without protozero. */
+spvox_status spvox_network_load(const spvox_device* device, const void* file, size_t size,
+                                const spvox_network_options* options, spvox_network** network);
+
+/* Gives what its input must have. The grid's batch size is 1, but any will do. */
+spvox_status spvox_network_describe(const spvox_network* network, int32_t* channels,
+                                    spvox_grid* grid);
+
+void spvox_network_destroy(spvox_network* network);
+
+/* The results of one pass, which own their memory on the device. */
+typedef struct spvox_outputs spvox_outputs;
+
+/* Memory of yours for the output of this name, of any shape that holds enough elements. */
+typedef struct spvox_target {
+  const char* name;
+  spvox_tensor memory;
+} spvox_target;
+
+/* Runs on the device of `coordinates`, and writes the outputs that the `count` `targets` name
+ * there. Waits once for each node that finds rows, unless the network is `bounded`. */
+spvox_status spvox_network_run(const spvox_network* network, const spvox_coordinates* coordinates,
+                               const spvox_tensor* features, const spvox_target* targets,
+                               int32_t count, spvox_outputs** outputs);
+
+/* Its pointers last as long as the outputs do. */
+typedef struct spvox_output {
+  const char* name;
+  const void* values; /* of the network's type */
+  int32_t rank;
+  int64_t shape[8];
+  int32_t dimensions;     /* those of a sparse output's grid, or 0 for a dense one */
+  const int32_t* indices; /* if it is sparse, [shape[0], 1 + dimensions] */
+} spvox_output;
+
+int32_t spvox_outputs_count(const spvox_outputs* outputs);
+
+/* If `rows` is not null, it gets the part of `shape[0]` that is in use. That waits if the network
+ * is `bounded`. */
+spvox_status spvox_outputs_get(const spvox_outputs* outputs, int32_t index, spvox_output* output,
+                               int64_t* rows);
+
+/* As `spvox_coordinates_check`, for the whole pass. */
+spvox_status spvox_outputs_check(const spvox_outputs* outputs);
+
+void spvox_outputs_destroy(spvox_outputs* outputs);
 
 #ifdef __cplusplus
 }

@@ -1,18 +1,18 @@
 // All of spvox, training included, for a program that links the CMake target `spvox::compiled`. It
 // needs no nvcc, and has `Cuda` if the library was built with it.
 //
-// The library holds the kernels for the types in compiled/instances.hpp. Others are compiled in
+// The library holds the kernels for the types in detail/instances.hpp. Others are compiled in
 // your program as they are without it: on the CPU by any compiler, and on CUDA by nvcc in a file
 // that also includes spvox.cuh.
 #pragma once
 
-#include "spvox/compiled/instances.hpp"
-#include "spvox/inference.hpp"
-#include "spvox/sparse/compare_indices.hpp"
+#include "spvox/detail/cells/compare_indices.hpp"
+#include "spvox/detail/inference.hpp"
+#include "spvox/detail/instances.hpp"
 #include "spvox/train/all.hpp"
 
 #ifdef SPVOX_COMPILED_CUDA
-#include "spvox/cuda/runtime/graph.hpp"
+#include "spvox/devices/graph.hpp"
 #endif
 
 namespace spvox::detail {

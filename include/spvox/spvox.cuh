@@ -1,5 +1,5 @@
 // spvox on the CPU and on CUDA, for nvcc.
 #pragma once
 
-#include "spvox/cuda/backend.cuh"
+#include "spvox/detail/cuda/backend.cuh"
 #include "spvox/spvox.hpp"

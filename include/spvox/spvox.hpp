@@ -2,5 +2,5 @@
 // checkpoints.
 #pragma once
 
-#include "spvox/inference.hpp"
-#include "spvox/io/read_cloud.hpp"
+#include "spvox/detail/inference.hpp"
+#include "spvox/detail/readers/read_cloud.hpp"

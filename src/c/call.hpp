@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <type_traits>
 #include <variant>
@@ -27,9 +28,23 @@ constexpr spvox_type type_code() {
   return SPVOX_INT32;
 }
 
+/// The extents of `tensor`, as far as it has room for them.
+inline std::span<const std::int64_t> shape_of(const spvox_tensor& tensor) {
+  constexpr int most = std::extent_v<decltype(tensor.shape)>;
+  return std::span(tensor.shape).first(std::clamp(tensor.rank, 0, most));
+}
+
+/// Where the operators on some pairs run.
+template <class Device>
+const Device& device_for(const spvox_pairs& handle, const detail::Pairs<Device>& pairs) {
+  return handle.runs_on ? std::get<Device>(*handle.runs_on) : pairs.input.device();
+}
+
 class Call {
  public:
   explicit Call(std::string_view operation) : operation_(operation) {}
+
+  [[nodiscard]] std::string_view operation() const { return operation_; }
 
   /// The status of `body()`.
   template <class Body>
@@ -67,6 +82,12 @@ class Call {
     return static_cast<Enum>(value);
   }
 
+  [[nodiscard]] detail::Axes axes(const std::int32_t* values, int dimensions) const {
+    if (dimensions < 1 || dimensions > detail::max_dimensions)
+      fail("a grid has 1 to ", detail::max_dimensions, " dimensions, got ", dimensions);
+    return detail::Axes(std::span(values, dimensions));
+  }
+
   template <class T, int Rank, class Device>
   Tensor<T, Rank, Device> borrow(std::string_view name, const Device& device,
                                  const spvox_tensor* tensor) const {
@@ -95,18 +116,42 @@ class Call {
     output.copy_from(result);
   }
 
-  /// Calls `body(T{})` with the feature type of `tensor`.
+  /// Calls `body(T{})` with the feature type that `type` names.
   template <class Body>
-  void with_feature_type(std::string_view name, const spvox_tensor* tensor,
-                         const Body& body) const {
-    switch (given(name, tensor).type) {
+  void with_feature_type(std::string_view name, std::int32_t type, const Body& body) const {
+    switch (type) {
       case SPVOX_FLOAT64: return body(double{});
       case SPVOX_FLOAT32: return body(float{});
       case SPVOX_TF32: return body(Tf32{});
       case SPVOX_FLOAT16: return body(Half{});
       case SPVOX_BFLOAT16: return body(BFloat16{});
-      default: fail(name, " must have a floating-point type, got ", type_name(tensor->type));
+      default: fail(name, " must have a floating-point type, got ", type_name(type));
     }
+  }
+
+  /// Calls `body(x)`, where `x` is `input` in its feature type.
+  template <int Rank, class Device, class Body>
+  void with_input(const Device& device, const spvox_tensor* input, const Body& body) const {
+    constexpr std::string_view name = "the input";
+    with_feature_type(name, given(name, input).type,
+                      [&]<class T>(T) { body(borrow<const T, Rank>(name, device, input)); });
+  }
+
+  /// The status of that, on what `device` holds.
+  template <int Rank, class Body>
+  spvox_status on_device(const spvox_device* device, const spvox_tensor* input,
+                         const Body& body) const noexcept {
+    return visit(device, [&](const auto& on) { with_input<Rank>(on, input, body); });
+  }
+
+  /// Those of an operator on `x` whose weight has `Rank` axes.
+  template <int Rank, class X>
+  auto gradient_buffers(const X& x, const spvox_gradients& targets) const {
+    using T = typename X::value_type;
+    return detail::BuffersFor<X, Rank>{
+        borrow_if_given<T, 2>("the input's gradient", x.device(), targets.input),
+        borrow_if_given<Accumulator<T>, Rank>("the weight's gradient", x.device(), targets.weight),
+        borrow_if_given<Accumulator<T>, 1>("the bias's gradient", x.device(), targets.bias)};
   }
 
  private:

@@ -13,9 +13,12 @@ template <class... Devices>
 struct Backends {
   using AnyDevice = std::variant<Devices...>;
 
-  template <template <int, class> class Object>
-  using Any = std::variant<Object<1, Devices>..., Object<2, Devices>..., Object<3, Devices>...,
-                           Object<4, Devices>...>;
+  template <template <class> class Object>
+  using Any = std::variant<Object<Devices>...>;
+
+  using AnyWeight = std::variant<PackedWeight<double, Devices>..., PackedWeight<float, Devices>...,
+                                 PackedWeight<Tf32, Devices>..., PackedWeight<Half, Devices>...,
+                                 PackedWeight<BFloat16, Devices>...>;
 };
 
 #ifdef SPVOX_COMPILED_CUDA
@@ -32,11 +35,15 @@ struct spvox_device {
 };
 
 struct spvox_coordinates {
-  spvox::c::Built::Any<spvox::Coordinates> held;
+  spvox::c::Built::Any<spvox::detail::Cells> held;
 };
 
 struct spvox_pairs {
-  spvox::c::Built::Any<spvox::IndicePairs> held;
+  spvox::c::Built::Any<spvox::detail::Pairs> held;
   std::optional<spvox::c::Built::AnyDevice> runs_on{};  // if not on their own
+};
+
+struct spvox_weight {
+  spvox::c::Built::AnyWeight held;
 };
 // NOLINTEND(readability-identifier-naming)

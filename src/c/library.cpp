@@ -30,6 +30,10 @@ spvox_status spvox::c::record_failure() noexcept {
     return record(SPVOX_INVALID_ARGUMENT, "", error);
   } catch (const OutOfMemory& error) {
     return record(SPVOX_OUT_OF_MEMORY, "", error);
+  } catch (const CapacityError& error) {
+    return record(SPVOX_OVER_CAPACITY, "", error);
+  } catch (const FileError& error) {
+    return record(SPVOX_BAD_FILE, "", error);
   } catch (const Error& error) {
     return record(SPVOX_ERROR, "", error);
   } catch (const std::bad_alloc& error) {

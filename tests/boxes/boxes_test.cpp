@@ -131,6 +131,14 @@ TEST_SUITE("boxes") {
     const spvox::Tensor<double, 2, Device> boxes(
         on, {2, 7}, {0, 5000000.2, 0, 0.6, 0.6, 0.6, 0, 0, 5000000.3, 0, 0.6, 0.6, 0.6, 0});
     CHECK(spvox::box_iou(boxes, boxes, Overlap::volume).to_vector()[1] == doctest::Approx(5.0 / 7));
+    const double yaw = 100000.1;
+    const spvox::Tensor<double, 2, Device> turned(
+        on, {2, 7},
+        {0, 0, 0, 10, 1, 1, yaw, 1, 1, 0, 10, 1, 1, std::remainder(yaw, 2 * std::numbers::pi)});
+    const double along = std::abs(std::cos(yaw) + std::sin(yaw));
+    const double shared = (10 - along) * (1 - std::abs(std::cos(yaw) - std::sin(yaw)));
+    CHECK(spvox::box_iou(turned, turned, Overlap::volume).to_vector()[1] ==
+          doctest::Approx(shared / (20 - shared)));
     for (const double score : {0.5, -0.5}) {
       const spvox::Tensor<double, 1, Device> scores(on, {2}, {score, score + 1e-15});
       CHECK((spvox::nms(boxes, scores, 0.7F).to_vector() == std::vector{1}));

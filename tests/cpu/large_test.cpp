@@ -31,8 +31,8 @@ TEST_SUITE("large" * doctest::skip(std::getenv("SPVOX_TEST_LARGE") == nullptr)) 
               coarse, x.coordinates())) == 4);
     CHECK(last(spvox::add(x, x)) == 8);
     const auto depthwise = unit_layer<Subm>(cpu, {channels, channels, 3, 1, channels});
-    CHECK(spvox::backward(depthwise, x, features, {.input = false}).weight(channels - 1, 1, 0) ==
-          25);
+    CHECK(spvox::backward(depthwise, x, features, {.input = false})
+              .weight.value()(channels - 1, 1, 0) == 25);
     CHECK(last(spvox::add_union(x, x)) == 8);
     CHECK(last(spvox::LayerNorm<float, Cpu>(cpu, {channels})(x)) > 15);
     CHECK(spvox::SparseGlobalMaxPool{}(x)(0, channels - 1) == 4);

@@ -31,7 +31,9 @@ TEST_SUITE("cuda") {
     const auto x = block_of_ones(3).on(gpu);
     const auto conv = unit_layer<spvox::SubMConv3d<float, Device>>(gpu, {1, 1});
     const auto pairs = conv.pairs(x.coordinates());
-    const auto gradient = [&] { return spvox::backward(conv, x, x.features(), {false}).weight; };
+    const auto gradient = [&] {
+      return spvox::backward(conv, x, x.features(), {false}).weight.value();
+    };
     const spvox::Graph graph(gpu, gradient);
     CHECK(values_of(gradient())[0] == 8);
     CHECK(values_of(graph.result())[13] == 27);

@@ -21,7 +21,7 @@ Device device_for(Way way) {
 
 template <int Dim>
 bool has_map(const spvox::Coordinates<Dim, Device>& cells) {
-  return spvox::detail::cell_set_of(cells).map != nullptr;
+  return spvox::detail::untyped(cells)->map != nullptr;
 }
 
 template <int Dim, class On>
@@ -180,8 +180,8 @@ TEST_SUITE("pair_methods") {
     const spvox::StridedPairOptions<3> halve{2, 2};
     const auto half = spvox::strided_pairs(x.coordinates(), halve).output();
     const auto has_quarter = [&] {
-      const auto window = spvox::detail::regular_geometry<3>("", halve).window;
-      return spvox::detail::cell_set_of(half).cache->find({window}, gpu).has_value();
+      const auto window = spvox::detail::regular_geometry("", halve).window;
+      return spvox::detail::untyped(half)->cache->find({window}, gpu).has_value();
     };
     CHECK_FALSE(has_quarter());
     const spvox::SpUNet<float, Device> model(gpu, {2, 2, 4, {4, 4, 4, 4}, {1, 1, 1, 1}});

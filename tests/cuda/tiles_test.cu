@@ -1,7 +1,7 @@
 // The convolution's kernels, below the operators.
-#include <spvox/cuda/conv/convolution.cuh>
-#include <spvox/cuda/conv/reduce_windows.cuh>
-#include <spvox/cuda/conv/weight_gradient.cuh>
+#include <spvox/detail/cuda/conv/convolution.cuh>
+#include <spvox/detail/cuda/conv/reduce_windows.cuh>
+#include <spvox/detail/cuda/conv/weight_gradient.cuh>
 
 #include "support/dense_convolution.hpp"
 #include "support/device.hpp"

@@ -6,6 +6,7 @@
 #include "support/device.hpp"
 #include "support/files.hpp"
 #include "support/inputs.hpp"
+#include "support/onnx_file.hpp"
 
 // NOLINTBEGIN(bugprone-suspicious-include)
 namespace {
@@ -69,11 +70,15 @@ TEST_CASE("functions without layers") {
   const spvox::Tensor<float, 5, Cpu> dw(cpu, weight.shape());
 #include "functional.inc"
   CHECK((y.features().to_vector() == dy.to_vector()));
-  CHECK((dw.to_vector() == backward(conv, x, dy).weight.to_vector()));
+  CHECK((dw.to_vector() == backward(conv, x, dy).weight.value().to_vector()));
 }
 
 void run_network(const Cpu& cpu, const spvox::SparseTensor<float, 3, Cpu>& x) {
 #include "run_network.inc"
+  const std::string file_contents = test::every_node().bytes();
+  std::vector<float> head_input(32 * 3 * 4, 1);
+#include "network_into.inc"
+  CHECK((head_input == map.to_vector()));
   CHECK(map.extent(1) == 32);
   CHECK(cells.channels() == 8);
 }

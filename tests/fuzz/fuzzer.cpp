@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
-#include <spvox/io/read_cloud.hpp>
+#include <spvox/detail/readers/read_cloud.hpp>
 #include <spvox/io/safetensors.hpp>
 #include <spvox/network.hpp>
 #include <stdexcept>

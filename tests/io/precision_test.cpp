@@ -65,7 +65,8 @@ TEST_SUITE("io") {
     const auto degrees = cloud({11.57, 48.13, 0}, 0.003);
     check_kept("a.npy", in_each_format(degrees).at("a.npy"), degrees, 1e-9);
     auto strays = cloud({691000, 5334000, 520}, 300);
-    std::fill_n(strays.begin(), 30, 0.0);
+    std::fill_n(strays.begin(), 3 * 1200, 0.0);
+    strays[0] = strays[1] = 64;
     check_kept("a.npy", in_each_format(strays).at("a.npy"), strays, 1e-4);
     for (const auto& near :
          {cloud({0, 0, 0}, 200), cloud({100, 900, 3}, 9), cloud({0, 0, 0}, 1e6)}) {
@@ -80,6 +81,21 @@ TEST_SUITE("io") {
     const spvox::io::ReadPointsOptions options{.raw_fields = {"x", "y", "z", "time"}};
     check_refused("a.npy", bytes, "values of 'time' near 1700000001", options);
     check_kept("a.npy", bytes, values, 0, options);
+    // One sweep late in a day, and two flights a day apart.
+    for (const auto& [start, step, gap] : {std::array{9e4, 1e-4, 0.0}, {3e8, 0.02, 86400.0}}) {
+      std::vector<double> points;
+      for (int i = 0; i < 1000; ++i)
+        points.insert(points.end(), {1, 2, 3, start + i * step + i % 2 * gap});
+      check_kept("a.npy", array_file("'<f8'", "(1000, 4)", bytes_of(points)), points, step / 4,
+                 options);
+    }
+  }
+
+  TEST_CASE("a raw scan with many values a point is told by them") {
+    Random random(23);
+    auto values = random.values(13 * 4000);
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] *= i % 13 < 3 ? 50 : 1;
+    check_refused("a.bin", bytes_of(values), "13 floats");
   }
 
   TEST_CASE("a raw scan of doubles is read as one, and another type is named") {

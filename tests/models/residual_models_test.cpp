@@ -1,4 +1,4 @@
-// scripts/peer/compare_models.py checks these models against spconv. Here they are rebuilt from
+// bench/peers/compare_models.py checks these models against spconv. Here they are rebuilt from
 // their state dicts, layer by layer and unfused.
 #include "support/checks.hpp"
 #include "support/device.hpp"

@@ -13,8 +13,8 @@ namespace {
 template <class T = float>
 spvox::Network<T, Device> network_of(const Device& on, const OnnxFile& file,
                                      const spvox::NetworkOptions& options = {}) {
-  const Scratch scratch;
-  return {on, scratch.write("model.onnx", file.bytes()), options};
+  const std::string bytes = file.bytes();
+  return {on, std::as_bytes(std::span(bytes)), options};
 }
 
 /// The outputs of `every_node()`, by the public operators.
@@ -123,6 +123,44 @@ TEST_SUITE("network") {
     file.outputs = {"z"};
     check_error<InvalidArgument>([&] { return network_of<spvox::Half>(on, file); },
                                  {"'w' holds 100000", "use float"});
+  }
+
+  TEST_CASE("outputs of every kind go to the caller's memory, at any address") {
+    const Device on = device();
+    Random random(71);
+    const auto x = random_input<float, 3>(random, {6, 7, 8}, 40, 4, 2).on(on);
+    const auto network = network_of(on, every_node());
+    const auto expected = every_node_by_hand(x);
+    for (const int start : {0, 1}) {
+      std::vector<spvox::NetworkTarget<float, Device>> targets;
+      for (const auto& [name, values] : expected) {
+        const std::int64_t end = start + std::ssize(values) + 5;
+        targets.emplace_back(name,
+                             spvox::Tensor<float, 1, Device>::zeros(on, {end}).slice(start, end));
+      }
+      const auto outputs = network.run_into(x, targets);
+      for (const auto& [name, memory] : targets) {
+        INFO(name);
+        std::vector<double> values = expected.at(name);
+        values.resize(values.size() + 5);
+        CHECK(relative_error(values_of(memory), values) < 1e-5);
+        CHECK(outputs[name].values().data() == memory.data());
+      }
+    }
+
+    const spvox::Tensor<float, 2, Device> small(on, {2, 3});
+    const auto refuses = [&](const std::vector<spvox::NetworkTarget<float, Device>>& targets,
+                             const std::string& cause) {
+      check_error<spvox::InvalidArgument>([&] { return network.run_into(x, targets); }, {cause});
+    };
+    refuses({{"bev", small}}, "'bev' has 6 elements but the output 768");
+    refuses({{"map", small}}, "'map' is no output");
+    refuses({{"rows", small}, {"bev", small}}, "memory of its own");
+    refuses({{"rows", x.features()}}, "memory of its own");
+    const std::string cut = every_node().bytes().substr(0, 99);
+    check_error<spvox::FileError>(
+        [&] { return spvox::Network<float, Device>(on, std::as_bytes(std::span(cut))); },
+        {"the file in memory is cut short"});
   }
 
   TEST_CASE("every node does what its operator does, in any order and on any grid") {

@@ -39,7 +39,7 @@ void check_convolve(const spvox::IndicePairs<2, Device>& pairs, const DensePairs
   CHECK(misrounded<Sum>(values_of(all.weight), wanted.weight) == 0);
   CHECK(misrounded<Sum>(values_of(all.bias), wanted.bias) == 0);
   const spvox::GradientBuffers<T, 4, Device> own{
-      {{on, features.shape()}}, {{on, all.weight.shape()}}, {{on, bias.shape()}}};
+      {{on, features.shape()}}, {{on, all.weight.value().shape()}}, {{on, bias.shape()}}};
   spvox::convolve_backward_into(features, pairs, packed, gradient, own);
   CHECK(same_bits(values_of(own.input), values_of(all.input)));
   CHECK(same_bits(values_of(own.weight), values_of(all.weight)));
@@ -73,8 +73,9 @@ TEST_SUITE("functional") {
     using spvox::detail::ConvKind;
     Random random(62);
     const Cells cells = random.cells({7, 7}, 1, 30);
-    const auto even = spvox::detail::find_pairs<ConvKind::submanifold, 2>(
-        "even", coordinates_on<2>(device(), cells), {ConvKind::submanifold, 2, 1, 0, 1}, {});
+    const auto even = spvox::detail::typed<2>(spvox::detail::find_pairs<ConvKind::submanifold>(
+        "even", spvox::detail::untyped(coordinates_on<2>(device(), cells)),
+        {ConvKind::submanifold, spvox::Extents<2>(2)}, {}));
     check_convolve<float, float>(even, submanifold_pairs(cells, {{2, 2}, {}, {}, {1, 1}}));
   }
 
@@ -110,7 +111,7 @@ TEST_SUITE("functional") {
     const auto frozen =
         spvox::linear_backward(x, weight, gradient, {.weight = false, .bias = false});
     CHECK((values_of(frozen.input) == std::vector<double>{2, 3, 4, 6}));
-    CHECK(frozen.weight.size() == 0);
+    CHECK(!frozen.weight);
     CHECK_FALSE(frozen.bias);
     const Rows slopes(on, {1, 2});
     spvox::linear_backward_into(x, weight, gradient, {.weight = slopes});

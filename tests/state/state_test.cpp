@@ -82,7 +82,7 @@ TEST_SUITE("nn") {
     Block model(device(), 1);
     auto dict = through_a_file(spvox::state_dict(model, WeightLayout::spconv1));
     CHECK((dict.metadata == std::map<std::string, std::string>{{"format", "spvox-weights"},
-                                                               {"format_version", "1"},
+                                                               {"format_version", "2"},
                                                                {"weight_layout", "spconv1"}}));
     CHECK((spvox::recorded_layout(dict) == WeightLayout::spconv1));
     CHECK(!spvox::recorded_layout({.metadata = {{"format", "pt"}}}));

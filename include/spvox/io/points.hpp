@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "spvox/core/tensor.hpp"
-#include "spvox/cpu/memory.hpp"
-#include "spvox/points/point_field.hpp"
+#include "spvox/detail/cpu/memory.hpp"
+#include "spvox/ops/points/point_field.hpp"
 
 namespace spvox {
 namespace io {

@@ -15,7 +15,7 @@
 #include <unistd.h>
 #endif
 
-#include "spvox/io/file.hpp"
+#include "spvox/detail/readers/file.hpp"
 
 namespace spvox::detail {
 

@@ -15,9 +15,9 @@
 #include <utility>
 #include <vector>
 
-#include "spvox/io/file.hpp"
+#include "spvox/detail/readers/file.hpp"
+#include "spvox/detail/readers/safetensors_header.hpp"
 #include "spvox/io/replace_file.hpp"
-#include "spvox/io/safetensors_header.hpp"
 #include "spvox/state/state_dict.hpp"
 
 namespace spvox {

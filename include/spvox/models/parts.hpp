@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "spvox/detail/cells/pair_plan.hpp"
 #include "spvox/nn/convert.hpp"
-#include "spvox/sparse/pair_plan.hpp"
 
 namespace spvox::detail {
 
@@ -110,17 +110,15 @@ class PartMaker {
 
   int channels;
   double eps = 1e-3;
-  PairPlan<3> plan;
+  PairPlan plan;
 
   template <template <int> class OptionsFor, int Dim>
   Convolution<OptionsFor, T, Dim, Device> conv(OptionsFor<Dim> options, bool bias) {
     options.in_channels = std::exchange(channels, options.out_channels);
     options.bias = bias;
     options.seed = seed_++;
-    if constexpr (Dim == 3 && requires { decltype(geometry_of(options))::kind; }) {
-      const auto geometry = geometry_of(options);
-      plan.add(PairStep<3>{geometry.name, geometry.window, geometry.capacity});
-    }
+    if constexpr (Dim == 3 && std::is_base_of_v<PairStep, decltype(geometry_of(options))>)
+      plan.add(geometry_of(options));
     return {device_, options};
   }
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "spvox/models/parts.hpp"
-#include "spvox/points/voxel_options.hpp"
+#include "spvox/ops/points/voxel_options.hpp"
 
 namespace spvox {
 
@@ -75,7 +75,7 @@ class SpMiddleFHD {
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
     detail::require_unmoved("SpMiddleFHD", !stages_.empty());
     detail::require_grid("SpMiddleFHD", options_.shape, x.shape());
-    detail::prepare_pairs(plan_, x.coordinates());
+    detail::prepare_pairs(plan_, detail::untyped(x.coordinates()));
     for (const auto& stage : stages_) x = stage.run(observe, std::move(x));
     return x;
   }
@@ -104,7 +104,7 @@ class SpMiddleFHD {
 
   Options options_;
   std::vector<detail::PlainStage<T, Device>> stages_;
-  detail::PairPlan<3> plan_;
+  detail::PairPlan plan_;
 };
 
 }  // namespace spvox

@@ -57,7 +57,7 @@ class SpUNet {
   /// capacity.
   template <class Sparse, class Observe = detail::Unobserved>
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
-    detail::prepare_pairs(plan_, x.coordinates());
+    detail::prepare_pairs(plan_, detail::untyped(x.coordinates()));
     x = net_.run("SpUNet", observe, std::move(x));
     return final_ ? detail::run_observed(observe, "final", *final_, x) : x;
   }
@@ -117,7 +117,7 @@ class SpUNet {
   Options options_;
   detail::UNet<SparseConvOptions, SparseInverseConvOptions, T, Device> net_;
   std::optional<SubMConv3d<T, Device>> final_;
-  detail::PairPlan<3> plan_;
+  detail::PairPlan plan_;
 };
 
 }  // namespace spvox

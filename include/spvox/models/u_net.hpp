@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "spvox/models/parts.hpp"
-#include "spvox/ops/combine.hpp"
+#include "spvox/ops/rows/combine.hpp"
 
 namespace spvox::detail {
 

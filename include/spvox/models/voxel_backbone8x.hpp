@@ -69,7 +69,7 @@ class VoxelBackBone8x {
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
     detail::require_unmoved("VoxelBackBone8x", !stages_.empty());
     detail::require_grid("VoxelBackBone8x", options_.shape, x.shape());
-    detail::prepare_pairs(plan_, x.coordinates());
+    detail::prepare_pairs(plan_, detail::untyped(x.coordinates()));
     for (const auto& stage : stages_) x = stage.run(observe, std::move(x));
     return x;
   }
@@ -88,7 +88,7 @@ class VoxelBackBone8x {
  private:
   Options options_;
   std::vector<detail::PlainStage<T, Device>> stages_;
-  detail::PairPlan<3> plan_;
+  detail::PairPlan plan_;
 };
 
 template <class T, class Device>

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "spvox/boxes/decode.hpp"
+#include "spvox/detail/ops/overlay.hpp"
 #include "spvox/models/voxel_res_backbone8x.hpp"
-#include "spvox/ops/overlay.hpp"
+#include "spvox/ops/boxes/decode.hpp"
 
 namespace spvox {
 
@@ -65,7 +65,7 @@ class VoxelNeXt {
   [[nodiscard]] auto operator()(Sparse x, Observe&& observe = {}) const {
     detail::require_unmoved("VoxelNeXt", !stages_.empty());
     detail::require_grid("VoxelNeXt", options_.shape, x.shape());
-    detail::prepare_pairs(plan_, x.coordinates());
+    detail::prepare_pairs(plan_, detail::untyped(x.coordinates()));
     x = input_.run(observe, x);
     std::array last_three{x, x, x};
     for (const Stage& stage : stages_) {
@@ -194,7 +194,7 @@ class VoxelNeXt {
   detail::Unit<SparseConvOptions, T, Device, 2> spread_;
   detail::Unit<SubMConvOptions, T, Device, 2> shared_;
   std::vector<std::vector<Branch>> heads_;
-  detail::PairPlan<3> plan_;
+  detail::PairPlan plan_;
 };
 
 }  // namespace spvox

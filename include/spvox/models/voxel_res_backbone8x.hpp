@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "spvox/models/parts.hpp"
-#include "spvox/points/voxel_options.hpp"
+#include "spvox/ops/points/voxel_options.hpp"
 #include "spvox/state/pretrained.hpp"
 
 namespace spvox {
@@ -63,7 +63,7 @@ class VoxelResBackBone8x {
   template <class Sparse, class Observe = detail::Unobserved>
   [[nodiscard]] Sparse operator()(Sparse x, Observe&& observe = {}) const {
     detail::require_grid("VoxelResBackBone8x", options_.shape, x.shape());
-    detail::prepare_pairs(plan_, x.coordinates());
+    detail::prepare_pairs(plan_, detail::untyped(x.coordinates()));
     x = input_.run(observe, x);
     for (const Stage& stage : stages_) {
       for (const auto& block : stage.blocks) x = block.run(observe, x);
@@ -119,7 +119,7 @@ class VoxelResBackBone8x {
   Options options_;
   detail::Unit<SubMConvOptions, T, Device> input_;
   std::vector<Stage> stages_;
-  detail::PairPlan<3> plan_;
+  detail::PairPlan plan_;
 };
 
 template <class T, class Device>

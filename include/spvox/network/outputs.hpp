@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "spvox/network/cells.hpp"
+#include "spvox/sparse/sparse_tensor.hpp"
 
 namespace spvox {
 
@@ -19,7 +19,7 @@ template <class T, DevicePolicy Device>
 class NetworkTensor {
  public:
   /// Those of its grid, or 0 if it is dense.
-  [[nodiscard]] int dimensions() const { return sparse_ ? cells_->places.dim : 0; }
+  [[nodiscard]] int dimensions() const { return sparse_ ? cells_.value()->grid.dimensions() : 0; }
 
   /// That of the dense tensor, or of the features.
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
@@ -27,7 +27,7 @@ class NetworkTensor {
   /// The first extent that is in use. It is less than the shape's only for features under a
   /// capacity, and only then does this wait.
   [[nodiscard]] std::int64_t rows() const {
-    return cells_ ? detail::fetch_count(device_, cells_->places.rows) : shape_[0];
+    return cells_ ? detail::fetch_count(device_, cells_->rows()) : shape_[0];
   }
 
   /// All elements of that shape, in row-major order.
@@ -39,14 +39,14 @@ class NetworkTensor {
   /// `[shape()[0], 1 + dimensions()]`, if it is sparse.
   [[nodiscard]] const Tensor<const std::int32_t, 2, Device>& indices() const {
     if (!sparse_) refuse("indices()");
-    return cells_->indices;
+    return cells_.value().indices();
   }
 
   template <int Dim>
   [[nodiscard]] SparseTensor<T, Dim, Device> sparse() const {
     if (dimensions() != Dim) refuse(detail::text("sparse<", Dim, ">()"));
     return {values().template reshape<2>({shape_[0], shape_[1]}),
-            cells_->template coordinates<Dim>(checks_)};
+            detail::typed<Dim>(detail::Cells<Device>{cells_.value().set, checks_})};
   }
 
   template <int Rank>
@@ -61,9 +61,8 @@ class NetworkTensor {
   friend detail::Access;
 
   NetworkTensor(const Device& device, std::function<Tensor<T, 1, Device>()> values,
-                std::vector<std::int64_t> shape,
-                std::shared_ptr<const detail::AnyCells<Device>> cells, bool sparse,
-                detail::PendingChecks checks)
+                std::vector<std::int64_t> shape, std::optional<detail::Cells<Device>> cells,
+                bool sparse, detail::PendingChecks checks)
       : device_(device),
         values_(std::move(values)),
         shape_(std::move(shape)),
@@ -80,7 +79,7 @@ class NetworkTensor {
   Device device_;
   std::function<Tensor<T, 1, Device>()> values_;
   std::vector<std::int64_t> shape_;
-  std::shared_ptr<const detail::AnyCells<Device>> cells_;  // null unless it has a row for each
+  std::optional<detail::Cells<Device>> cells_;  // if it has a row for each
   bool sparse_;
   detail::PendingChecks checks_;
 };

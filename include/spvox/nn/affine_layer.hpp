@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "spvox/nn/parameter.hpp"
+#include "spvox/nn/layer_parts.hpp"
 
 namespace spvox::detail {
 

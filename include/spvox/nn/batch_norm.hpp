@@ -5,8 +5,8 @@
 #include <optional>
 #include <string_view>
 
-#include "spvox/nn/parameter.hpp"
-#include "spvox/ops/batch_norm.hpp"
+#include "spvox/nn/layer_parts.hpp"
+#include "spvox/ops/rows/batch_norm.hpp"
 
 namespace spvox {
 

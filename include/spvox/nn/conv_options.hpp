@@ -75,31 +75,30 @@ struct SparseInverseConvOptions {
 namespace detail {
 
 template <int Dim>
-Geometry<ConvKind::submanifold, Dim> geometry_of(const SubMConvOptions<Dim>& options) {
+Geometry<ConvKind::submanifold> geometry_of(const SubMConvOptions<Dim>& options) {
   constexpr std::string_view names[] = {"SubMConv1d", "SubMConv2d", "SubMConv3d", "SubMConv4d"};
-  return submanifold_geometry<Dim>(names[Dim - 1], options);
+  return submanifold_geometry(names[Dim - 1], options);
 }
 
 template <int Dim>
-Geometry<ConvKind::regular, Dim> geometry_of(const SparseConvOptions<Dim>& options) {
+Geometry<ConvKind::regular> geometry_of(const SparseConvOptions<Dim>& options) {
   constexpr std::string_view names[] = {"SparseConv1d", "SparseConv2d", "SparseConv3d",
                                         "SparseConv4d"};
-  return regular_geometry<Dim>(names[Dim - 1], options);
+  return regular_geometry(names[Dim - 1], options);
 }
 
 template <int Dim>
-Geometry<ConvKind::transposed, Dim> geometry_of(const SparseConvTransposeOptions<Dim>& options) {
+Geometry<ConvKind::transposed> geometry_of(const SparseConvTransposeOptions<Dim>& options) {
   constexpr std::string_view names[] = {"SparseConvTranspose1d", "SparseConvTranspose2d",
                                         "SparseConvTranspose3d", "SparseConvTranspose4d"};
-  return transposed_geometry<Dim>(names[Dim - 1], options);
+  return transposed_geometry(names[Dim - 1], options);
 }
 
 template <int Dim>
-Geometry<ConvKind::inverse, Dim> geometry_of(const SparseInverseConvOptions<Dim>& options) {
+Geometry<ConvKind::inverse> geometry_of(const SparseInverseConvOptions<Dim>& options) {
   constexpr std::string_view names[] = {"SparseInverseConv1d", "SparseInverseConv2d",
                                         "SparseInverseConv3d", "SparseInverseConv4d"};
-  const std::string_view name = names[Dim - 1];
-  return {name, Window<Dim>::inverse(name, options.kernel_size)};
+  return {names[Dim - 1], {ConvKind::inverse, options.kernel_size}};
 }
 
 }  // namespace detail

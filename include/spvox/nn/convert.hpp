@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "spvox/nn/aggregate.hpp"
-#include "spvox/nn/bare_parameter.hpp"
+#include "spvox/nn/parameter.hpp"
 #include "spvox/nn/sequential.hpp"
 
 namespace spvox {

@@ -21,7 +21,7 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
   using Geometry = decltype(detail::geometry_of(OptionsFor<Dim>{}));
   static constexpr bool inverse = std::is_same_v<OptionsFor<Dim>, SparseInverseConvOptions<Dim>>;
   static constexpr bool takes_target =
-      inverse || std::is_same_v<Geometry, detail::MinkowskiGeometry<Dim>>;
+      inverse || std::is_same_v<Geometry, detail::MinkowskiGeometry>;
 
  public:
   using Options = OptionsFor<Dim>;
@@ -48,7 +48,7 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
   [[nodiscard]] IndicePairs<Dim, Device> pairs(const Cells& input) const
     requires(!inverse)
   {
-    return geometry_.pairs(input);
+    return detail::typed<Dim>(find_pairs(input));
   }
 
   /// The pairs onto `target`. An inverse convolution throws `InvalidArgument` unless one
@@ -56,18 +56,14 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
   [[nodiscard]] IndicePairs<Dim, Device> pairs(const Cells& input, const Cells& target) const
     requires takes_target
   {
-    if constexpr (inverse) {
-      return detail::find_inverse_pairs(geometry_.name, input, target, geometry_.window);
-    } else {
-      return geometry_.pairs(input, target);
-    }
+    return detail::typed<Dim>(find_pairs(input, target));
   }
 
   /// Runs on the device of `x`. Waits only as `pairs` does.
   [[nodiscard]] Sparse operator()(const Sparse& x, const Fused<Sparse>& fused = {}) const
     requires(!inverse)
   {
-    return this->forward(x, [&] { return pairs(x.coordinates()); }, fused);
+    return this->forward(x, [&] { return find_pairs(x.coordinates()); }, fused);
   }
 
   /// Another feature type does not compile.
@@ -84,7 +80,7 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
                                   const Fused<Sparse>& fused = {}) const
     requires takes_target
   {
-    return this->forward(x, [&] { return pairs(x.coordinates(), target); }, fused);
+    return this->forward(x, [&] { return find_pairs(x.coordinates(), target); }, fused);
   }
 
   template <class X, class S>
@@ -118,6 +114,11 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
         options_(options),
         geometry_(geometry) {}
 
+  template <class... Both>
+  [[nodiscard]] detail::Pairs<Device> find_pairs(const Both&... cells) const {
+    return geometry_.pairs(detail::untyped(cells)...);
+  }
+
   static Shape<Dim + 2> weight_shape(const Options& options) {
     Shape<Dim + 2> shape{options.out_channels};
     for (int axis = 0; axis < Dim; ++axis) shape[1 + axis] = options.kernel_size[axis];
@@ -125,12 +126,11 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
     return shape;
   }
 
-  static detail::Role role_of(const detail::Window<Dim>& window,
-                              const detail::FilterShape& filter) {
+  static detail::Role role_of(const detail::Window& window, const detail::FilterShape& filter) {
     if (filter.groups > 1)
       return filter.depthwise() ? detail::Role::depthwise_kernel : detail::Role::kernel;
-    return window.kernel == 1 && window.stride == 1 ? detail::Role::matrix_kernel
-                                                    : detail::Role::kernel;
+    return window.kernel.all(1) && window.stride.all(1) ? detail::Role::matrix_kernel
+                                                        : detail::Role::kernel;
   }
 
   Options options_;
@@ -211,7 +211,7 @@ template <template <int> class Options, class T, int Dim, class Device>
     const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient,
     BackwardOptions wanted = {}) {
   return detail::WeightedBackward::run(
-      layer, x, [&] { return layer.pairs(x.coordinates()); }, gradient, wanted);
+      layer, x, [&] { return detail::untyped(layer.pairs(x.coordinates())); }, gradient, wanted);
 }
 
 template <template <int> class Options, class T, int Dim, class Device>
@@ -222,7 +222,8 @@ template <template <int> class Options, class T, int Dim, class Device>
     const detail::OutputGradient<SparseTensor<T, Dim, Device>>& gradient,
     BackwardOptions wanted = {}) {
   return detail::WeightedBackward::run(
-      layer, x, [&] { return layer.pairs(x.coordinates(), target); }, gradient, wanted);
+      layer, x, [&] { return detail::untyped(layer.pairs(x.coordinates(), target)); }, gradient,
+      wanted);
 }
 
 }  // namespace spvox

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "spvox/nn/parameter.hpp"
-#include "spvox/ops/gather_rows.hpp"
+#include "spvox/nn/layer_parts.hpp"
+#include "spvox/ops/rows/gather_rows.hpp"
 
 namespace spvox {
 

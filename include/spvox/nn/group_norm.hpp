@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "spvox/nn/affine_layer.hpp"
-#include "spvox/ops/group_norm.hpp"
+#include "spvox/ops/samples/group_norm.hpp"
 
 namespace spvox {
 

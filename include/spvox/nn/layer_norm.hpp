@@ -2,7 +2,7 @@
 #pragma once
 
 #include "spvox/nn/affine_layer.hpp"
-#include "spvox/ops/layer_norm.hpp"
+#include "spvox/ops/rows/layer_norm.hpp"
 
 namespace spvox {
 

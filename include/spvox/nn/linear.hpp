@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "spvox/nn/weighted_layer.hpp"
-#include "spvox/ops/linear.hpp"
+#include "spvox/ops/rows/linear.hpp"
 
 namespace spvox {
 

@@ -1,120 +1,91 @@
-// Making, replacing, checking and training the parameters of a layer.
+// A tensor that is trained and saved, and belongs to no layer.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
-#include <string_view>
-#include <type_traits>
-#include <vector>
 
-#include "spvox/ops/activation.hpp"
-#include "spvox/ops/dropout.hpp"
-#include "spvox/ops/norm_parameters.hpp"
-#include "spvox/state/model_state.hpp"
+#include "spvox/nn/layer_parts.hpp"
 
-namespace spvox::detail {
+namespace spvox {
 
-/// SplitMix64. Unlike the standard distributions, it gives the same values on every platform.
-class Random {
- public:
-  explicit Random(std::uint64_t seed) : seed_(seed) {}
-
-  /// `count` values, uniform in `[-bound, bound)`.
-  template <class T>
-  std::vector<T> uniform(std::int64_t count, double bound) {
-    auto values = host_values<T>("initialize", count);
-    for (T& value : values) value = static_cast<T>(symmetric() * bound);
-    return values;
-  }
-
-  /// `count` standard normal values, by the polar method.
-  template <class T>
-  std::vector<T> normal(std::int64_t count) {
-    auto values = host_values<T>("initialize", count);
-    for (auto next = values.begin(); next != values.end();) {
-      const double x = symmetric();
-      const double y = symmetric();
-      const double square = x * x + y * y;
-      if (square >= 1 || square == 0) continue;
-      *next++ = static_cast<T>(x * std::sqrt(-2 * std::log(square) / square));
-    }
-    return values;
-  }
-
-  std::uint64_t next() { return random_bits(seed_, draws_++); }
-
- private:
-  double symmetric() { return static_cast<double>(next() >> 11) * 0x1p-52 - 1; }
-
-  std::uint64_t seed_;
-  std::uint64_t draws_ = 0;
+/// It starts uniform in `value ± spread`.
+template <int Rank>
+struct ParameterOptions {
+  Shape<Rank> shape{};
+  double value = 0;
+  double spread = 0;
+  std::uint64_t seed = 0;
 };
 
-/// A copy of `value` that can replace `parameter`. Layers replace parameters and never write to
-/// them, so copies of a layer share memory and still stay independent.
-template <class T, int Rank, class Device>
-Tensor<const T, Rank, Device> replacement(std::string_view operation, std::string_view name,
-                                          const Tensor<const T, Rank, Device>& parameter,
-                                          const Tensor<const T, Rank, Device>& value) {
-  check_reachable(operation, "the layer is", parameter.device(), text("the ", name, " is"),
-                  value.device());
-  if (value.shape() != parameter.shape()) {
-    fail(operation, "the ", name, " must have the shape ", parameter.shape(), ", got ",
-         value.shape());
+/// As PyTorch's `nn.Parameter`: its key is the name that its model gives it, with nothing added.
+template <class T, int Rank, DevicePolicy Device>
+class Parameter : public detail::Stateful {
+  static_assert(detail::require_feature_type<T>);
+  using Sum = Accumulator<T>;
+
+ public:
+  using Options = ParameterOptions<Rank>;
+  using Weight = Tensor<const Sum, Rank, Device>;
+
+  Parameter(const Device& device, const Options& options)
+      : options_(options), weight_(initial(device, options)) {}
+
+  /// A parameter of another device does not compile.
+  template <class Other>
+  Parameter(const Parameter<T, Rank, Other>& other)
+      : Parameter(detail::if_same_device<Device, Other, Parameter>(other)) {}
+
+  [[nodiscard]] const Device& device() const { return weight_.device(); }
+  [[nodiscard]] const Options& options() const { return options_; }
+  [[nodiscard]] const Weight& weight() const { return weight_; }
+
+  /// Copies `weight`.
+  void set_weight(const Weight& weight) {
+    weight_ = detail::replacement("Parameter", "weight", weight_, weight);
   }
-  return value.to(parameter.device());
-}
 
-template <class Sum, class Device>
-Tensor<const Sum, 1, Device> ones(const Device& device, int count) {
-  return {device, {count}, std::vector<Sum>(count, 1)};
-}
+  template <DevicePolicy Target>
+  [[nodiscard]] Parameter<T, Rank, Target> to(const Target& target) const {
+    return detail::with_tensors_of(Parameter<T, Rank, Target>(target, options_), *this);
+  }
 
-/// The channels of a norm's options.
-template <class Options>
-int checked_norm(std::string_view operation, const Options& options) {
-  check_eps(operation, options.eps);
-  return checked_channels(operation, "channels", options.channels);
-}
+  /// Its values in `T`, for use with `x`: if that is tracked, they are on its tape.
+  template <class X>
+  [[nodiscard]] auto beside(const X& x) const {
+    if constexpr (detail::require_same_device<Device, typename X::device_type>) {
+      detail::require_unmoved("Parameter", weight_.size() > 0);
+      Tensor<T, Rank, Device> values = weight_.template cast<T>();
+      if constexpr (detail::is_tracked<X>) {
+        const auto& recording = detail::trace_of(x).recording;
+        recording->require_open();
+        recording->require_member(*this);
+        return detail::derive(recording, values, true,
+                              [weight = weight_](auto& playing, const auto& gradient) {
+                                playing.add(weight, gradient.template cast<Sum>());
+                              });
+      } else {
+        return values;
+      }
+    }
+  }
 
-/// `option` is the one that gives a layer its `channels`.
-template <class X>
-void require_channels(std::string_view operation, const X& x, int channels,
-                      std::string_view option) {
-  const std::int64_t given = matrix_of(x).extent(1);
-  if (given == channels) return;
-  fail(operation, "the input has ", given, " channels but the layer takes ", channels,
-       "; give it .", option, " = ", given);
-}
+ private:
+  friend detail::Stateful;
 
-template <>
-inline constexpr bool has_only_options<LeakyReLU> = true;
-template <>
-inline constexpr bool has_only_options<Dropout> = true;
+  template <class Visit>
+  void for_each_tensor(const Visit& visit) {
+    visit({""}, weight_);
+  }
 
-/// Hands on what a layer's backward function returned.
-template <class Playing, class Layer, class SlotPointer, class T, int Rank, class Device>
-void deliver(Playing& playing, const Layer& layer, const SlotPointer& input,
-             const LayerGradients<T, Rank, Device>& gradients) {
-  using Bias = Tensor<const Accumulator<T>, 1, Device>;
-  if (gradients.input) input->add(*gradients.input);
-  playing.add(layer.weight(), gradients.weight);
-  if (const std::optional<Bias>& bias = layer.bias(); bias && gradients.bias)
-    playing.add(*bias, *gradients.bias);
-}
+  static Weight initial(const Device& device, const Options& options) {
+    const std::int64_t count = detail::element_count("Parameter", options.shape);
+    if (count == 0) detail::fail("Parameter", "the shape must hold a value, got ", options.shape);
+    auto values = detail::Random(options.seed).uniform<Sum>(count, options.spread);
+    for (Sum& value : values) value += static_cast<Sum>(options.value);
+    return {device, options.shape, values};
+  }
 
-/// The tracked form of a layer with a weight and a bias.
-template <class Layer, class X, class Sum, class... Target>
-auto record_weighted(const Layer& layer, const Tracked<X, Sum>& x, const Target&... target) {
-  const auto& [recording, slot] = trace_of(x);
-  return derive(
-      recording, layer(x.value(), target...), true,
-      [layer, input = x.value(), slot = slot, target...](auto& playing, const auto& gradient) {
-        // Argument-dependent look-up finds the `backward` beside the layer.
-        deliver(
-            playing, layer, slot,
-            backward(layer, input, target..., gradient, BackwardOptions{.input = slot != nullptr}));
-      });
-}
+  Options options_;
+  Weight weight_;
+};
 
-}  // namespace spvox::detail
+}  // namespace spvox

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "spvox/ops/global_pooling.hpp"
+#include "spvox/ops/samples/global_pooling.hpp"
 #include "spvox/sparse/geometry.hpp"
 #include "spvox/state/model_state.hpp"
 
@@ -38,24 +38,24 @@ struct SparseAvgPoolOptions {
 
 namespace detail {
 
-template <int Dim, class Options>
-Geometry<ConvKind::regular, Dim> pooling_geometry(std::string_view name, Options options) {
+template <class Options>
+Geometry<ConvKind::regular> pooling_geometry(std::string_view name, Options options) {
   if (options.stride == 0) options.stride = options.kernel_size;
-  return regular_geometry<Dim>(name, options);
+  return regular_geometry(name, options);
 }
 
 template <int Dim>
-Geometry<ConvKind::regular, Dim> geometry_of(const SparseMaxPoolOptions<Dim>& options) {
+Geometry<ConvKind::regular> geometry_of(const SparseMaxPoolOptions<Dim>& options) {
   constexpr std::string_view names[] = {"SparseMaxPool1d", "SparseMaxPool2d", "SparseMaxPool3d",
                                         "SparseMaxPool4d"};
-  return pooling_geometry<Dim>(names[Dim - 1], options);
+  return pooling_geometry(names[Dim - 1], options);
 }
 
 template <int Dim>
-Geometry<ConvKind::regular, Dim> geometry_of(const SparseAvgPoolOptions<Dim>& options) {
+Geometry<ConvKind::regular> geometry_of(const SparseAvgPoolOptions<Dim>& options) {
   constexpr std::string_view names[] = {"SparseAvgPool1d", "SparseAvgPool2d", "SparseAvgPool3d",
                                         "SparseAvgPool4d"};
-  return pooling_geometry<Dim>(names[Dim - 1], options);
+  return pooling_geometry(names[Dim - 1], options);
 }
 
 template <int Dim>
@@ -86,7 +86,7 @@ class Pooling {
   /// capacity.
   template <class Device>
   [[nodiscard]] IndicePairs<Dim, Device> pairs(const Coordinates<Dim, Device>& input) const {
-    return geometry_.pairs(input);
+    return detail::typed<Dim>(geometry_.pairs(detail::untyped(input)));
   }
 
   /// Waits only as `pairs` does.
@@ -97,7 +97,7 @@ class Pooling {
 
  private:
   Options options_;
-  detail::Geometry<detail::ConvKind::regular, Dim> geometry_;
+  detail::Geometry<detail::ConvKind::regular> geometry_;
 };
 
 /// Max pooling sends a window's gradient to its first maximum in the order of the taps.
@@ -108,7 +108,7 @@ template <template <int> class Options, int Dim, class T, class Device>
   const std::string_view name = detail::geometry_of(layer.options()).name;
   check_reachable(name, "the input is", x.device(), "the gradient is", gradient.device());
   auto result = detail::allocate_like(x);
-  detail::pool_backward_as(name, x, layer.pairs(x.coordinates()),
+  detail::pool_backward_as(name, x, detail::untyped(layer.pairs(x.coordinates())),
                            detail::reduction_of(layer.options()), gradient, result);
   return result;
 }

@@ -10,9 +10,9 @@
 #include <string_view>
 #include <type_traits>
 
+#include "spvox/detail/ops/int8_filter.hpp"
 #include "spvox/nn/fused.hpp"
-#include "spvox/ops/convolution.hpp"
-#include "spvox/ops/int8_filter.hpp"
+#include "spvox/ops/window/convolution.hpp"
 #include "spvox/state/model_state.hpp"
 
 namespace spvox::detail {

@@ -4,9 +4,10 @@
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
-#include "spvox/kernel/operands.hpp"
-#include "spvox/kernel/tabulate.hpp"
+#include "spvox/detail/kernel/operands.hpp"
+#include "spvox/detail/kernel/tabulate.hpp"
 #include "spvox/sparse/sparse_tensor.hpp"
 
 namespace spvox {
@@ -62,7 +63,7 @@ Tensor<T, 2, Device> matrix_of(const Tensor<T, 2, Device>& x) {
 
 template <class T, int Dim, class Device>
 Rows rows_of(std::string_view /*operation*/, const SparseTensor<T, Dim, Device>& x) {
-  return rows_of(x.coordinates());
+  return untyped(x.coordinates()).rows();
 }
 
 template <class T, class Device>
@@ -81,6 +82,14 @@ template <class U, class T, class Device>
 Tensor<T, 2, Device> replace_features(const Tensor<U, 2, Device>& /*x*/,
                                       const Tensor<T, 2, Device>& features) {
   return features;
+}
+
+/// `features` on `cells`, which must have the dimension of a `Sparse`.
+template <class Sparse, class Device>
+Sparse on_cells(const Tensor<typename Sparse::value_type, 2, Device>& features,
+                Cells<Device> cells) {
+  using Typed = std::remove_cvref_t<decltype(std::declval<Sparse>().coordinates())>;
+  return {features, Access::make<Typed>(std::move(cells))};
 }
 
 /// The operands of an operation, starting with its input.

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "spvox/kernel/epilogue.hpp"
-#include "spvox/ops/activation.hpp"
-#include "spvox/ops/combine.hpp"
+#include "spvox/detail/kernel/epilogue.hpp"
+#include "spvox/ops/rows/activation.hpp"
+#include "spvox/ops/rows/combine.hpp"
 
 namespace spvox {
 

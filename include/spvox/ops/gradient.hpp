@@ -14,14 +14,12 @@
 namespace spvox {
 
 /// The gradients of an operator with parameters. Theirs have the parameters' shapes and precision.
+/// One that was not wanted is absent, and so is that of a bias which a layer lacks.
 template <class T, int Rank, DevicePolicy Device>
 struct LayerGradients {
-  /// Absent if it was not wanted.
-  std::optional<Tensor<T, 2, Device>> input;
-  /// It has no elements if it was not wanted.
-  Tensor<Accumulator<T>, Rank, Device> weight;
-  /// Absent if it was not wanted, or the layer has no bias.
-  std::optional<Tensor<Accumulator<T>, 1, Device>> bias;
+  std::optional<Tensor<T, 2, Device>> input{};
+  std::optional<Tensor<Accumulator<T>, Rank, Device>> weight{};
+  std::optional<Tensor<Accumulator<T>, 1, Device>> bias{};
 };
 
 struct BackwardOptions {
@@ -35,11 +33,7 @@ struct BackwardOptions {
 /// Where a function that ends in `_backward_into` writes. It overwrites those that are present, and
 /// computes no others.
 template <class T, int Rank, DevicePolicy Device>
-struct GradientBuffers {
-  std::optional<Tensor<T, 2, Device>> input{};
-  std::optional<Tensor<Accumulator<T>, Rank, Device>> weight{};
-  std::optional<Tensor<Accumulator<T>, 1, Device>> bias{};
-};
+using GradientBuffers = LayerGradients<T, Rank, Device>;
 
 namespace detail {
 
@@ -96,16 +90,14 @@ GradientTargets<T> write_gradients(RowOperands<T, Device>& operands,
 
 /// Allocates the gradients that are wanted, and has `fill(buffers)` write them.
 template <int Rank, class X, class Fill>
-GradientsFor<X, Rank> new_gradients(const X& x, Shape<Rank> weight, BackwardOptions wanted,
+GradientsFor<X, Rank> new_gradients(const X& x, const Shape<Rank>& weight, BackwardOptions wanted,
                                     const Fill& fill) {
   BuffersFor<X, Rank> buffers;
   if (wanted.input) buffers.input = allocate_like(x);
   if (wanted.weight) buffers.weight.emplace(x.device(), weight);
   if (wanted.bias) buffers.bias.emplace(x.device(), Shape<1>{weight[0]});
   fill(buffers);
-  weight[0] = 0;
-  if (!buffers.weight) buffers.weight.emplace(x.device(), weight);
-  return {buffers.input, *buffers.weight, buffers.bias};
+  return buffers;
 }
 
 }  // namespace detail

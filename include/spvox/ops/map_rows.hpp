@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "spvox/ops/activation.hpp"
+#include "spvox/ops/rows/activation.hpp"
 
 namespace spvox {
 

@@ -171,7 +171,7 @@ class Tracked {
 
   /// Throws under a capacity, where sums over the dense rows would take in the unused ones.
   [[nodiscard]] auto features() const {
-    if (detail::rows_of(coordinates()).device_count) {
+    if (detail::untyped(coordinates()).rows().device_count) {
       detail::fail("Tracked::features",
                    "the tensor has a capacity, whose unused rows would be trained on; ",
                    "give the layer the sparse tensor itself");

@@ -45,30 +45,4 @@ class Extents {
   int values_[Dim]{};
 };
 
-namespace detail {
-
-inline constexpr int max_dimensions = 4;
-
-/// Only for extents whose product is known to fit.
-template <int Dim>
-SPVOX_HOST_DEVICE constexpr std::int64_t volume(const Extents<Dim>& extents) {
-  std::int64_t product = 1;
-  for (int axis = 0; axis < Dim; ++axis) product *= extents[axis];
-  return product;
-}
-
-/// The first `Dim` of `values`.
-template <int Dim, class Values>
-Extents<Dim> extents_of(const Values& values) {
-  Extents<Dim> extents;
-  for (int axis = 0; axis < Dim; ++axis) extents[axis] = values[axis];
-  return extents;
-}
-
-template <int Dim>
-constexpr char axis_name(int axis) {
-  return "tzyx"[4 - Dim + axis];
-}
-
-}  // namespace detail
 }  // namespace spvox

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <type_traits>
 
-#include "spvox/kernel/rows.hpp"
+#include "spvox/detail/cells/pair_plan.hpp"
+#include "spvox/detail/kernel/rows.hpp"
 #include "spvox/sparse/indice_pairs.hpp"
-#include "spvox/sparse/window.hpp"
 
 namespace spvox {
 
@@ -46,42 +46,47 @@ struct TransposedPairOptions {
 namespace detail {
 
 /// What the checked options of a function or a layer come to.
-template <ConvKind Kind, int Dim>
-struct Geometry {
-  static constexpr ConvKind kind = Kind;
-
-  std::string_view name;
-  Window<Dim> window;
-  std::optional<int> capacity{};
+template <ConvKind Kind>
+struct Geometry : PairStep {
+  Geometry(std::string_view operation, const Window& given, std::optional<int> rows = {})
+      : PairStep{operation, given.checked(operation), rows} {
+    check_capacity_option(operation, rows);
+  }
 
   template <class Device>
-  [[nodiscard]] IndicePairs<Dim, Device> pairs(const Coordinates<Dim, Device>& input) const {
+  [[nodiscard]] Pairs<Device> pairs(const Cells<Device>& input) const {
     return find_pairs<Kind>(name, input, window, capacity);
+  }
+
+  template <class Device>
+  [[nodiscard]] Pairs<Device> pairs(const Cells<Device>& input, const Cells<Device>& target) const
+    requires(Kind == ConvKind::inverse)
+  {
+    return find_inverse_pairs(name, input, target, window);
   }
 };
 
-template <int Dim, class Options>
-Geometry<ConvKind::submanifold, Dim> submanifold_geometry(std::string_view name,
-                                                          const Options& options) {
-  return {name, Window<Dim>::submanifold(name, options.kernel_size, options.dilation)};
+template <class Options>
+Geometry<ConvKind::submanifold> submanifold_geometry(std::string_view name,
+                                                     const Options& options) {
+  return {name, Window{.kind = ConvKind::submanifold,
+                       .kernel = options.kernel_size,
+                       .dilation = options.dilation}};
 }
 
-template <int Dim, class Options>
-Geometry<ConvKind::regular, Dim> regular_geometry(std::string_view name, const Options& options) {
-  check_capacity_option(name, options.capacity);
-  return {name,
-          Window<Dim>::regular(name, options.kernel_size, options.stride, options.padding,
-                               options.dilation),
-          options.capacity};
+template <class Options>
+Geometry<ConvKind::regular> regular_geometry(std::string_view name, const Options& options) {
+  return {
+      name,
+      {ConvKind::regular, options.kernel_size, options.stride, options.padding, options.dilation},
+      options.capacity};
 }
 
-template <int Dim, class Options>
-Geometry<ConvKind::transposed, Dim> transposed_geometry(std::string_view name,
-                                                        const Options& options) {
-  check_capacity_option(name, options.capacity);
+template <class Options>
+Geometry<ConvKind::transposed> transposed_geometry(std::string_view name, const Options& options) {
   return {name,
-          Window<Dim>::transposed(name, options.kernel_size, options.stride, options.padding,
-                                  options.dilation, options.output_padding),
+          {ConvKind::transposed, options.kernel_size, options.stride, options.padding,
+           options.dilation, options.output_padding},
           options.capacity};
 }
 
@@ -92,7 +97,8 @@ template <int Dim, class Device>
 [[nodiscard]] IndicePairs<Dim, Device> submanifold_pairs(
     const Coordinates<Dim, Device>& input,
     const std::type_identity_t<SubmanifoldPairOptions<Dim>>& options = {}) {
-  return detail::submanifold_geometry<Dim>("submanifold_pairs", options).pairs(input);
+  return detail::typed<Dim>(
+      detail::submanifold_geometry("submanifold_pairs", options).pairs(detail::untyped(input)));
 }
 
 /// The pairs of a `SparseConv` or of pooling. The output has a sorted row for every cell with an
@@ -101,7 +107,8 @@ template <int Dim, class Device>
 [[nodiscard]] IndicePairs<Dim, Device> strided_pairs(
     const Coordinates<Dim, Device>& input,
     const std::type_identity_t<StridedPairOptions<Dim>>& options) {
-  return detail::regular_geometry<Dim>("strided_pairs", options).pairs(input);
+  return detail::typed<Dim>(
+      detail::regular_geometry("strided_pairs", options).pairs(detail::untyped(input)));
 }
 
 /// The pairs of a `SparseConvTranspose`. The output has a sorted row for every cell that an input
@@ -110,20 +117,15 @@ template <int Dim, class Device>
 [[nodiscard]] IndicePairs<Dim, Device> transposed_pairs(
     const Coordinates<Dim, Device>& input,
     const std::type_identity_t<TransposedPairOptions<Dim>>& options) {
-  return detail::transposed_geometry<Dim>("transposed_pairs", options).pairs(input);
+  return detail::typed<Dim>(
+      detail::transposed_geometry("transposed_pairs", options).pairs(detail::untyped(input)));
 }
 
 /// The pairs of a `SparseInverseConv`, which lead from the output of `strided` back to its input.
 /// Does not wait.
 template <int Dim, class Device>
 [[nodiscard]] IndicePairs<Dim, Device> inverse_pairs(const IndicePairs<Dim, Device>& strided) {
-  constexpr std::string_view name = "inverse_pairs";
-  if (detail::Access::state(strided).window.kind != detail::ConvKind::regular) {
-    detail::fail(name, "these are not strided pairs; give it those of strided_pairs, a SparseConv ",
-                 "or a pooling layer");
-  }
-  return detail::find_inverse_pairs(name, strided.output(), strided.input(),
-                                    detail::Window<Dim>::inverse(name, strided.kernel_size()));
+  return detail::typed<Dim>(detail::undo_pairs("inverse_pairs", detail::untyped(strided)));
 }
 
 }  // namespace spvox

@@ -5,9 +5,9 @@
 #include <type_traits>
 
 #include "spvox/core/tensor.hpp"
-#include "spvox/kernel/operands.hpp"
+#include "spvox/detail/cells/dense_map.hpp"
+#include "spvox/detail/kernel/operands.hpp"
 #include "spvox/sparse/coordinates.hpp"
-#include "spvox/sparse/dense_map.hpp"
 
 namespace spvox {
 
@@ -82,7 +82,7 @@ class SparseTensor {
       DenseLayout layout = DenseLayout::channels_first) const {
     detail::Operands<Device> operands("dense", device());
     const detail::Matrix<const T> rows = operands.read("its features are", features_);
-    return detail::scatter_to_dense(detail::cell_set_of(coordinates_), rows, layout);
+    return detail::scatter_to_dense<Dim>(*detail::untyped(coordinates_), rows, layout);
   }
 
   /// Overwrites all of `map`, which has that shape and any feature type.
@@ -90,9 +90,9 @@ class SparseTensor {
   void dense_into(const Tensor<U, Dim + 2, Other>& map,
                   DenseLayout layout = DenseLayout::channels_first) const {
     if constexpr (detail::require_same_device<Device, Other> && detail::require_feature_type<U>) {
-      const auto& cells = detail::cell_set_of(coordinates_);
+      const auto& cells = *detail::untyped(coordinates_);
       detail::require_map_shape("dense_into", map.shape(),
-                                detail::dense_shape(cells.grid, channels(), layout));
+                                detail::dense_shape<Dim>(cells.grid, channels(), layout));
       detail::Operands<Device> operands("dense_into", device());
       operands.add("the map is", map.device());
       detail::write_dense(device(), detail::MapPlaces(cells),

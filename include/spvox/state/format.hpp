@@ -54,9 +54,8 @@ inline constexpr std::array weight_layouts{WeightLayout::spconv1,    WeightLayou
 
 inline constexpr const char* weights_format = "spvox-weights";
 inline constexpr const char* checkpoint_format = "spvox-checkpoint";
-inline constexpr const char* format_version = "1";
-/// A file has it only if it holds a range for int8, so that earlier releases read all others.
-inline constexpr const char* version_with_ranges = "2";
+/// Version 1 is the same without ranges for int8.
+inline constexpr const char* format_version = "2";
 inline constexpr const char* input_range_key = "input_range";
 
 inline std::string metadata_of(const StateDict& dict, const std::string& key) {
@@ -75,10 +74,9 @@ inline std::optional<WeightLayout> recorded_layout(std::string_view operation,
   const std::string format = metadata_of(dict, "format");
   if (format != weights_format && format != checkpoint_format) return std::nullopt;
   if (const std::string version = metadata_of(dict, "format_version");
-      version != format_version && version != version_with_ranges) {
-    fail(operation, "the checkpoint has format version '", version, "' but this spvox reads ",
-         format_version, " and ", version_with_ranges,
-         "; use the spvox that saved it, or a later one");
+      version != "1" && version != format_version) {
+    fail(operation, "the checkpoint has format version '", version, "' but this spvox reads 1 to ",
+         format_version, "; use the spvox that saved it, or a later one");
   }
   const std::string recorded = metadata_of(dict, "weight_layout");
   for (const WeightLayout layout : weight_layouts) {

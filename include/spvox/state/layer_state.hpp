@@ -100,7 +100,6 @@ void save_layer(Layer& layer, StateDict& dict, WeightLayout layout, const std::s
   if constexpr (HasInputRange<Layer>) {
     if (const std::optional<float> range = layer.input_range()) {
       dict.tensors.emplace(prefix + input_range_key, StoredTensor({}, std::vector{*range}));
-      dict.metadata["format_version"] = version_with_ranges;
     }
   }
 }

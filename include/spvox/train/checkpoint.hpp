@@ -46,7 +46,6 @@ template <class Model, class Options, class Sum, class Device>
   StateDict dict{.metadata = detail::format_metadata(detail::checkpoint_format, layout)};
   dict.metadata.emplace("optimizer", Rule::name);
   StateDict weights = state_dict(model, layout);
-  dict.metadata["format_version"] = weights.metadata.at("format_version");
   for (auto& [key, tensor] : weights.tensors)
     dict.tensors.emplace("model." + key, std::move(tensor));
   const auto& state = detail::Access::state(optimizer);

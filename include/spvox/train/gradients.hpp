@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "spvox/kernel/segments.hpp"
+#include "spvox/detail/kernel/segments.hpp"
 #include "spvox/train/parameters.hpp"
 
 namespace spvox {

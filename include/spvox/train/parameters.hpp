@@ -9,7 +9,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "spvox/nn/parameter.hpp"
+#include "spvox/nn/layer_parts.hpp"
 
 namespace spvox {
 namespace detail {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "spvox/ops/loss.hpp"
+#include "spvox/ops/loss/loss.hpp"
 #include "spvox/train/gradients.hpp"
 #include "spvox/train/recording.hpp"
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <string>
 
-#include "spvox/kernel/operands.hpp"
+#include "spvox/detail/kernel/operands.hpp"
 #include "spvox/train/optimizer.hpp"
 
 namespace spvox {

@@ -1,0 +1,155 @@
+// Sparse convolution on the CPU: each thread takes a band of outputs, goes over it tap by tap, and
+// ends it with the epilogue. A row adds its taps in order, so threads never change a bit.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <type_traits>
+
+#include "spvox/detail/cpu/bands.hpp"
+#include "spvox/detail/cpu/register_tile.hpp"
+#include "spvox/detail/cpu/runs.hpp"
+#include "spvox/detail/kernel/conv_problem.hpp"
+
+namespace spvox::detail {
+
+/// Weights as `[groups, taps, panels, depth, panel_width]` words, each of so many input channels.
+struct Panels {
+  std::int64_t depth;
+  int width;
+  int taps;
+  int groups;
+
+  Panels(const FilterShape& shape, int channels_in_word)
+      : depth(ceil_div(shape.group_inputs, channels_in_word)),
+        width(round_up(shape.group_outputs, panel_width)),
+        taps(shape.taps),
+        groups(shape.groups) {}
+
+  [[nodiscard]] std::int64_t size() const { return offset(0, groups, 0, 0); }
+
+  [[nodiscard]] SPVOX_HOST_DEVICE std::int64_t offset(int tap, int group, int word, int out) const {
+    const int lane = out % panel_width;
+    return ((std::int64_t{group} * taps + tap) * width + out - lane) * depth +
+           std::int64_t{word} * panel_width + lane;
+  }
+};
+
+/// Already widened. Where `has_bfloat16_pairs`, the same weights follow with two in a word, so that
+/// they serve every `Cpu`.
+template <class Types>
+struct FilterLayout<Types, Cpu> : Panels {
+  using Element = typename Types::Sum;
+
+  explicit FilterLayout(const FilterShape& shape) : Panels(shape, 1) {}
+
+  [[nodiscard]] bool has_bfloat16_pairs() const {
+    static const bool dots = dot_products(supported_instruction_sets().back()).bfloat16;
+    return std::is_same_v<typename Types::Weight, BFloat16> && depth % 2 == 0 && dots;
+  }
+};
+
+/// The sums of one group over a band. It does not depend on how features are stored.
+template <class Dot>
+struct BandProduct {
+  using Sum = typename Dot::Sum;
+
+  const Band& band;
+  const Panels& panels;
+  int group;
+  Matrix<const Sum> input;  // from the group's first word
+  const Sum* weights;
+  Sum* sums;  // [slots, panels.width]
+
+  template <class Registers>
+  SPVOX_INLINE void run() const {
+    TapProduct<Sum> product;
+    product.depth = panels.depth;
+    product.width = panels.width;
+    for (int tap = 0; tap < panels.taps; ++tap) {
+      if (band.of_tap(tap).empty()) continue;
+      product.weights = weights + panels.offset(tap, group, 0, 0);
+      if constexpr (Dot::shifted) {
+        product.corrections =
+            weights + panels.size() + (std::int64_t{group} * panels.taps + tap) * panels.width;
+      }
+      product.aim(band.of_tap(tap), input, sums);
+      cover_width<Registers, Sum>(panels.width, MultiplyTap<Dot>{product});
+    }
+  }
+};
+
+/// Hands a band's sums to the epilogue, as the `channels` from `first_channel` on.
+template <class Sum, class Output>
+struct BandEpilogue {
+  const Band& band;
+  Matrix<const Sum> sums;
+  int first_channel;
+  int channels;
+  Epilogue<Output> epilogue;
+
+  template <class Registers>
+  SPVOX_INLINE void run() const {
+    BandEpilogue local = *this;  // stores cannot alias a local, so its members stay in registers
+    for (int slot = 0, slots = band.slots; slot < slots; ++slot) {
+      visit_runs<Sum, Registers>(local, band.output_row(slot), local.channels);
+      local.sums.data += local.sums.pitch;
+    }
+  }
+
+  template <int N>
+  SPVOX_INLINE void visit(std::int64_t row, int channel) const {
+    epilogue.store(Pack<Sum, N>::load(sums.data + channel), row, first_channel + channel);
+  }
+};
+
+/// `input` is in the words of `Dot`, and `run` runs a `BandProduct` with instructions that have it.
+template <class Dot, class Types, class Run>
+void multiply_bands(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
+                    const FilterShape& shape, const Panels& panels, const typename Dot::Sum* input,
+                    const typename Dot::Sum* weights, const Run& run) {
+  using Sum = typename Dot::Sum;
+  const int words = static_cast<int>(panels.depth) * Dot::parts;
+  for_each_band(cpu, problem.pairs, problem.output_rows, [&](const Band& band) {
+    const std::int64_t size = std::int64_t{band.slots} * panels.width;
+    const auto sums = allocate<Sum>(cpu, size);
+    for (int group = 0; group < shape.groups; ++group) {
+      std::fill_n(sums.get(), size, Sum{0});
+      run(BandProduct<Dot>{band,
+                           panels,
+                           group,
+                           {input ? input + group * words : nullptr, shape.groups * words},
+                           weights,
+                           sums.get()});
+      run_vectorized(cpu.instruction_set(),
+                     BandEpilogue<Sum, typename Types::Output>{band,
+                                                               {sums.get(), panels.width},
+                                                               group * shape.group_outputs,
+                                                               shape.group_outputs,
+                                                               problem.epilogue});
+    }
+  });
+}
+
+template <class Types>
+void multiply_windows(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
+                      const FilterShape& shape, const void* filter) {
+  using Sum = typename Types::Sum;
+  const FilterLayout<Types, Cpu> layout(shape);
+  const auto* weights = static_cast<const Sum*>(filter);
+#ifdef SPVOX_X86_VECTORS
+  if constexpr (std::is_same_v<typename Types::Weight, BFloat16>) {
+    if (layout.has_bfloat16_pairs() && Access::state(cpu)->dots.bfloat16) {
+      return multiply_bands<BFloat16Pairs>(
+          cpu, problem, shape, Panels(shape, 2), reinterpret_cast<const float*>(problem.input.data),
+          weights + layout.size(), [](const auto& band) { run_avx512(band); });
+    }
+  }
+#endif
+  const auto input = widened<Sum>(cpu, problem.input, problem.input_rows);
+  multiply_bands<MultiplyAdd<Sum>>(
+      cpu, problem, shape, layout, input.get(), weights,
+      [&](const auto& band) { run_vectorized(cpu.instruction_set(), band); });
+}
+
+}  // namespace spvox::detail

@@ -1,0 +1,185 @@
+// Brings the operands of the convolution into shared memory, one step at a time.
+#pragma once
+
+#include <cstdint>
+
+#include "spvox/detail/cuda/conv/ptx.cuh"
+#include "spvox/detail/cuda/conv/tile.cuh"
+#include "spvox/detail/cuda/pairs/table.cuh"
+
+namespace spvox::detail {
+
+struct GatherPlan {
+  PairView pairs;
+  int channels;          // of the output
+  int group_channels;    // of one group of the output
+  unsigned row_bytes;    // of `input`
+  unsigned group_bytes;  // of one group's part of that row; whole chunks
+  unsigned tap_bytes;    // in a line of `filter`: as many, or one more chunk of zeros
+  int step_taps;         // a step is this many whole taps
+  unsigned step_rest;    // and this many bytes
+  const void* input;     // [input rows, row_bytes]
+  const void* filter;    // [taps, channels, tap_bytes]
+
+  /// The first output channel of this block's group.
+  [[nodiscard]] __device__ int group_start() const {
+    return static_cast<int>(blockIdx.z) * group_channels;
+  }
+};
+
+/// Addresses are integers here, since that of a missing row points nowhere.
+__device__ inline std::uint64_t address_of(std::uint64_t base, unsigned index, unsigned stride) {
+  return base + std::uint64_t{index} * stride;
+}
+
+/// Stages one word of the tile's neighbours, a tap to a lane, and returns the taps that any of its
+/// outputs has. Lane `l` of a warp gives the `l`th of the warp's share of the output rows.
+template <class Tile>
+__device__ std::uint32_t stage_neighbors(const GatherPlan& plan, typename Tile::Shared& shared,
+                                         int output_row, int first_tap, int end_tap) {
+  constexpr int rows = Tile::rows / Tile::warps;
+  const bool exists = first_tap + lane_id() < end_tap;
+  const int tap = exists ? first_tap + lane_id() : 0;
+  Pack<std::int32_t, rows> neighbors;
+  SPVOX_UNROLL
+  for (int i = 0; i < rows; ++i) neighbors[i] = __shfl_sync(all_lanes, output_row, i);
+  if (plan.pairs.neighbors) {
+    const auto column = reinterpret_cast<std::uint64_t>(plan.pairs.neighbors + tap);
+    const unsigned pitch = plan.pairs.taps * sizeof(std::int32_t);
+    SPVOX_UNROLL
+    for (int i = 0; i < rows; ++i)
+      neighbors[i] = __ldg(reinterpret_cast<const int*>(address_of(column, neighbors[i], pitch)));
+  }
+  int common_sign = -1;
+  SPVOX_UNROLL
+  for (int i = 0; i < rows; ++i) common_sign &= neighbors[i];
+  if (exists) neighbors.store(shared.neighbors[lane_id()] + warp_id() * rows);
+  const std::uint32_t warp_taps = __ballot_sync(all_lanes, exists && common_sign >= 0);
+  if (lane_id() == 0) shared.taps_of_warp[warp_id()] = warp_taps;
+  __syncthreads();
+  std::uint32_t taps = 0;
+  SPVOX_UNROLL
+  for (const std::uint32_t some : shared.taps_of_warp) taps |= some;
+  return taps;
+}
+
+/// The staged taps that any row of this warp's sums has.
+template <class Sums, class Tile>
+__device__ std::uint32_t taps_of_own_rows(const typename Tile::Shared& shared) {
+  constexpr int share = Tile::rows / Tile::warps;
+  std::uint32_t taps = 0;
+  SPVOX_UNROLL
+  for (int row = 0; row < Tile::warp_rows; row += share)
+    taps |= shared.taps_of_warp[(Sums::first_row() + row) / share];
+  return taps;
+}
+
+/// The position of the `n`th set bit, or 0 if there are too few.
+__device__ inline int nth_set_bit(std::uint32_t bits, int n) {
+  int position = 0;
+  SPVOX_UNROLL
+  for (int half = 16; half > 0; half /= 2) {
+    if (__popc(bits & ((1U << (position + half)) - 1)) <= n) position += half;
+  }
+  return n < __popc(bits) ? position : 0;
+}
+
+/// Walks the input channels of `taps`, laid end to end. Eight lanes copy a line, and each keeps to
+/// one chunk of the step, so each has a tap and an offset of its own. Missing inputs, and all that
+/// lies past the last tap, arrive as zeros.
+template <class Tile, class Sums>
+class Gatherer {
+ public:
+  __device__ Gatherer(const GatherPlan& plan, typename Tile::Shared& shared, int first_tap,
+                      std::uint32_t taps, unsigned thread = reread_thread_id())
+      : plan_(plan),
+        neighbors_(shared.neighbors[0] + line(thread) * rows_per_thread),
+        inputs_(shared.stages[0].inputs, line(thread) * rows_per_thread, chunk(thread)),
+        weights_(shared.stages[0].weights, line(thread), chunk(thread)),
+        first_tap_(first_tap),
+        lane_tap_(nth_set_bit(taps, lane_id())) {
+    tap_count_ = __popc(taps);  // in the initialiser list, nvcc would show it to the host compiler
+    SPVOX_UNROLL
+    for (int pass = 0; pass < weight_passes; ++pass) {
+      const int column = pass * lines_per_pass + line(thread);
+      // Columns past the group's last channel repeat it; nothing stores them.
+      const int channel = Tile::first_channel() + Sums::channel_of_column(column);
+      weight_offsets_[pass] =
+          (plan.group_start() + lesser(channel, plan.group_channels - 1)) * plan.tap_bytes;
+    }
+    const unsigned start = chunk(thread) * chunk_bytes;
+    advance(start / plan.tap_bytes, start % plan.tap_bytes);
+  }
+
+  /// Whether the next step covers any of `taps`.
+  [[nodiscard]] __device__ bool next_has(std::uint32_t taps) const {
+    return __any_sync(all_lanes, position_ < tap_count_ && (taps >> tap_ & 1) != 0) != 0;
+  }
+
+  /// Starts the copies of the next step.
+  __device__ void fetch(int stage) {
+    const int shift = stage * static_cast<int>(sizeof(typename Tile::Stage));
+    gather_inputs(inputs_.shifted(shift));
+    copy_weights(weights_.shifted(shift));
+    commit_copies();
+    advance(plan_.step_taps, plan_.step_rest);
+  }
+
+ private:
+  static constexpr int lines_per_pass = Tile::threads / step_chunks;
+  static constexpr int rows_per_thread = Tile::rows / lines_per_pass;
+  static constexpr int weight_passes = ceil_div(Tile::cols, lines_per_pass);
+  static_assert(rows_per_thread == 2 || rows_per_thread == 4 || rows_per_thread == 8);
+
+  using InputRows = Pack<std::int32_t, rows_per_thread>;
+
+  __device__ static int line(unsigned thread) { return static_cast<int>(thread / step_chunks); }
+  __device__ static int chunk(unsigned thread) { return static_cast<int>(thread % step_chunks); }
+
+  /// Also reads the rows of the next step, which hides their latency behind this step's products.
+  __device__ void advance(int taps, unsigned bytes) {
+    offset_ += bytes;
+    const bool carry = offset_ >= plan_.tap_bytes;
+    offset_ -= carry ? plan_.tap_bytes : 0;
+    position_ += taps + carry;
+    tap_ = __shfl_sync(all_lanes, lane_tap_, position_ % warp_size);
+    rows_ = InputRows::load(neighbors_ + tap_ * Tile::neighbor_pitch);
+  }
+
+  __device__ void gather_inputs(Swizzled target) const {
+    const bool in_row = position_ < tap_count_ && offset_ < plan_.group_bytes;
+    const std::uint64_t column =
+        reinterpret_cast<std::uint64_t>(plan_.input) + (blockIdx.z * plan_.group_bytes + offset_);
+    SPVOX_UNROLL
+    for (int i = 0; i < rows_per_thread; ++i) {
+      copy_async(target.at(i, 0), address_of(column, rows_[i], plan_.row_bytes),
+                 in_row && rows_[i] >= 0);
+    }
+  }
+
+  __device__ void copy_weights(Swizzled target) const {
+    if (lines_per_pass > Tile::cols && line(thread_id()) >= Tile::cols) return;
+    const std::uint64_t column = address_of(reinterpret_cast<std::uint64_t>(plan_.filter) + offset_,
+                                            (first_tap_ + tap_) * plan_.channels, plan_.tap_bytes);
+    SPVOX_UNROLL
+    for (int pass = 0; pass < weight_passes; ++pass) {
+      copy_async(target.at(pass * lines_per_pass, 0), column + weight_offsets_[pass],
+                 position_ < tap_count_);
+    }
+  }
+
+  const GatherPlan& plan_;
+  const std::int32_t* neighbors_;
+  Swizzled inputs_;
+  Swizzled weights_;
+  unsigned weight_offsets_[weight_passes];
+  int first_tap_;
+  unsigned tap_count_;
+  int lane_tap_;           // lane `l` holds the `l`th of the taps
+  unsigned position_ = 0;  // among the taps
+  unsigned offset_ = 0;    // in bytes, within the tap
+  int tap_ = 0;
+  InputRows rows_;
+};
+
+}  // namespace spvox::detail

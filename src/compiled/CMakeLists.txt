@@ -1,0 +1,44 @@
+# spvox::compiled: the kernels of the usual types, built once.
+
+add_library(spvox_compiled cells.cpp host.cpp)
+add_library(spvox::compiled ALIAS spvox_compiled)
+set_target_properties(spvox_compiled PROPERTIES
+  EXPORT_NAME compiled VERSION ${PROJECT_VERSION} POSITION_INDEPENDENT_CODE ON LINKER_LANGUAGE CXX
+  WINDOWS_EXPORT_ALL_SYMBOLS ON)
+target_link_libraries(spvox_compiled PUBLIC spvox::spvox)
+target_compile_definitions(spvox_compiled PUBLIC SPVOX_COMPILED)
+
+# Compiles a file here for each feature type, so that a build can use several cores.
+function(add_feature_types source)
+  foreach(type float Half BFloat16 Tf32 double)
+    set(list SPVOX_NARROW_INSTANCES)
+    if(type MATCHES "float|double")
+      set(list SPVOX_WIDE_INSTANCES)
+    endif()
+    file(CONFIGURE OUTPUT ${type}_${source} CONTENT "#define SPVOX_LIST ${list}
+#define SPVOX_TYPE ${type}
+#include \"${CMAKE_CURRENT_SOURCE_DIR}/${source}\"
+")
+    target_sources(spvox_compiled PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${type}_${source})
+  endforeach()
+endfunction()
+
+add_feature_types(features.cpp)
+if(NOT SPVOX_HAS_CUDA)
+  return()
+endif()
+
+target_sources(spvox_compiled PRIVATE cells.cu int8.cu)
+add_feature_types(features.cu)
+target_compile_definitions(spvox_compiled PUBLIC SPVOX_COMPILED_CUDA)
+target_link_libraries(spvox_compiled PRIVATE $<BUILD_INTERFACE:spvox::cuda>)
+
+# A program that has no nvcc needs the runtime's headers and library from this target.
+find_package(CUDAToolkit REQUIRED GLOBAL)
+set_target_properties(spvox_compiled PROPERTIES CUDA_RUNTIME_LIBRARY None)
+string(TOUPPER "${CMAKE_CUDA_RUNTIME_LIBRARY}" runtime)
+if(runtime STREQUAL SHARED)
+  target_link_libraries(spvox_compiled PUBLIC CUDA::cudart)
+else()
+  target_link_libraries(spvox_compiled PUBLIC CUDA::cudart_static)
+endif()
