@@ -63,6 +63,10 @@ endfunction()
 
 add_test_program(cpu_tests ${host_tests})
 target_link_libraries(cpu_tests PRIVATE test_main $<TARGET_NAME_IF_EXISTS:spvox_c>)
+if(TARGET spvox_c AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_test(NAME c.exports COMMAND ${CMAKE_COMMAND} -Dnm=${CMAKE_NM} -Dlibrary=$<TARGET_FILE:spvox_c>
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/programs/c_exports.cmake)
+endif()
 add_suites(cpu cpu_tests SOURCES ${host_tests})
 
 # A part of cpu_tests, for a build under ThreadSanitizer.

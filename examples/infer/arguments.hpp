@@ -17,6 +17,10 @@ using example::reject;
 enum class Type : std::uint8_t { f32, f16, int8 };
 inline constexpr std::array<std::string_view, 3> type_names{"f32", "f16", "int8"};
 
+inline const char* const needs_voxels =
+    "a scan needs --voxel-size and --range, as the model was trained with; a model on signed cells "
+    "needs only the first";
+
 struct Arguments {
   std::string model;
   std::string input;
@@ -32,6 +36,7 @@ struct Arguments {
   spvox::io::ReadPointsOptions reading;
   spvox::VoxelOptions voxels;
   std::array<double, 6> range{};
+  bool has_range = false;
   std::optional<spvox::AxisOrder> axis_order;
 };
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <spvox/io/safetensors.hpp>
@@ -16,7 +17,7 @@ namespace infer {
 
 /// What a network asks of its input.
 struct Needs {
-  std::vector<int> grid;
+  std::vector<int> grid;  // none for signed cells
   int channels;
   std::optional<spvox::AxisOrder> axis_order;
 };
@@ -83,15 +84,46 @@ inline void place_range(const Arguments& arguments, const std::array<double, 3>&
   }
 }
 
-inline Input voxelize_scan(const Arguments& arguments, const Needs& needs, const spvox::Cpu& cpu) {
+/// The means of the points in each cell, `floor(position / voxel_size)`.
+inline spvox::SparseTensor<float, 3, spvox::Cpu> signed_voxels(const Arguments& arguments,
+                                                               const example::Points& points,
+                                                               std::vector<std::string>& notes) {
+  if (arguments.has_range || arguments.voxels.max_points)
+    reject("the model takes signed cells, and so all points; leave out --range and --max-points");
+  const auto& size = arguments.voxels.voxel_size;
+  if (!(std::ranges::min(size) > 0)) reject("--voxel-size must be above 0");
+  const bool z_first = arguments.axis_order == spvox::AxisOrder::zyx;
+  const std::int64_t channels = points.extent(1);
+  std::vector<float> positions;
+  std::vector<float> features;
+  for (const float* point = points.data(); point < points.data() + points.size();
+       point += channels) {
+    if (!std::all_of(point, point + 3, [](float value) { return std::isfinite(value); })) continue;
+    positions.push_back(0);
+    for (const int axis : {z_first ? 2 : 0, 1, z_first ? 0 : 2})
+      positions.push_back(point[axis] / size[axis]);
+    features.insert(features.end(), point, point + channels);
+  }
+  const std::int64_t count = std::ssize(positions) / 4;
+  notes.push_back(std::to_string(count) + " of " + std::to_string(points.extent(0)) +
+                  " points are finite, on cells in " + (z_first ? "zyx" : "xyz") + " order");
+  using Matrix = spvox::Tensor<float, 2, spvox::Cpu>;
+  return spvox::merge_duplicates(Matrix(points.device(), {count, channels}, features),
+                                 spvox::quantize(Matrix(points.device(), {count, 4}, positions)),
+                                 spvox::NoGrid<3>{}, spvox::Merge::mean);
+}
+
+inline spvox::SparseTensor<float, 3, spvox::Cpu> voxels_on_grid(const Arguments& arguments,
+                                                                const Needs& needs,
+                                                                const example::Points& points,
+                                                                const std::array<double, 3>& origin,
+                                                                std::vector<std::string>& notes) {
+  if (!arguments.has_range) reject(needs_voxels);
   if (needs.grid.size() != 3)
     reject("a scan gives three axes, but the grid is " + listed(needs.grid));
   spvox::VoxelOptions options = arguments.voxels;
   options.axis_order = arguments.axis_order.value_or(needs.axis_order.value_or(options.axis_order));
-  std::vector<std::string> notes;
-  const auto cloud = example::read_scan(arguments.input, arguments.reading, cpu, notes);
-  const example::Points& points = cloud.points;
-  place_range(arguments, cloud.origin, options);
+  place_range(arguments, origin, options);
   const auto voxels = spvox::voxelize(points, options);
   const auto& shape = voxels.tensor.shape();
   if (!std::ranges::equal(shape, needs.grid, std::less_equal())) {
@@ -99,15 +131,24 @@ inline Input voxelize_scan(const Arguments& arguments, const Needs& needs, const
            "; check --axis-order, or give a --grid");
   }
   const spvox::DroppedPoints dropped = voxels.dropped();
-  notes.push_back("the fields are " + example::fields_of(arguments.input, arguments.reading));
-  if (arguments.reading.origin != std::array<double, 3>{})
-    notes.push_back("positions count from the origin " + example::listed_origin(cloud.origin));
   notes.push_back(std::to_string(points.extent(0) - dropped.out_of_range - dropped.not_finite) +
                   " of " + std::to_string(points.extent(0)) + " points are in range, on " +
                   listed(shape) + " cells in " +
                   (options.axis_order == spvox::AxisOrder::xyz ? "xyz" : "zyx") + " order");
-  const auto features = example::fit_channels(voxels.tensor.features(), needs.channels, notes);
-  return {voxels.tensor.indices(), features, 1, notes, cloud.origin};
+  return voxels.tensor;
+}
+
+inline Input voxelize_scan(const Arguments& arguments, const Needs& needs, const spvox::Cpu& cpu) {
+  std::vector<std::string> notes;
+  const auto cloud = example::read_scan(arguments.input, arguments.reading, cpu, notes);
+  notes.push_back("the fields are " + example::fields_of(arguments.input, arguments.reading));
+  if (arguments.reading.origin != std::array<double, 3>{})
+    notes.push_back("positions count from the origin " + example::listed_origin(cloud.origin));
+  const auto voxels = needs.grid.empty()
+                          ? signed_voxels(arguments, cloud.points, notes)
+                          : voxels_on_grid(arguments, needs, cloud.points, cloud.origin, notes);
+  const auto features = example::fit_channels(voxels.features(), needs.channels, notes);
+  return {voxels.indices(), features, 1, notes, cloud.origin};
 }
 
 }  // namespace infer

@@ -21,7 +21,9 @@ Result run_where_asked(const Job& job) {
 
 void print(const Arguments& arguments, const Result& result) {
   std::cout << "input: " << result.input.features.extent(0) << " voxels in a batch of "
-            << result.input.batch_size << ", on the grid " << listed(result.grid) << '\n';
+            << result.input.batch_size
+            << (result.grid.empty() ? ", on signed cells" : ", on the grid " + listed(result.grid))
+            << '\n';
   for (const std::string& note : result.input.notes) std::cout << "note: " << note << '\n';
   std::cout << "device: " << (arguments.gpu ? "cuda:" + std::to_string(*arguments.gpu) : "cpu")
             << ", " << type_names.at(static_cast<int>(arguments.type)) << "\n\n";

@@ -21,14 +21,14 @@ inline std::vector<CLI::Option*> add_scan_options(example::CommandLine& line,
   std::vector<CLI::Option*> options{
       line.add_numbers("--voxel-size", arguments.voxels.voxel_size, "X,Y,Z",
                        "as the model was trained with"),
-      line.add_numbers(
-          "--range", arguments.range, "X,Y,Z,X,Y,Z",
-          "its lower and its upper corner, from --origin or in the file's coordinates"),
+      line.add_numbers("--range", arguments.range, "X,Y,Z,X,Y,Z",
+                       "its lower and its upper corner, from --origin or in the file's "
+                       "coordinates; a model on signed cells takes none"),
       line.add_count("--max-points", arguments.voxels.max_points, 1,
                      "that count towards a voxel's mean; default all"),
-      line.add_choice<spvox::AxisOrder>(
-          "--axis-order", arguments.axis_order, orders,
-          "of the indices; default the model's if it names one, and else zyx")};
+      line.add_choice<spvox::AxisOrder>("--axis-order", arguments.axis_order, orders,
+                                        "of the indices; default the model's if it names one, xyz "
+                                        "for signed cells, and else zyx")};
   std::ranges::copy(line.add_reading(arguments.reading), std::back_inserter(options));
   return options;
 }
@@ -67,8 +67,8 @@ inline std::optional<Arguments> parse_arguments(int argc, char** argv) {
       std::ranges::count(scans, std::filesystem::path(arguments.input).extension()) > 0;
   if (arguments.is_scan && arguments.input.ends_with(".safetensors"))
     reject(arguments.input + " holds voxels already; leave out the options for a scan");
-  if (arguments.is_scan && (line.count("--voxel-size") == 0 || line.count("--range") == 0))
-    reject("a scan needs --voxel-size and --range, as the model was trained with; see --help");
+  if (arguments.is_scan && line.count("--voxel-size") == 0) reject(needs_voxels);
+  arguments.has_range = line.count("--range") > 0;
   example::check_outputs({{"the model", arguments.model}, {"--input", arguments.input}},
                          {{"--output", arguments.output}});
   return arguments;

@@ -1,6 +1,7 @@
 // Loads the network and runs it, on either device.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <numeric>
 #include <spvox/network.hpp>
@@ -48,11 +49,17 @@ spvox::StateDict to_host(const spvox::NetworkOutputs<T, Device>& outputs) {
 template <int Dim, class T, class Device>
 void run_passes(const spvox::Network<T, Device>& network, int repeat, Result& result) {
   const Device& device = network.device();
-  spvox::Extents<Dim> grid;
-  for (int axis = 0; axis < Dim; ++axis) grid[axis] = result.grid[axis];
-  const spvox::SparseTensor<T, Dim, Device> x(result.input.features.to(device).template cast<T>(),
-                                              result.input.indices.to(device), grid,
-                                              result.input.batch_size);
+  const bool is_signed = network.shape().empty();
+  spvox::Extents<Dim> sizes;
+  for (int axis = 0; axis < Dim; ++axis)
+    sizes[axis] = is_signed ? network.tensor_stride()[axis] : result.grid[axis];
+  const auto indices = result.input.indices.to(device);
+  const int samples = result.input.batch_size;
+  using Cells = spvox::Coordinates<Dim, Device>;
+  const spvox::SparseTensor<T, Dim, Device> x(
+      result.input.features.to(device).template cast<T>(),
+      is_signed ? Cells(indices, spvox::NoGrid<Dim>{sizes, samples})
+                : Cells(indices, sizes, samples));
   for (int pass = 1; pass <= repeat; ++pass) {
     x.coordinates().release_pairs();
     result.steps.clear();
@@ -76,13 +83,15 @@ Result run_as(const Job& job, const Device& device) {
       spvox::NetworkOptions{.any_shape = true, .int8 = arguments.type == Type::int8});
   const Needs needs{arguments.grid.empty() ? network.shape() : arguments.grid,
                     network.in_channels(), network.axis_order()};
+  if (network.shape().empty() && !needs.grid.empty())
+    reject("the model takes signed cells, which have no grid; leave out --grid");
   if (needs.grid.size() != network.shape().size())
     reject("--grid needs as many extents as the model's " + listed(network.shape()));
   Result result{arguments.is_scan ? voxelize_scan(arguments, needs, job.cpu)
                                   : read_voxels(arguments.input, job.cpu),
                 needs.grid};
   if (arguments.batch_size) result.input.batch_size = *arguments.batch_size;
-  switch (needs.grid.size()) {
+  switch (std::max(needs.grid.size(), network.tensor_stride().size())) {
     case 1: run_passes<1>(network, arguments.repeat, result); break;
     case 2: run_passes<2>(network, arguments.repeat, result); break;
     case 3: run_passes<3>(network, arguments.repeat, result); break;

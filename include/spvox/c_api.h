@@ -99,7 +99,7 @@ typedef struct spvox_tensor {
 
 /* ---- Coordinates ---- */
 
-/* Distinct cells in a batch of grids. They cache the pairs that are built from them. */
+/* Cells in a batch of grids. They cache the pairs that are built from them. */
 typedef struct spvox_coordinates spvox_coordinates;
 
 typedef struct spvox_grid {
@@ -113,7 +113,12 @@ typedef struct spvox_grid {
 spvox_status spvox_coordinates_create(const spvox_device* device, const spvox_tensor* indices,
                                       const spvox_grid* grid, spvox_coordinates** coordinates);
 
-/* The same for indices that may repeat, which gives their distinct cells, sorted. Writes the cell
+/* The same, but rows may share a cell, by the rule of `spvox::Repeats`. */
+spvox_status spvox_repeated_coordinates_create(const spvox_device* device,
+                                               const spvox_tensor* indices, const spvox_grid* grid,
+                                               spvox_coordinates** coordinates);
+
+/* Gives the distinct cells of such indices instead, sorted. Writes the cell
  * of each index to `cells`, INT32 [rows]. */
 spvox_status spvox_coordinates_merge(const spvox_device* device, const spvox_tensor* indices,
                                      const spvox_grid* grid, const spvox_tensor* cells,
@@ -134,8 +139,7 @@ typedef struct spvox_no_grid {
   int32_t tensor_stride[4];
 } spvox_no_grid;
 
-/* The first two again, for signed cells. Their grid is described as the smallest that holds them.
- */
+/* For signed cells. Their grid is described as the smallest that holds them. */
 spvox_status spvox_signed_coordinates_create(const spvox_device* device,
                                              const spvox_tensor* indices,
                                              const spvox_no_grid* options,
@@ -467,9 +471,10 @@ typedef struct spvox_network_options {
 spvox_status spvox_network_load(const spvox_device* device, const void* file, size_t size,
                                 const spvox_network_options* options, spvox_network** network);
 
-/* Gives what its input must have. The grid's batch size is 1, but any will do. */
+/* Gives what its input must have: a `grid`, or for signed cells `no_grid`. The other gets 0
+ * dimensions. The batch size is 1, but any will do. */
 spvox_status spvox_network_describe(const spvox_network* network, int32_t* channels,
-                                    spvox_grid* grid);
+                                    spvox_grid* grid, spvox_no_grid* no_grid);
 
 void spvox_network_destroy(spvox_network* network);
 

@@ -12,9 +12,18 @@
 
 #include "spvox/detail/cpu/backend.hpp"
 #include "spvox/detail/graph/load_program.hpp"
+#include "spvox/detail/graph/onnx.hpp"
 #include "spvox/detail/graph/pass.hpp"
 
 namespace spvox {
+namespace detail {
+
+template <class T, class Device>
+auto load_file(const Device& device, InputFile file, const NetworkOptions& options) {
+  return load_program<T>(device, file, read_onnx(file), options);
+}
+
+}  // namespace detail
 
 /// Runs a file of `spvox.pytorch.export_onnx`, or one in the dialect of NVIDIA's sparse engine.
 /// It never changes, so copies and threads share it.
@@ -27,11 +36,11 @@ class Network {
   /// Throws `FileError` for a file that cannot run, and names the node.
   Network(const Device& device, const std::filesystem::path& path,
           const NetworkOptions& options = {})
-      : loaded_(detail::load_program<T>(device, {"Network", path}, options)) {}
+      : loaded_(detail::load_file<T>(device, {"Network", path}, options)) {}
 
   /// The same for the bytes of a file, which it does not keep.
   Network(const Device& device, std::span<const std::byte> file, const NetworkOptions& options = {})
-      : loaded_(detail::load_program<T>(device, {"Network", file}, options)) {}
+      : loaded_(detail::load_file<T>(device, {"Network", file}, options)) {}
 
   /// A network of another device does not compile.
   template <class Other>
@@ -41,9 +50,11 @@ class Network {
   [[nodiscard]] const Device& device() const { return loaded().device; }
   [[nodiscard]] const NetworkOptions& options() const { return loaded().options; }
   [[nodiscard]] int in_channels() const { return loaded().program.values[0].channels; }
-  /// The grid of the file's input, in the order of the index columns.
+  /// The grid of the file's input, in the order of the index columns. Signed cells have none.
   [[nodiscard]] const std::vector<int>& shape() const { return loaded().shape; }
-  /// That order, if the file names it.
+  /// That of a file which takes signed cells. It is empty for any other.
+  [[nodiscard]] const std::vector<int>& tensor_stride() const { return loaded().tensor_stride; }
+  /// The order of the axes, if the file names it.
   [[nodiscard]] std::optional<AxisOrder> axis_order() const { return loaded().program.axis_order; }
 
   /// Runs on the device of `x`, whose batch may have any size. Waits once for each node that finds

@@ -1,29 +1,38 @@
 # spvox::c: the C interface, as a shared library that holds spvox::compiled and exports none of it.
 
 if(NOT TARGET spvox_compiled)
-  message(FATAL_ERROR "spvox: SPVOX_BUILD_C needs -DSPVOX_BUILD_COMPILED=ON")
+  message(FATAL_ERROR "spvox: the C interface and the Python module need -DSPVOX_BUILD_COMPILED=ON")
 endif()
 
-add_library(spvox_c SHARED boxes.cpp cells.cpp devices.cpp library.cpp multiply.cpp network.cpp
-  norms.cpp operators.cpp pairs.cpp voxelize.cpp watch.cpp)
+# The kernels are in spvox::compiled, optimised, and what is left here only calls them.
+function(call_compiled target)
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 POSITION_INDEPENDENT_CODE ON)
+  target_link_libraries(${target} PRIVATE spvox::compiled)
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Og>)
+endfunction()
+
+# The part that the Python module holds too.
+add_library(spvox_c_core OBJECT
+  boxes.cpp cells.cpp convolve.cpp devices.cpp library.cpp operators.cpp pairs.cpp watch.cpp)
+call_compiled(spvox_c_core)
+target_compile_definitions(spvox_c_core PRIVATE
+  "SPVOX_ARCHITECTURES=\"$<$<BOOL:${SPVOX_HAS_CUDA}>:$<JOIN:${CMAKE_CUDA_ARCHITECTURES}, >>\"")
+if(NOT SPVOX_BUILD_C)
+  return()
+endif()
+
+add_library(spvox_c SHARED
+  multiply.cpp network.cpp norms.cpp voxelize.cpp $<TARGET_OBJECTS:spvox_c_core>)
 add_library(spvox::c ALIAS spvox_c)
-set_target_properties(spvox_c PROPERTIES
-  EXPORT_NAME c SOVERSION 1 UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 WINDOWS_EXPORT_ALL_SYMBOLS ON)
+call_compiled(spvox_c)
+set_target_properties(spvox_c PROPERTIES EXPORT_NAME c SOVERSION 1 WINDOWS_EXPORT_ALL_SYMBOLS ON)
 target_include_directories(spvox_c INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(spvox_c PRIVATE spvox::compiled)
-if(TARGET protozero::protozero AND NOT SKBUILD)  # the Python package loads no network
+if(TARGET protozero::protozero)
   target_link_libraries(spvox_c PRIVATE $<BUILD_INTERFACE:protozero::protozero>)
   target_compile_definitions(spvox_c PRIVATE SPVOX_HAS_PROTOZERO)
 endif()
-target_compile_definitions(spvox_c PRIVATE
-  "SPVOX_ARCHITECTURES=\"$<$<BOOL:${SPVOX_HAS_CUDA}>:$<JOIN:${CMAKE_CUDA_ARCHITECTURES}, >>\"")
-# The kernels are in spvox::compiled, optimised, and what is left here only calls them.
-target_compile_options(spvox_c PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Og>)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_link_options(spvox_c PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
-
-# The Python package loads it from its own folder.
-install(PROGRAMS $<TARGET_FILE:spvox_c> DESTINATION spvox RENAME libspvox_c.so
-  COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,22 +1,5 @@
 // Rotated boxes.
-#include <string_view>
-
 #include "call.hpp"
-
-namespace spvox::c {
-namespace {
-
-/// Calls `body` with `tensor`, as floats or doubles.
-template <int Rank, class Device, class Body>
-void with_reals(const Call& call, std::string_view name, const Device& device,
-                const spvox_tensor* tensor, const Body& body) {
-  if (call.given(name, tensor).type == SPVOX_FLOAT64)
-    return body(call.borrow<const double, Rank>(name, device, tensor));
-  body(call.borrow<const float, Rank>(name, device, tensor));
-}
-
-}  // namespace
-}  // namespace spvox::c
 
 using namespace spvox;
 using namespace spvox::c;
@@ -25,7 +8,7 @@ spvox_status spvox_box_iou(const spvox_device* device, const spvox_tensor* a, co
                            int32_t overlap, const spvox_tensor* result) {
   const Call call("box_iou");
   return call.visit(device, [&](const auto& on) {
-    with_reals<2>(call, "a", on, a, [&]<class Boxes>(const Boxes& first) {
+    call.with_reals<2>("a", on, a, [&]<class Boxes>(const Boxes& first) {
       const auto second = call.borrow<const typename Boxes::value_type, 2>("b", on, b);
       call.deliver("result",
                    box_iou(first, second, call.choice("overlap", overlap, Overlap::volume)),
@@ -40,8 +23,8 @@ spvox_status spvox_nms(const spvox_device* device, const spvox_tensor* boxes,
   return call.visit(device, [&](const auto& on) {
     const int capacity =
         detail::checked_rows("nms", call.borrow<int32_t, 1>("kept", on, kept).size(), "rows");
-    with_reals<2>(call, "boxes", on, boxes, [&](const auto& rows) {
-      with_reals<1>(call, "scores", on, scores, [&](const auto& values) {
+    call.with_reals<2>("boxes", on, boxes, [&](const auto& rows) {
+      call.with_reals<1>("scores", on, scores, [&](const auto& values) {
         call.deliver("kept", nms(rows, values, threshold, capacity), kept);
       });
     });

@@ -28,6 +28,10 @@ constexpr spvox_type type_code() {
   return SPVOX_INT32;
 }
 
+/// The Python package multiplies in TF32 only on a GPU.
+template <class Device>
+inline constexpr bool has_tf32 = !std::is_same_v<Device, Cpu> SPVOX_BEYOND_PYTHON(|| true);
+
 /// The extents of `tensor`, as far as it has room for them.
 inline std::span<const std::int64_t> shape_of(const spvox_tensor& tensor) {
   constexpr int most = std::extent_v<decltype(tensor.shape)>;
@@ -117,14 +121,17 @@ class Call {
   }
 
   /// Calls `body(T{})` with the feature type that `type` names.
-  template <class Body>
-  void with_feature_type(std::string_view name, std::int32_t type, const Body& body) const {
+  template <class Device, class Body>
+  void with_feature_type(const Device& /*device*/, std::string_view name, std::int32_t type,
+                         const Body& body) const {
     switch (type) {
       case SPVOX_FLOAT64: return body(double{});
       case SPVOX_FLOAT32: return body(float{});
-      case SPVOX_TF32: return body(Tf32{});
       case SPVOX_FLOAT16: return body(Half{});
       case SPVOX_BFLOAT16: return body(BFloat16{});
+      case SPVOX_TF32:
+        if constexpr (has_tf32<Device>) return body(Tf32{});
+        [[fallthrough]];
       default: fail(name, " must have a floating-point type, got ", type_name(type));
     }
   }
@@ -133,11 +140,20 @@ class Call {
   template <int Rank, class Device, class Body>
   void with_input(const Device& device, const spvox_tensor* input, const Body& body) const {
     constexpr std::string_view name = "the input";
-    with_feature_type(name, given(name, input).type,
+    with_feature_type(device, name, given(name, input).type,
                       [&]<class T>(T) { body(borrow<const T, Rank>(name, device, input)); });
   }
 
-  /// The status of that, on what `device` holds.
+  /// Calls `body` with `tensor`, as floats or doubles.
+  template <int Rank, class Device, class Body>
+  void with_reals(std::string_view name, const Device& device, const spvox_tensor* tensor,
+                  const Body& body) const {
+    if (given(name, tensor).type == SPVOX_FLOAT64)
+      return body(borrow<const double, Rank>(name, device, tensor));
+    body(borrow<const float, Rank>(name, device, tensor));
+  }
+
+  /// The status of `with_input`, on what `device` holds.
   template <int Rank, class Body>
   spvox_status on_device(const spvox_device* device, const spvox_tensor* input,
                          const Body& body) const noexcept {

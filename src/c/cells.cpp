@@ -23,13 +23,15 @@ detail::Grid grid_for(const Call& call, const Tensor<const std::int32_t, 2, Devi
 
 template <class Place>
 spvox_status create(const spvox_device* device, const spvox_tensor* indices, const Place* place,
-                    spvox_coordinates** coordinates) {
+                    spvox_coordinates** coordinates, Repeats repeats = Repeats::rejected) {
   const Call call("coordinates_create");
   return call.visit(device, [&](const auto& on) {
     auto& result = call.given("the result", coordinates);
     const auto rows = call.borrow<const std::int32_t, 2>("indices", on, indices);
     const detail::Grid grid = grid_for(call, rows, call.given("grid", place));
-    result = new spvox_coordinates{detail::cells_from_indices(call.operation(), rows, grid)};
+    result = new spvox_coordinates{repeats == Repeats::allowed
+                                       ? detail::cells_with_repeats(call.operation(), rows, grid)
+                                       : detail::cells_from_indices(call.operation(), rows, grid)};
   });
 }
 
@@ -64,6 +66,12 @@ using namespace spvox::c;
 spvox_status spvox_coordinates_create(const spvox_device* device, const spvox_tensor* indices,
                                       const spvox_grid* grid, spvox_coordinates** coordinates) {
   return create(device, indices, grid, coordinates);
+}
+
+spvox_status spvox_repeated_coordinates_create(const spvox_device* device,
+                                               const spvox_tensor* indices, const spvox_grid* grid,
+                                               spvox_coordinates** coordinates) {
+  return create(device, indices, grid, coordinates, Repeats::allowed);
 }
 
 spvox_status spvox_coordinates_merge(const spvox_device* device, const spvox_tensor* indices,

@@ -1,6 +1,8 @@
 // What the opaque handles hold.
 #pragma once
 
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <variant>
 
@@ -45,5 +47,10 @@ struct spvox_pairs {
 
 struct spvox_weight {
   spvox::c::Built::AnyWeight held;
+};
+
+struct spvox_watch {
+  /// Host memory that the device can write. It does so only for a row that differs.
+  std::shared_ptr<std::uint32_t> first_row;
 };
 // NOLINTEND(readability-identifier-naming)

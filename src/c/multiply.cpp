@@ -1,151 +1,5 @@
-// Convolution and linear layers, their weights and their gradients.
-#include <algorithm>
-#include <cstdint>
-#include <string_view>
-#include <type_traits>
-#include <utility>
-#include <variant>
-
-#include "call.hpp"
-
-namespace spvox::c {
-namespace {
-
-/// The caller's TF32 is any float, and a tensor core would cut its fraction short. Rounding it has
-/// no bias.
-template <class T, int Rank, class Device>
-Tensor<const T, Rank, Device> rounded(const Tensor<const T, Rank, Device>& values) {
-  if constexpr (std::is_same_v<T, Tf32>) {
-    return Tensor<const float, Rank, Device>::borrow(values.device(), values.shape(),
-                                                     reinterpret_cast<const float*>(values.data()))
-        .template cast<Tf32>();
-  } else {
-    return values;
-  }
-}
-
-/// A weight or its gradient as `[out, taps, in]`.
-spvox_tensor by_taps(const Call& call, std::string_view name, const spvox_tensor& tensor) {
-  constexpr int most = 2 + detail::max_dimensions;
-  if (tensor.rank < 2 || tensor.rank > most)
-    call.fail(name, " must have 2 to ", most, " axes, got ", tensor.rank);
-  const auto shape = shape_of(tensor);
-  const auto taps = detail::element_count(call.operation(), shape.subspan(1, shape.size() - 2));
-  return {tensor.data, tensor.type, 3, {shape.front(), taps, shape.back()}};
-}
-
-/// A backward pass packs the transpose itself, and never reads the weight as it is packed here.
-enum class Packing : std::uint8_t { now, never };
-
-/// Its values are of `T` or of its sums. Results in TF32 are not rounded.
-template <class T, class Device>
-PackedWeight<T, Device> weight_for(const Call& call, const Device& device,
-                                   const spvox_tensor* weight, int groups, Packing packing) {
-  constexpr std::string_view name = "the weight";
-  spvox_tensor flat = by_taps(call, name, call.given(name, weight));
-  if (std::is_same_v<T, Tf32> && flat.type == SPVOX_TF32) flat.type = SPVOX_FLOAT32;
-  const auto shape = shape_of(*weight);
-  const auto state_of = [&]<class Stored>(Stored) -> detail::WeightState<T, Device> {
-    const auto values = call.borrow<const Stored, 3>(name, device, &flat);
-    if (packing == Packing::now) {
-      return detail::weight_state(
-          detail::pack_values<T>(values.template reshape<1>({values.size()}), shape, groups));
-    }
-    return {device,
-            {shape.begin(), shape.end()},
-            {detail::filter_of(shape, groups), {}, {}},
-            {detail::Buffer<void>(), values.data()},
-            detail::is_narrow<Stored>};
-  };
-  auto state = flat.type == type_code<T>() ? state_of(T{}) : state_of(Accumulator<T>{});
-  state.unrounded = true;
-  return detail::Access::make<PackedWeight<T, Device>>(std::move(state));
-}
-
-/// Calls `body(x, find_pairs)` with the operands that suit `weight`.
-template <class T, class Device, class Body>
-void with_operands(const Call& call, const spvox_pairs* pairs, const spvox_tensor* input,
-                   const PackedWeight<T, Device>& weight, const Body& body) {
-  if (!pairs)
-    return body(call.borrow<const T, 2>("the input", weight.device(), input), detail::no_pairs);
-  const auto* table = std::get_if<detail::Pairs<Device>>(&pairs->held);
-  if (!table) {
-    detail::fail<DeviceMismatch>(call.operation(),
-                                 "one of the pairs and the weight is on the CPU, ",
-                                 "and one on a GPU; pack the weight on the pairs' device");
-  }
-  body(call.borrow<const T, 2>("the input", device_for(*pairs, *table), input),
-       [table] { return *table; });
-}
-
-template <class T, class Device>
-FusedSteps<Tensor<T, 2, Device>> steps_for(const Call& call, const Device& device,
-                                           const spvox_steps& given) {
-  using Sum = const Accumulator<T>;
-  FusedSteps<Tensor<T, 2, Device>> steps;
-  steps.bias = call.borrow_if_given<Sum, 1>("the bias", device, given.bias);
-  if (given.scale || given.shift) {
-    steps.norm = {call.borrow<Sum, 1>("the scale", device, given.scale),
-                  call.borrow<Sum, 1>("the shift", device, given.shift)};
-  }
-  steps.residual = call.borrow_if_given<const T, 2>("the residual", device, given.residual);
-  const auto activation = call.choice("the activation", given.activation, SPVOX_LEAKY_RELU);
-  if (activation == SPVOX_RELU) steps.activation = ReLU{};
-  if (activation == SPVOX_LEAKY_RELU) steps.activation = LeakyReLU{given.negative_slope};
-  return steps;
-}
-
-template <class T, class Device>
-void forward(const Call& call, const spvox_pairs* pairs, const spvox_tensor* input,
-             const PackedWeight<T, Device>& weight, const spvox_steps& steps,
-             const spvox_tensor* output) {
-  with_operands(call, pairs, input, weight, [&](const auto& x, const auto& find_pairs) {
-    const auto y = call.borrow<T, 2>("the output", x.device(), output);
-    detail::convolve_as(call.operation(), rounded(x), find_pairs, weight,
-                        steps_for<T>(call, x.device(), steps), &y);
-  });
-}
-
-template <class T, class Device>
-void backward(const Call& call, const spvox_pairs* pairs, const spvox_tensor* input,
-              const PackedWeight<T, Device>& weight, const spvox_tensor* gradient,
-              spvox_gradients targets) {
-  spvox_tensor flat{};
-  if (targets.weight) {
-    constexpr std::string_view name = "the weight's gradient";
-    const auto& shape = detail::weight_state(weight).shape;
-    if (!std::ranges::equal(shape_of(*targets.weight), shape))
-      call.fail(name, " must have the shape ", shape, ", got ", shape_of(*targets.weight));
-    flat = by_taps(call, name, *std::exchange(targets.weight, &flat));
-  }
-  with_operands(call, pairs, input, weight, [&](const auto& x, const auto& find_pairs) {
-    using Buffers = GradientBuffers<T, 3, Device>;
-    const auto fill = [&](const auto& rows, const auto& seeds, const Buffers& wanted) {
-      detail::convolve_backward_as(call.operation(), rows, find_pairs, weight, seeds, wanted);
-    };
-    Buffers buffers = call.gradient_buffers<3>(x, targets);
-    const auto dy = call.borrow<const T, 2>("the gradient", x.device(), gradient);
-    // The bias's gradient takes no product, and so no rounding.
-    if (std::is_same_v<T, Tf32> && buffers.bias)
-      fill(x, dy, Buffers{.bias = std::exchange(buffers.bias, {})});
-    fill(buffers.weight ? rounded(x) : x, rounded(dy), buffers);
-  });
-}
-
-/// The status of `body(weight)`, for `values` and the type of `input`.
-template <class Body>
-spvox_status with_values(const Call& call, const spvox_pairs* pairs, const spvox_tensor* input,
-                         const spvox_tensor* values, int groups, Packing packing,
-                         const Body& body) {
-  return call.visit(pairs, [&](const auto& table) {
-    call.with_feature_type("the input", call.given("the input", input).type, [&]<class T>(T) {
-      body(weight_for<T>(call, device_for(*pairs, table), values, groups, packing));
-    });
-  });
-}
-
-}  // namespace
-}  // namespace spvox::c
+// Convolution and linear layers with a packed weight.
+#include "multiply.hpp"
 
 using namespace spvox;
 using namespace spvox::c;
@@ -155,7 +9,7 @@ spvox_status spvox_weight_pack(const spvox_device* device, const spvox_tensor* v
   const Call call("weight_pack");
   return call.visit(device, [&](const auto& on) {
     auto& result = call.given("the result", weight);
-    call.with_feature_type("the features", type, [&]<class T>(T) {
+    call.with_feature_type(on, "the features", type, [&]<class T>(T) {
       result = new spvox_weight{weight_for<T>(call, on, values, groups, Packing::now)};
     });
   });
@@ -178,29 +32,5 @@ spvox_status spvox_multiply_backward(const spvox_pairs* pairs, const spvox_tenso
   const Call call("multiply_backward");
   return call.visit(weight, [&](const auto& packed) {
     c::backward(call, pairs, input, packed, gradient, call.given("the gradients", gradients));
-  });
-}
-
-spvox_status spvox_convolve(const spvox_pairs* pairs, const spvox_tensor* input,
-                            const spvox_tensor* weight, const spvox_tensor* bias, int32_t groups,
-                            const spvox_tensor* output) {
-  const Call call("convolve");
-  spvox_steps steps{};
-  steps.bias = bias;
-  return with_values(call, pairs, input, weight, groups, Packing::now, [&](const auto& packed) {
-    c::forward(call, pairs, input, packed, steps, output);
-  });
-}
-
-spvox_status spvox_convolve_backward(const spvox_pairs* pairs, const spvox_tensor* input,
-                                     const spvox_tensor* weight, int32_t groups,
-                                     const spvox_tensor* gradient,
-                                     const spvox_tensor* input_gradient,
-                                     const spvox_tensor* weight_gradient,
-                                     const spvox_tensor* bias_gradient) {
-  const Call call("convolve_backward");
-  return with_values(call, pairs, input, weight, groups, Packing::never, [&](const auto& values) {
-    c::backward(call, pairs, input, values, gradient,
-                {input_gradient, weight_gradient, bias_gradient});
   });
 }

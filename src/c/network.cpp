@@ -31,6 +31,7 @@ struct spvox_outputs {
 struct spvox_network {
   std::int32_t channels;
   spvox_grid grid;
+  spvox_no_grid no_grid;
   std::function<spvox_outputs(const spvox::c::Call&, const spvox_coordinates&, const spvox_tensor*,
                               std::span<const spvox_target>)>
       run;
@@ -86,12 +87,14 @@ spvox_network load_network(const Device& device, std::span<const std::byte> file
                            const spvox_network_options& given) {
   const NetworkOptions options{
       .any_shape = given.any_shape != 0, .bounded = given.bounded != 0, .int8 = given.int8 != 0};
-  const auto loaded = detail::load_program<T>(device, {"network_load", file}, options);
+  const auto loaded = detail::load_file<T>(device, {"network_load", file}, options);
   spvox_network network{
       loaded->program.values[0].channels,
       {static_cast<std::int32_t>(loaded->shape.size()), 1, {}},
+      {static_cast<std::int32_t>(loaded->tensor_stride.size()), 1, {}},
       [loaded](const auto&... operands) { return run_network(*loaded, operands...); }};
   std::ranges::copy(loaded->shape, network.grid.shape);
+  std::ranges::copy(loaded->tensor_stride, network.no_grid.tensor_stride);
   return network;
 }
 
@@ -127,12 +130,13 @@ spvox_status spvox_network_load(const spvox_device* device, [[maybe_unused]] con
 }
 
 spvox_status spvox_network_describe(const spvox_network* network, int32_t* channels,
-                                    spvox_grid* grid) {
+                                    spvox_grid* grid, spvox_no_grid* no_grid) {
   const Call call("network_describe");
   return Call::run([&] {
     const spvox_network& loaded = call.given("the network", network);
     call.given("channels", channels) = loaded.channels;
     call.given("grid", grid) = loaded.grid;
+    call.given("no_grid", no_grid) = loaded.no_grid;
   });
 }
 

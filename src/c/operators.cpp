@@ -101,13 +101,10 @@ spvox_status spvox_sum_rows(const spvox_device* device, const spvox_tensor* valu
       call.fail("there are ", rows.extent(0), " targets for ", x.extent(0),
                 " rows; give one for each");
     }
-    const detail::RowOperands operands(name, x);
     detail::checked_channels(name, "channels", x.extent(1));
-    const int count = detail::checked_rows(name, output.extent(0), "sums");
-    call.deliver("the sums",
-                 detail::scatter_sum<T>(x.device(), operands.input, rows.data(),
-                                        operands.rows.capacity, count),
-                 sums);
+    const Tensor<T, 2, typename X::device_type> result(x.device(), {output.extent(0), x.extent(1)});
+    detail::pool_by_index(name, x, rows.data(), Reduction::sum, result);
+    call.deliver("the sums", result, sums);
   });
 }
 

@@ -101,7 +101,7 @@ spvox_status spvox_pairs_output(const spvox_pairs* pairs, spvox_coordinates** co
   const Call call("pairs_output");
   return call.visit(pairs, [&](const auto& table) {
     auto& result = call.given("the result", coordinates);
-    result = new spvox_coordinates{table.output};
+    result = new spvox_coordinates{table.given_output()};
   });
 }
 

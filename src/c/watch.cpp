@@ -4,12 +4,6 @@
 
 #include "call.hpp"
 
-// NOLINTNEXTLINE(readability-identifier-naming): the C header names it
-struct spvox_watch {
-  /// Host memory that the device can write. It does so only for a row that differs.
-  std::shared_ptr<std::uint32_t> first_row;
-};
-
 namespace spvox::c {
 namespace {
 

@@ -8,9 +8,16 @@ set_target_properties(spvox_compiled PROPERTIES
 target_link_libraries(spvox_compiled PUBLIC spvox::spvox)
 target_compile_definitions(spvox_compiled PUBLIC SPVOX_COMPILED)
 
-# Compiles a file here for each feature type, so that a build can use several cores.
+set(cpu_types float Half BFloat16 double)
+if(SPVOX_BUILD_PYTHON AND NOT (SPVOX_DEVELOP OR SPVOX_INSTALL OR SPVOX_BUILD_C))
+  target_compile_definitions(spvox_compiled PUBLIC SPVOX_PYTHON_ONLY)
+else()
+  list(APPEND cpu_types Tf32)
+endif()
+
+# Compiles a file here for each of the feature types that follow, so that a build can use several cores.
 function(add_feature_types source)
-  foreach(type float Half BFloat16 Tf32 double)
+  foreach(type ${ARGN})
     set(list SPVOX_NARROW_INSTANCES)
     if(type MATCHES "float|double")
       set(list SPVOX_WIDE_INSTANCES)
@@ -23,13 +30,13 @@ function(add_feature_types source)
   endforeach()
 endfunction()
 
-add_feature_types(features.cpp)
+add_feature_types(features.cpp ${cpu_types})
 if(NOT SPVOX_HAS_CUDA)
   return()
 endif()
 
 target_sources(spvox_compiled PRIVATE cells.cu int8.cu)
-add_feature_types(features.cu)
+add_feature_types(features.cu float Half BFloat16 Tf32 double)
 target_compile_definitions(spvox_compiled PUBLIC SPVOX_COMPILED_CUDA)
 target_link_libraries(spvox_compiled PRIVATE $<BUILD_INTERFACE:spvox::cuda>)
 

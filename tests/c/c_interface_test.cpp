@@ -1,79 +1,10 @@
 // The C interface gives the bits of the C++ functions, which other tests compare with references.
-#include <spvox/c_api.h>
-
 #include <spvox/network.hpp>
 
-#include "support/checks.hpp"
-#include "support/device.hpp"
-#include "support/inputs.hpp"
+#include "support/c_handles.hpp"
 #include "support/onnx_file.hpp"
 
 namespace test {
-namespace {
-
-void succeed(spvox_status status) {
-  INFO(std::string(spvox_last_error()));
-  REQUIRE(status == SPVOX_OK);
-}
-
-/// What `create(arguments..., &handle)` makes.
-template <class Handle, class Create, class... Arguments>
-std::shared_ptr<Handle> handle(void (*destroy)(Handle*), Create create, Arguments... arguments) {
-  Handle* made = nullptr;
-  succeed(create(arguments..., &made));
-  return {made, destroy};
-}
-
-/// A tensor, and a pointer to how C sees it.
-template <class T, int Rank>
-struct Described : spvox::Tensor<T, Rank, Device> {
-  spvox_tensor plain{const_cast<std::remove_const_t<T>*>(this->data()),
-                     std::is_integral_v<T> ? SPVOX_INT32 : SPVOX_FLOAT32,
-                     Rank,
-                     {}};
-
-  Described(const spvox::Tensor<T, Rank, Device>& tensor) : spvox::Tensor<T, Rank, Device>(tensor) {
-    std::ranges::copy(tensor.shape(), plain.shape);
-  }
-  operator const spvox_tensor*() const { return &plain; }
-};
-
-/// Forty rows of four channels in two samples, in C and in C++, on one stream.
-struct BothSides {
-  Device on = device();
-  Random random{80};
-  spvox::SparseTensor<float, 3, Device> x =
-      random_input<float, 3>(random, {6, 7, 8}, 40, 4, 2).on(on);
-  Described<float, 2> features = x.features();
-  Described<const int, 2> indices = x.indices();
-  spvox_grid grid{3, 2, {6, 7, 8}};
-#ifdef TEST_ON_CUDA
-  std::shared_ptr<spvox_device> c_device =
-      handle(spvox_device_destroy, spvox_cuda_create, on.ordinal(), on.stream(), nullptr);
-#else
-  std::shared_ptr<spvox_device> c_device =
-      handle(spvox_device_destroy, spvox_cpu_create, 2, nullptr);
-#endif
-  std::shared_ptr<spvox_coordinates> cells = handle(
-      spvox_coordinates_destroy, spvox_coordinates_create, c_device.get(), &indices.plain, &grid);
-
-  /// Its values are positive, as a variance's must be.
-  template <int Rank>
-  Described<float, Rank> seeded(const spvox::Shape<Rank>& shape) {
-    auto values = random.values(std::accumulate(shape.begin(), shape.end(), 1, std::multiplies()));
-    for (float& value : values) value += Rank == 1 ? 1.5F : 0;
-    return tensor_on<float, Rank>(on, shape, values);
-  }
-};
-
-template <class T, int Rank, class Expected>
-void check_same(const Described<T, Rank>& actual, const Expected& expected) {
-  CHECK((values_of(actual) == values_of(expected)));
-}
-
-constexpr spvox_window down_window{SPVOX_STRIDED, {3, 3, 3}, {2, 2, 2}, {1, 1, 1}, {1, 1, 1}, {}};
-
-}  // namespace
 
 TEST_SUITE("c_interface") {
   TEST_CASE_FIXTURE(BothSides, "a packed weight with fused steps, on pairs and on none") {
@@ -167,6 +98,42 @@ TEST_SUITE("c_interface") {
     CHECK(spvox_global_pool(cells.get(), pooled, SPVOX_MAX, pooled) == SPVOX_INVALID_ARGUMENT);
   }
 
+  TEST_CASE_FIXTURE(BothSides, "repeated and signed cells, sums of rows, and voxels") {
+    const Described<int, 2> twice = spvox::Tensor<int, 2, Device>(on, {3, 2}, {0, 4, 0, 2, 0, 4});
+    const Described<int, 1> rows = spvox::Tensor<int, 1, Device>(on, {3});
+    const spvox_grid line{1, 1, {8}};
+    const spvox_no_grid even{1, 1, {2}};
+    const auto repeated = handle(spvox_coordinates_destroy, spvox_repeated_coordinates_create,
+                                 c_device.get(), &twice.plain, &line);
+    succeed(spvox_find_rows(repeated.get(), twice, rows));
+    CHECK((rows.to_vector() == std::vector{0, 1, 0}));
+    handle(spvox_coordinates_destroy, spvox_coordinates_merge, c_device.get(), &twice.plain, &line,
+           &rows.plain);
+    CHECK((rows.to_vector() == std::vector{1, 0, 1}));
+    handle(spvox_coordinates_destroy, spvox_signed_coordinates_merge, c_device.get(), &twice.plain,
+           &even, &rows.plain);
+    spvox_coordinates* none = nullptr;
+    CHECK(spvox_signed_coordinates_create(c_device.get(), twice, &even, &none) ==
+          SPVOX_INVALID_ARGUMENT);
+
+    const Described<float, 2> points =
+        tensor_on<float, 2>(on, {3, 3}, {1.5, 0, 0, 0.5, 0, 0, 1, 0, 0.5});
+    const auto sums = seeded<2>({2, 3});
+    succeed(spvox_sum_rows(c_device.get(), points, rows, sums));
+    CHECK((values_of(sums) == std::vector<double>{0.5, 0, 0, 2.5, 0, 0.5}));
+
+    const spvox_voxel_options options{{1, 1, 1}, {0, 0, 0}, {2, 2, 2}, 1, 9};
+    const Described<int, 2> found = spvox::Tensor<int, 2, Device>::zeros(on, {3, 4});
+    const Described<int, 1> counts = spvox::Tensor<int, 1, Device>::zeros(on, {3});
+    const Described<float, 3> voxels = spvox::Tensor<float, 3, Device>::zeros(on, {3, 1, 3});
+    std::int64_t count = 0;
+    succeed(spvox_voxelize(c_device.get(), points, &options, found, voxels, counts, rows, &count));
+    CHECK((found.slice(0, count).to_vector() == std::vector{0, 0, 0, 0, 0, 0, 0, 1}));
+    CHECK((values_of(voxels.slice(0, count)) == std::vector<double>{0.5, 0, 0, 1.5, 0, 0}));
+    CHECK((std::pair(counts.to_vector(), rows.to_vector()) ==
+           std::pair(std::vector{1, 1, 0}, std::vector{1, 0, 1})));
+  }
+
   TEST_CASE_FIXTURE(BothSides, "a count and a capacity leave their errors to the check") {
     const auto needed = spvox::strided_pairs(x.coordinates(), {3, 2, 1}).output().rows();
     for (const auto& [given, capacity, status] : {std::tuple(40, 99, SPVOX_OK),
@@ -196,7 +163,9 @@ TEST_SUITE("c_interface") {
                           file.size(), &options);
     std::int32_t channels = 0;
     spvox_grid needs{};
-    succeed(spvox_network_describe(network.get(), &channels, &needs));
+    spvox_no_grid anywhere{};
+    succeed(spvox_network_describe(network.get(), &channels, &needs, &anywhere));
+    CHECK(anywhere.dimensions == 0);
     CHECK((std::vector{channels, needs.dimensions, needs.shape[2]} == std::vector{4, 3, 8}));
 
     const auto map = seeded<4>({2, 32, 3, 4});

@@ -100,7 +100,9 @@ TEST_SUITE("io") {
 
   TEST_CASE("a raw scan of doubles is read as one, and another type is named") {
     Random random(22);
-    const auto floats = random.values(4 * 5000);
+    auto floats = random.values(4 * 5000);
+    for (float& value : floats)
+      value /= 3;  // so that their last bits are in use, as a sensor's are
     const std::vector<double> widened(floats.begin(), floats.end());
     std::vector<double> thirds;
     std::vector<double> whole;

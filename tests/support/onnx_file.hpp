@@ -149,6 +149,45 @@ inline OnnxFile every_node() {
   return file;
 }
 
+/// A node of every type for signed cells, on 3 axes and 4 channels.
+inline OnnxFile signed_nodes() {
+  OnnxFile file;
+  const auto add = [&](const OnnxFile::Node& node) { file.nodes.push_back(node); };
+  const OnnxFile::Sizes twos{2, 2, 2};
+  const OnnxFile::Sizes bound{400};
+  add({"DerivedCells",
+       "floor",
+       {"x"},
+       {{"stride", twos}, {"input_tensor_stride", {1, 1, 1}}, {"output_bound", bound}}});
+  add({"MinkowskiConvolution",
+       "down",
+       {"x", "floor", file.add_constant("w", {4, 3, 3, 3, 4})},
+       {{"kernel_size", {3, 3, 3}}, {"stride", twos}}});
+  add({"InstanceNorm",
+       "level",
+       {"down", file.add_constant("gain", {4}), file.add_constant("offset", {4})}});
+  add({"DerivedCells",
+       "fine",
+       {"floor"},
+       {{"kernel_size", {1, 1, 2}}, {"stride", twos}, {"output_bound", bound}},
+       {{"mode", "generated"}}});
+  add({"UnitedCells", "all", {"x", "fine"}, {{"output_bound", bound}}});
+  add({"MinkowskiPooling",
+       "up",
+       {"level", "all"},
+       {{"kernel_size", twos}, {"stride", twos}, {"transposed", {1}}},
+       {{"mode", "sum"}}});
+  add({"FeaturesAt", "skip", {"x", "all"}});
+  add({"GlobalPooling", "mean", {"x"}, {}, {{"mode", "mean"}}});
+  add({"Broadcast", "gate", {"mean", "all"}});
+  add({"Mul", "gated", {"up", "gate"}});
+  add({"Add", "y", {"gated", "skip"}});
+  add({"SampleCells", "samples", {"x"}, {{"output_bound", {3}}}});
+  add({"Broadcast", "summary", {"mean", "samples"}});
+  file.outputs = {"y", "summary"};
+  return file;
+}
+
 /// A stem in floating point, and a residual block in int8.
 inline OnnxFile int8_block() {
   OnnxFile file;

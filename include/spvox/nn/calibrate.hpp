@@ -9,6 +9,7 @@
 #include <numeric>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "spvox/nn/int8.hpp"
@@ -119,18 +120,57 @@ class WatchedProduct : public FilterProduct<T, Device> {
   std::optional<Int8Product<T, Device>> int8_;
 };
 
-/// Gives a range to each layer that can have one.
-inline void choose_ranges(const std::vector<LayerRecord*>& order,
-                          const CalibrationOptions& options) {
-  if (order.empty())
-    fail("calibrate", "no convolution or linear layer ran; give it a scan or more");
-  for (LayerRecord* record : order) {
-    const bool end = record == order.front() || record == order.back();
-    const float range = record->inputs.percentile(options.percentile);
-    record->eligible = false;
-    if (is_int8_range(range) && (options.first_and_last || !end)) record->result.range = range;
+/// Two passes over the same inputs, with `choose_ranges` between them.
+class Calibration {
+ public:
+  explicit Calibration(CalibrationOptions options) : options_(std::move(options)) {
+    if (!(options_.percentile > 0) || options_.percentile > 100)
+      fail("calibrate", "percentile must be above 0 and at most 100, got ", options_.percentile);
   }
-}
+
+  /// What that layer runs with in the pass at hand. It must not outlast this.
+  template <class T, class Device>
+  std::shared_ptr<const FilterProduct<T, Device>> watch(const std::string& key,
+                                                        const WeightState<T, Device>& weight) {
+    const FilterShape& shape = weight.filter.shape;
+    const bool eligible =
+        std::ranges::count(options_.skip, key) == 0 && !shape.depthwise() && fits_int8(shape);
+    auto place = records_.find(key);
+    if (place == records_.end()) place = records_.emplace(key, LayerRecord{{key}, eligible}).first;
+    return std::make_shared<WatchedProduct<T, Device>>(place->second, order_, weight);
+  }
+
+  [[nodiscard]] bool has(const std::string& key) const { return records_.contains(key); }
+  [[nodiscard]] std::optional<float> range(const std::string& key) const {
+    return records_.at(key).result.range;
+  }
+
+  void choose_ranges() {
+    if (order_.empty())
+      fail("calibrate", "no convolution or linear layer ran; give it a scan or more");
+    for (LayerRecord* record : order_) {
+      const bool end = record == order_.front() || record == order_.back();
+      const float range = record->inputs.percentile(options_.percentile);
+      record->eligible = false;
+      if (is_int8_range(range) && (options_.first_and_last || !end)) record->result.range = range;
+    }
+  }
+
+  [[nodiscard]] std::vector<LayerCalibration> report() const {
+    std::vector<LayerCalibration> lines;
+    for (const LayerRecord* record : order_) {
+      lines.push_back(record->result);
+      if (record->squared_error != 0)
+        lines.back().error = std::sqrt(record->squared_error / record->squared_output);
+    }
+    return lines;
+  }
+
+ private:
+  CalibrationOptions options_;
+  std::map<std::string, LayerRecord> records_;
+  std::vector<LayerRecord*> order_;
+};
 
 }  // namespace detail
 
@@ -143,54 +183,34 @@ template <class Model, class Scans>
 std::vector<LayerCalibration> calibrate(Model& model, const Scans& scans,
                                         const CalibrationOptions& options = {}) {
   using Layer = detail::WeightedAccess;
-  if (!(options.percentile > 0) || options.percentile > 100)
-    detail::fail("calibrate", "percentile must be above 0 and at most 100, got ",
-                 options.percentile);
-  std::map<std::string, detail::LayerRecord> records;
+  detail::Calibration calibration(options);
   detail::LayerChanges undo;
-  detail::for_each_layer(model, "", [&]<class Held>(const std::string& path, Held& layer) {
-    if constexpr (detail::HasInputRange<Held>) {
-      const std::string key = path.substr(0, path.size() - 1);
-      const detail::FilterShape& shape = Layer::weight(layer).filter.shape;
-      const bool wanted = std::ranges::count(options.skip, key) == 0;
-      detail::LayerRecord& record = records[key];
-      record.result.key = key;
-      record.eligible = wanted && !shape.depthwise() && detail::fits_int8(shape);
-      undo.add(layer, layer);
-    }
+  detail::for_each_layer(model, "", [&]<class Held>(const std::string& /*path*/, Held& layer) {
+    if constexpr (detail::HasInputRange<Held>) undo.add(layer, layer);
   });
-  for (const std::string& key : options.skip) {
-    if (!records.contains(key))
+  const auto run_pass = [&] {
+    detail::change_weighted_layers(model, [&](const std::string& key, auto& layer) {
+      Layer::set_product(layer, calibration.watch(key, Layer::weight(layer)));
+    });
+    for (const std::string& key : options.skip) {
+      if (calibration.has(key)) continue;
       detail::fail("calibrate", "skip names '", key, "', which is no convolution or linear layer");
-  }
-
-  std::vector<detail::LayerRecord*> order;
-  try {
-    for (const bool first : {true, false}) {
-      detail::change_weighted_layers(model, [&](const std::string& key, auto& layer) {
-        const detail::WatchedProduct watched(records.at(key), order, Layer::weight(layer));
-        Layer::set_product(layer,
-                           std::make_shared<std::remove_const_t<decltype(watched)>>(watched));
-      });
-      for (const auto& scan : scans) static_cast<void>(model(scan));
-      if (first) detail::choose_ranges(order, options);
     }
+    for (const auto& scan : scans) static_cast<void>(model(scan));
+  };
+  try {
+    run_pass();
+    calibration.choose_ranges();
+    run_pass();
     detail::change_weighted_layers(model, [&](const std::string& key, auto& layer) {
       Layer::set_product(layer, nullptr);
-      layer.set_input_range(records.at(key).result.range);
+      layer.set_input_range(calibration.range(key));
     });
   } catch (...) {
     undo.commit();
     throw;
   }
-
-  std::vector<LayerCalibration> report;
-  for (const detail::LayerRecord* record : order) {
-    report.push_back(record->result);
-    if (record->squared_error != 0)
-      report.back().error = std::sqrt(record->squared_error / record->squared_output);
-  }
-  return report;
+  return calibration.report();
 }
 
 }  // namespace spvox

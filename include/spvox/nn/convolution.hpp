@@ -116,7 +116,9 @@ class Convolution : public detail::WeightedLayer<T, Dim + 2, Device> {
 
   template <class... Both>
   [[nodiscard]] detail::Pairs<Device> find_pairs(const Both&... cells) const {
-    return geometry_.pairs(detail::untyped(cells)...);
+    auto found = geometry_.pairs(detail::untyped(cells)...);
+    if (!inverse && found.window.pointwise()) found.repeated_output = found.repeated_input;
+    return found;
   }
 
   static Shape<Dim + 2> weight_shape(const Options& options) {

@@ -10,7 +10,7 @@
 
 #include "spvox/core/tensor.hpp"
 #include "spvox/detail/cells/cells.hpp"
-#include "spvox/detail/cells/check_indices.hpp"
+#include "spvox/detail/cells/repeated_cells.hpp"
 #include "spvox/sparse/extents.hpp"
 
 namespace spvox {
@@ -24,7 +24,7 @@ struct NoGrid {
   std::optional<int> batch_size{};
 };
 
-/// Distinct cells in a batch of grids, checked once and never changed.
+/// Cells in a batch of grids, distinct by default, checked once and never changed.
 ///
 /// Copies share the cells and the indice pairs that layers build from them. Pairs are cached by
 /// geometry, so layers that can share them do.
@@ -38,8 +38,16 @@ class Coordinates {
   Coordinates(const Tensor<Index, 2, Other>& indices, const Extents<Dim>& shape, int batch_size = 1)
       : Coordinates("Coordinates", indices, shape, batch_size) {}
 
-  /// The same for signed cells, in MinkowskiEngine's way. They get the smallest grid that holds
-  /// them, of up to 2^30 cells an axis and 2^62 in all. Waits twice.
+  /// With `Repeats::allowed`, rows may share a cell, as they may in spconv; it then waits three
+  /// times. An operator that has no rule for them throws `InvalidArgument`.
+  template <class Index, class Other>
+  Coordinates(const Tensor<Index, 2, Other>& indices, const Extents<Dim>& shape, int batch_size,
+              Repeats repeats)
+      : Coordinates(repeats == Repeats::allowed ? repeating(indices, shape, batch_size)
+                                                : Coordinates(indices, shape, batch_size).state_) {}
+
+  /// The first form for signed cells, in MinkowskiEngine's way. They get the smallest grid that
+  /// holds them, of up to 2^30 cells an axis and 2^62 in all. Waits twice.
   template <class Index, class Other, std::same_as<NoGrid<Dim>> Options>  // braces are a shape
   Coordinates(const Tensor<Index, 2, Other>& indices, const Options& options)
       : Coordinates(fitted(indices, options)) {}
@@ -131,6 +139,16 @@ class Coordinates {
                                        const detail::Grid& grid) {
     if constexpr (detail::require_same_device<Device, Other> && detail::require_index_type<Index>)
       return detail::cells_from_indices<Device>(operation, indices, grid);
+  }
+
+  template <class Index, class Other>
+  static detail::Cells<Device> repeating(const Tensor<Index, 2, Other>& indices,
+                                         const Extents<Dim>& shape, int batch_size) {
+    if constexpr (detail::require_same_device<Device, Other> && detail::require_index_type<Index>) {
+      constexpr std::string_view name = "Coordinates";
+      return detail::cells_with_repeats<Device>(name, indices,
+                                                detail::Grid::checked(name, batch_size, shape));
+    }
   }
 
   template <class Index, class Other>

@@ -26,7 +26,8 @@ class IndicePairs {
   [[nodiscard]] const Coordinates<Dim, Device>& output() const { return output_; }
   [[nodiscard]] const Extents<Dim>& kernel_size() const { return kernel_size_; }
 
-  /// `[output().capacity(), taps]`: the input row that an output reads through a tap, or -1.
+  /// `[output().capacity(), taps]`: the input row that an output reads through a tap, or -1. Of
+  /// rows that share a cell it names the first.
   [[nodiscard]] Tensor<std::int32_t, 2, Device> neighbors() const {
     return detail::neighbors_of(untyped(*this));
   }
@@ -41,8 +42,8 @@ class IndicePairs {
 
   explicit IndicePairs(detail::Pairs<Device> state)
       : state_(std::move(state)),
-        input_(detail::typed<Dim>(state_.input)),
-        output_(detail::typed<Dim>(state_.output)),
+        input_(detail::typed<Dim>(state_.given_input())),
+        output_(detail::typed<Dim>(state_.given_output())),
         kernel_size_(state_.window.kernel.template extents<Dim>()) {}
 
   detail::Pairs<Device> state_;

@@ -82,7 +82,8 @@ class SparseTensor {
       DenseLayout layout = DenseLayout::channels_first) const {
     detail::Operands<Device> operands("dense", device());
     const detail::Matrix<const T> rows = operands.read("its features are", features_);
-    return detail::scatter_to_dense<Dim>(*detail::untyped(coordinates_), rows, layout);
+    return detail::scatter_to_dense<Dim>(detail::untyped(coordinates_).distinct("dense"), rows,
+                                         layout);
   }
 
   /// Overwrites all of `map`, which has that shape and any feature type.
@@ -90,7 +91,7 @@ class SparseTensor {
   void dense_into(const Tensor<U, Dim + 2, Other>& map,
                   DenseLayout layout = DenseLayout::channels_first) const {
     if constexpr (detail::require_same_device<Device, Other> && detail::require_feature_type<U>) {
-      const auto& cells = *detail::untyped(coordinates_);
+      const auto& cells = detail::untyped(coordinates_).distinct("dense_into");
       detail::require_map_shape("dense_into", map.shape(),
                                 detail::dense_shape<Dim>(cells.grid, channels(), layout));
       detail::Operands<Device> operands("dense_into", device());

@@ -75,7 +75,15 @@ struct Origin {
   std::weak_ptr<const PairTable<Device>> table;
 };
 
-/// Distinct cells of a grid. Only the cache ever changes.
+/// How rows that share cells map to the distinct ones, on which their pairs are built.
+template <class Device>
+struct RepeatedRows {
+  std::shared_ptr<const CellSet<Device>> cells;
+  Buffer<std::int32_t> cell_of_row;
+  Buffer<std::int32_t> starts;  // [cells + 1]: where each cell's rows start in key order
+};
+
+/// Cells of a grid, which are distinct unless it has `repeats`. Only the cache ever changes.
 template <class Device>
 struct CellSet {
   Grid grid;
@@ -87,6 +95,7 @@ struct CellSet {
   std::shared_ptr<const CellMap<Device>> map{};  // if they were found through one
   /// On a fitted grid, the indices as the caller numbers them.
   std::optional<Tensor<const std::int32_t, 2, Device>> placed{};
+  std::optional<RepeatedRows<Device>> repeats{};
   std::shared_ptr<PairCache<Device>> cache = std::make_shared<PairCache<Device>>();
 
   [[nodiscard]] const Device& device() const { return indices.device(); }

@@ -24,6 +24,20 @@ struct Cells {
   [[nodiscard]] Rows rows() const { return set->rows.view(); }
   [[nodiscard]] bool same_as(const Cells& other) const { return set == other.set; }
 
+  /// For an operation that has no rule for rows that share a cell.
+  const CellSet<Device>& distinct(std::string_view operation) const {  // NOLINT(*-use-nodiscard)
+    if (!set->repeats) return *set;
+    fail(operation, "the ", rows().capacity, " rows lie in ", merged().rows().capacity,
+         " cells, and this takes one row for each; use merge_duplicates first");
+  }
+
+  /// With one row for each cell.
+  [[nodiscard]] Cells merged() const { return {set->repeats ? set->repeats->cells : set, checks}; }
+  /// Null unless rows share a cell.
+  [[nodiscard]] std::shared_ptr<const CellSet<Device>> repeated() const {
+    return set->repeats ? set : nullptr;
+  }
+
   /// As the caller numbers them.
   [[nodiscard]] const Tensor<const std::int32_t, 2, Device>& indices() const {
     return set->placed ? *set->placed : set->indices;
@@ -47,6 +61,12 @@ struct Cells {
     });
     CellSet<Target> copy{set->grid, set->rows.to(target, device()), set->indices.to(target), keys,
                          copy_to(target, device(), set->order.get(), capacity)};
+    if (const auto& repeats = set->repeats) {
+      const auto cells = merged().to(target).set;
+      copy.repeats = {cells, copy_to(target, device(), repeats->cell_of_row.get(), capacity),
+                      copy_to(target, device(), repeats->starts.get(), cells->rows.capacity + 1)};
+      copy.cache = cells->cache;
+    }
     return {share(std::move(copy)), checks.to(target, device())};
   }
 };

@@ -13,6 +13,7 @@
 #include "spvox/detail/cells/cells.hpp"
 #include "spvox/detail/kernel/first_fault.hpp"
 #include "spvox/detail/kernel/select.hpp"
+#include "spvox/sparse/repeats.hpp"
 
 namespace spvox::detail {
 
@@ -128,9 +129,6 @@ struct WriteIndexReport {
   }
 };
 
-/// Cells with repeats serve only to be merged.
-enum class Repeats : std::uint8_t { rejected, allowed };
-
 /// Cells that are valid only if `report` finds nothing.
 template <class Device>
 struct UncheckedCells {
@@ -200,22 +198,28 @@ PendingCheck bad_row_check(std::string_view operation, const UncheckedCells<Devi
           }};
 }
 
+/// By the quicker of the two ways. A repeat is a fault.
+template <class Device>
+UncheckedCells<Device> unchecked_cells(std::string_view operation,
+                                       const Tensor<const std::int32_t, 2, Device>& source,
+                                       const Grid& grid) {
+  const int rows = checked_index_rows(operation, source.shape(), grid.dimensions());
+  const Device& device = source.device();
+  require_no_capture(operation, device, "build Coordinates with a count");
+  if constexpr (MapsCells<Device>) {
+    if (suits_cell_map(device, grid.key_bits(), grid.cells(), rows))
+      return map_indices(operation, device, source, grid, rows);
+  }
+  return sort_indices(device, source, grid, {rows}, Repeats::rejected);
+}
+
 /// Waits once.
 template <class Device>
 Cells<Device> cells_from_indices(std::string_view operation,
                                  const Tensor<const std::int32_t, 2, Device>& source,
                                  const Grid& grid) {
-  const int rows = checked_index_rows(operation, source.shape(), grid.dimensions());
-  const Device& device = source.device();
-  require_no_capture(operation, device, "build Coordinates with a count");
-  auto unchecked = [&] {
-    if constexpr (MapsCells<Device>) {
-      if (suits_cell_map(device, grid.key_bits(), grid.cells(), rows))
-        return map_indices(operation, device, source, grid, rows);
-    }
-    return sort_indices(device, source, grid, {rows}, Repeats::rejected);
-  }();
-  raise_or_defer(operation, device, bad_row_check(operation, unchecked));
+  auto unchecked = unchecked_cells(operation, source, grid);
+  raise_or_defer(operation, source.device(), bad_row_check(operation, unchecked));
   return {share(std::move(unchecked.cells))};
 }
 

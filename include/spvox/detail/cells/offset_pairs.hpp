@@ -57,7 +57,7 @@ template <class Device>
 Cells<Device> find_reached(std::string_view operation, const Cells<Device>& input,
                            const Window& window, std::optional<int> capacity) {
   check_capacity_option(operation, capacity);
-  const CellSet<Device>& from = *input;
+  const CellSet<Device>& from = input.distinct(operation);
   const bool finer = window.kind == ConvKind::transposed;
   if (finer) window.checked_taps(operation);
   CellRange range(from.grid);
@@ -96,8 +96,8 @@ template <class Device>
 Pairs<Device> find_pairs_between(std::string_view operation, const Cells<Device>& fine,
                                  const Cells<Device>& coarse, const Offsets& kernel,
                                  bool transposed) {
-  const CellSet<Device>& from = *fine;
-  const CellSet<Device>& to = *coarse;
+  const CellSet<Device>& from = fine.distinct(operation);
+  const CellSet<Device>& to = coarse.distinct(operation);
   Axes stride = to.grid.stride;
   for (int axis = 0; axis < stride.size(); ++axis) {
     stride[axis] = to.grid.stride[axis] / from.grid.stride[axis];

@@ -87,7 +87,7 @@ void prepare_pairs([[maybe_unused]] const PairPlan& plan,
   if constexpr (MapsCells<Device>) {
     const Device& device = input.device();
     if (!builds_pairs_together(device)) return;
-    auto cells = input.set;
+    auto cells = input.merged().set;
     std::vector<PairStep> missing;
     for (const PairStep& step : plan.steps()) {
       const bool on_new_cells = std::ranges::any_of(missing, &PairStep::strided);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "spvox/detail/cells/candidate_outputs.hpp"
@@ -40,7 +41,16 @@ struct Pairs {
   /// A wide window, as it leads from the finer cells to the coarser. Pooling needs no table for it,
   /// so `table` stays null until `table_of` is asked.
   std::optional<Window> wide{};
+  /// The caller's rows on each side, if some share a cell. All else here is of the distinct cells.
+  std::shared_ptr<const CellSet<Device>> repeated_input{};
+  std::shared_ptr<const CellSet<Device>> repeated_output{};
 
+  [[nodiscard]] Cells<Device> given_input() const {
+    return {repeated_input ? repeated_input : input.set, input.checks};
+  }
+  [[nodiscard]] Cells<Device> given_output() const {
+    return {repeated_output ? repeated_output : output.set, output.checks};
+  }
   [[nodiscard]] bool upward() const { return window.kind >= ConvKind::transposed; }
   [[nodiscard]] const Cells<Device>& fine() const { return upward() ? output : input; }
   [[nodiscard]] const Cells<Device>& coarse() const { return upward() ? input : output; }
@@ -93,11 +103,12 @@ CachedPairs<Device> make_pairs(std::string_view operation, const Cells<Device>& 
   }
 }
 
-/// From the cache of `input`, or else built on its device and cached. `Kind` is the window's, as a
-/// template argument so that a program compiles only the kinds that it uses.
+/// From the cache of the cells, or else built on its device and cached. `Kind` is the window's, as
+/// a template argument so that a program compiles only the kinds that it uses.
 template <ConvKind Kind, class Device>
-Pairs<Device> find_pairs(std::string_view operation, const Cells<Device>& input,
+Pairs<Device> find_pairs(std::string_view operation, const Cells<Device>& given,
                          const Window& window, std::optional<int> capacity) {
+  const Cells<Device> input = given.merged();
   CachedPairs<Device> found;
   if (!window.pointwise()) {
     found = input->cache->find_or_build({window, capacity}, input.device(), [&] {
@@ -109,6 +120,8 @@ Pairs<Device> find_pairs(std::string_view operation, const Cells<Device>& input,
                       found.output ? found_cells(operation, found.output, input.checks) : input,
                       window, found.table, Kind == ConvKind::submanifold && window.centred()};
   if (Kind == ConvKind::regular && window.wide()) state.wide = window;
+  state.repeated_input = given.repeated();
+  if (Kind == ConvKind::submanifold) state.repeated_output = state.repeated_input;
   return state;
 }
 
@@ -143,14 +156,16 @@ SharedTable<Device> cached_reverse(const Cells<Device>& input, const CellSet<Dev
       .table;
 }
 
-/// The pairs that led from `target` to `input`, leading back.
+/// The pairs that led from the target to the input, leading back.
 template <class Device>
-Pairs<Device> find_inverse_pairs(std::string_view operation, const Cells<Device>& input,
-                                 const Cells<Device>& target, const Window& window) {
+Pairs<Device> find_inverse_pairs(std::string_view operation, const Cells<Device>& given_input,
+                                 const Cells<Device>& given_target, const Window& window) {
+  const Cells<Device> input = given_input.merged();
+  const Cells<Device> target = given_target.merged();
   Pairs<Device> state{input, target.after(input.checks), window, nullptr};
-  if (window.pointwise() && input.same_as(target)) {
-    return state;
-  }
+  state.repeated_input = given_input.repeated();
+  state.repeated_output = given_target.repeated();
+  if (window.pointwise() && input.same_as(target)) return state;
   check_reachable(operation, "the input is", input.device(), "the target is", target.device());
   const CellSet<Device>& coarse = *input;
   const CellSet<Device>& fine = *target;
@@ -181,7 +196,8 @@ Pairs<Device> undo_pairs(std::string_view operation, const Pairs<Device>& stride
          "or a pooling layer");
   }
   const Window inverse{ConvKind::inverse, strided.window.kernel};
-  return find_inverse_pairs(operation, strided.output, strided.input, inverse.checked(operation));
+  return find_inverse_pairs(operation, strided.given_output(), strided.given_input(),
+                            inverse.checked(operation));
 }
 
 /// The pairs of `window` from `fine` onto `coarse`, which it did not make, or back if `upward`.
@@ -210,11 +226,39 @@ SharedTable<Device> table_of(std::string_view operation, const Pairs<Device>& pa
   return table_between(pairs.fine(), pairs.coarse(), *pairs.wide, pairs.upward());
 }
 
+/// Turns a table of cells into one of rows, in which a cell's first row stands for it. The pointers
+/// of a side that has no repeats are null.
+struct NameFirstRows {
+  Matrix<const std::int32_t> of_cells;
+  const std::int32_t* cell_of_output;
+  const std::int32_t* input_starts;
+  const std::int32_t* input_order;
+  std::int32_t* of_rows;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    const std::int64_t row = i / of_cells.pitch;
+    const std::int64_t output = cell_of_output ? cell_of_output[row] : row;
+    const int cell = of_cells.data[output * of_cells.pitch + i % of_cells.pitch];
+    of_rows[i] = cell >= 0 && input_starts ? input_order[input_starts[cell]] : cell;
+  }
+};
+
 template <class Device>
 Tensor<std::int32_t, 2, Device> neighbors_of(const Pairs<Device>& pairs) {
-  const auto table = table_of("neighbors", pairs);
-  return list_neighbors(pairs.output.device(), table.get(), pairs.output.rows(),
-                        pairs.window.taps());
+  const Device& device = pairs.output.device();
+  const int taps = pairs.window.taps();
+  auto of_cells =
+      list_neighbors(device, table_of("neighbors", pairs).get(), pairs.output.rows(), taps);
+  const auto& [input, output] = std::tie(pairs.repeated_input, pairs.repeated_output);
+  if (!input && !output) return of_cells;
+  Tensor<std::int32_t, 2, Device> of_rows(device, {pairs.given_output().rows().capacity, taps});
+  run_each(device, of_rows.size(),
+           NameFirstRows{{of_cells.data(), taps},
+                         output ? output->repeats.value().cell_of_row.get() : nullptr,
+                         input ? input->repeats.value().starts.get() : nullptr,
+                         input ? input->order.get() : nullptr,
+                         of_rows.data()});
+  return of_rows;
 }
 
 /// The table from the outputs of `pairs` back to their inputs, built on the pairs' own stream.

@@ -15,11 +15,11 @@ namespace spvox::detail {
 
 class Builder {
  public:
-  Builder(const OnnxModel& model, const std::string& input, int channels, const Axes& shape,
+  Builder(const OnnxModel& model, const std::string& input, int channels, const CellsInfo& cells,
           bool int8)
       : int8_(int8), model_(model), values_{{input, 0}} {
     program.values.push_back({0, channels, true});
-    program.cells = {{shape}, {}};
+    program.cells = {cells, {}};
   }
 
   /// The cells of every global pooling.
@@ -37,6 +37,7 @@ class Builder {
 
   [[nodiscard]] ValueInfo info(int value) const { return program.values[value]; }
   [[nodiscard]] Axes grid(int value) const { return program.cells[info(value).cells].shape; }
+  [[nodiscard]] Axes stride(int value) const { return program.cells[info(value).cells].stride; }
 
   /// For one sample.
   [[nodiscard]] std::vector<std::int64_t> map_shape(int value) const {
@@ -47,6 +48,13 @@ class Builder {
 
   /// The value that is input `position`: a sparse tensor, or plain rows.
   [[nodiscard]] int rows(const Node& node, std::size_t position = 0) const {
+    const int value = any_value(node, position);
+    if (info(value).channels > 0) return value;
+    node.reject("its input ", excerpt(node.saved.inputs[position]), " has cells but no features");
+  }
+
+  /// It may be cells alone.
+  [[nodiscard]] int any_value(const Node& node, std::size_t position) const {
     const std::string& name = node.saved.inputs[position];
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
     if (dense_.contains(name)) {
@@ -60,6 +68,19 @@ class Builder {
     const int value = rows(node, position);
     if (info(value).sparse) return value;
     node.reject("its input ", excerpt(node.saved.inputs[position]), " must be a sparse tensor");
+  }
+
+  [[nodiscard]] int on_grid(const Node& node, std::size_t position = 0) const {
+    const int value = sparse(node, position);
+    if (grid(value).size() > 0) return value;
+    node.reject("its input ", excerpt(node.saved.inputs[position]), " must lie on a grid");
+  }
+
+  /// Its features, if it has any, do not count.
+  [[nodiscard]] int signed_cells(const Node& node, std::size_t position) const {
+    const int value = any_value(node, position);
+    if (info(value).sparse && stride(value).size() > 0) return value;
+    node.reject("its input ", excerpt(node.saved.inputs[position]), " must lie on signed cells");
   }
 
   /// Input `position`, which must have the rows of `first`.
@@ -95,9 +116,9 @@ class Builder {
     return int8_ && node.words("precision") == "int8" ? node.ranges(key, 1)[0] : 0;
   }
 
-  /// Input 1 as the weight of `step`, and input 2 as its bias. Gives the output's channels.
-  int weigh(const Node& node, Step& step, const Axes& kernel, int groups) {
-    const auto& shape = node.constant(model_, 1).shape;
+  /// Input `at` as the weight of `step`, and the next as its bias. Gives the output's channels.
+  int weigh(const Node& node, Step& step, const Axes& kernel, int groups, std::size_t at = 1) {
+    const auto& shape = node.constant(model_, at).shape;
     const int inputs = info(step.inputs[0]).channels;
     std::vector<std::int64_t> expected{shape.empty() ? 1 : shape[0]};
     expected.insert(expected.end(), kernel.begin(), kernel.end());
@@ -119,21 +140,21 @@ class Builder {
       require_int8_depth(node.label, filter_of(shape, groups));
     }
     const auto [place, added] = filters_.try_emplace(
-        std::pair(node.saved.inputs[1], step.is_int8()), static_cast<int>(filters_.size()));
+        std::pair(node.saved.inputs[at], step.is_int8()), static_cast<int>(filters_.size()));
     if (added)
-      constants.filters.push_back({node.values(model_, 1), groups, ranges, step.input_range});
+      constants.filters.push_back({node.values(model_, at), groups, ranges, step.input_range});
     const Constants::Weight& weight = constants.filters[place->second];
     if (weight.groups != groups || weight.ranges != ranges ||
         weight.input_range != step.input_range)
       node.reject("it shares its weight, but not its groups or its ranges");
     step.filter = place->second;
-    if (node.input_count() > 2) step.bias = vector(node, 2, outputs);
+    if (node.input_count() > at + 1) step.bias = vector(node, at + 1, outputs);
     return outputs;
   }
 
   /// Cells that `node` has to find.
-  int found_cells(const Node& node, const Axes& shape) {
-    program.cells.push_back({shape});
+  int found_cells(const Node& node, const CellsInfo& cells) {
+    program.cells.push_back(cells);
     return claim(node, static_cast<int>(program.cells.size()) - 1);
   }
 
@@ -146,7 +167,7 @@ class Builder {
     int cells = info(input).cells;
     if (window.kind != ConvKind::submanifold && !window.pointwise()) {
       const auto [place, added] = routes_.try_emplace(route_key(cells, window));
-      cells = place->second = added ? found_cells(node, shape) : claim(node, place->second);
+      cells = place->second = added ? found_cells(node, {shape}) : claim(node, place->second);
     }
     if (const std::string key = node.words("rulebook");
         window.kind == ConvKind::regular && !key.empty())
@@ -161,6 +182,11 @@ class Builder {
     return program.steps.emplace_back(std::move(step)).output;
   }
 
+  /// Adds the node's only step, or its last.
+  void finish(const Node& node, Step step, const ValueInfo& output) {
+    name(node, add(std::move(step), output));
+  }
+
   void name(const Node& node, int value) {
     if (!values_.emplace(node.saved.outputs[0], value).second)
       node.reject("it writes the graph's input");
@@ -171,9 +197,10 @@ class Builder {
     dense_.emplace(node.saved.outputs[0], std::move(map));
   }
 
-  /// False if there is no such value.
+  /// False if there is no such value, or it has no features.
   bool add_output(const std::string& name) {
     if (const auto value = values_.find(name); value != values_.end()) {
+      if (info(value->second).channels == 0) return false;
       program.outputs.emplace_back(name, value->second);
     } else if (const auto map = dense_.find(name); map != dense_.end()) {
       const auto& [nodes, source, view] = map->second;

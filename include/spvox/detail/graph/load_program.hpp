@@ -1,4 +1,4 @@
-// From a file to a program on a device.
+// From a model to a program on a device.
 #pragma once
 
 #include <algorithm>
@@ -35,11 +35,13 @@ inline std::vector<std::optional<int>> capacities_for(const Program& program,
 }
 
 template <class T, class Device>
-std::shared_ptr<const LoadedProgram<T, Device>> load_program(const Device& device, InputFile file,
+std::shared_ptr<const LoadedProgram<T, Device>> load_program(const Device& device,
+                                                             const InputFile& file,
+                                                             const OnnxModel& model,
                                                              const NetworkOptions& options) {
   if (options.int8 && !goes_with_int8<T>)
     fail("Network", "int8 runs beside float or Half features; use one of those");
-  auto [program, constants] = read_program(file, options.int8);
+  auto [program, constants] = read_program(file, model, options.int8);
   rescale_filters<T>(program, constants);
   auto capacities = capacities_for(program, options);
   const auto loaded = std::make_shared<LoadedProgram<T, Device>>(

@@ -39,21 +39,18 @@ struct LoadedProgram {
   std::vector<std::optional<int>> capacities;  // for each of its cells
   PairPlan plan = plan_pairs(program, capacities);
   std::vector<int> shape{program.cells[0].shape.begin(), program.cells[0].shape.end()};
+  std::vector<int> tensor_stride{program.cells[0].stride.begin(), program.cells[0].stride.end()};
   std::vector<Tensor<const Sum, 1, Device>> vectors{};
   std::vector<Filter> filters{};
   /// Each has the number that it would have among the `filters`.
   std::map<int, Int8Filter<Device>> int8_filters{};
 
   void check_input(const Grid& grid, std::int64_t channels) const {
-    grid.require_stated("Network");
-    const Axes& own = program.cells[0].shape;
-    if (grid.dimensions() != own.size()) {
-      fail("Network", "the input has ", grid.dimensions(), " axes but the file's grid is ", own,
-           "; give it ", own.size());
-    }
-    if (grid.shape != own && !options.any_shape) {
-      fail("Network", "the input's grid is ", grid.shape, " but the file's is ", own,
-           "; voxelize to that grid, or set .any_shape");
+    if (tensor_stride.empty()) {
+      check_grid(grid);
+    } else if (grid.stride != program.cells[0].stride) {
+      fail("Network", "the input has the tensor stride ", grid.stride, " but the file takes ",
+           tensor_stride, "; build its coordinates with that");
     }
     if (channels != program.values[0].channels) {
       fail("Network", "the input has ", channels, " channels but the file takes ",
@@ -86,6 +83,19 @@ struct LoadedProgram {
   }
 
  private:
+  void check_grid(const Grid& grid) const {
+    grid.require_stated("Network");
+    const Axes& own = program.cells[0].shape;
+    if (grid.dimensions() != own.size()) {
+      fail("Network", "the input has ", grid.dimensions(), " axes but the file's grid is ", own,
+           "; give it ", own.size());
+    }
+    if (grid.shape != own && !options.any_shape) {
+      fail("Network", "the input's grid is ", grid.shape, " but the file's is ", own,
+           "; voxelize to that grid, or set .any_shape");
+    }
+  }
+
   static void require_within_type(const Constants::Weight& weight) {
     for (const float value : weight.values) {
       if (std::abs(value) < 65000 || is_finite(convert<Sum>(convert<T>(value)))) continue;

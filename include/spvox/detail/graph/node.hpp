@@ -11,9 +11,11 @@
 #include <string_view>
 #include <vector>
 
-#include "spvox/detail/graph/onnx.hpp"
+#include "spvox/detail/graph/onnx_model.hpp"
 #include "spvox/detail/graph/program.hpp"
 #include "spvox/detail/ops/int8_filter.hpp"
+#include "spvox/detail/readers/file.hpp"
+#include "spvox/state/state_dict.hpp"
 
 namespace spvox::detail {
 
@@ -159,6 +161,10 @@ class Node {
     return found->second;
   }
 };
+
+inline Reduction read_reduction(const Node& node) {
+  return static_cast<Reduction>(node.choice("mode", {"max", "clamped_max", "mean", "sum"}));
+}
 
 /// The nodes in the order of the file, but each after those that it reads.
 inline std::vector<const Node*> running_order(const std::vector<Node>& nodes) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "spvox/detail/graph/builder.hpp"
+#include "spvox/detail/graph/signed_nodes.hpp"
 #include "spvox/ops/rows/combine.hpp"
 #include "spvox/ops/rows/norm_parameters.hpp"
 
@@ -19,7 +20,7 @@ inline Step row_step(const Builder& builder, const Node& node, Operation operati
 
 /// For a step whose output has the rows and the channels of its input.
 inline void add_alike(Builder& builder, const Node& node, const Step& step) {
-  builder.name(node, builder.add(step, builder.info(step.inputs[0])));
+  builder.finish(node, step, builder.info(step.inputs[0]));
 }
 
 inline Window read_window(const Node& node, int dim) {
@@ -41,12 +42,8 @@ inline Window read_window(const Node& node, int dim) {
   return window.checked(node.label);
 }
 
-inline Reduction read_reduction(const Node& node) {
-  return static_cast<Reduction>(node.choice("mode", {"max", "clamped_max", "mean"}));
-}
-
 inline void add_convolution(Builder& builder, const Node& node) {
-  Step step{Operation::multiply, node.name, {builder.sparse(node)}};
+  Step step{Operation::multiply, node.name, {builder.on_grid(node)}};
   const Window window = read_window(node, builder.grid(step.inputs[0]).size());
   const int cells = builder.route(node, step, window);
   const ValueInfo output{
@@ -70,27 +67,28 @@ inline void add_linear(Builder& builder, const Node& node) {
   Step step = row_step(builder, node, Operation::multiply);
   ValueInfo output = builder.info(step.inputs[0]);
   output.channels = builder.weigh(node, step, {}, 1);
-  builder.name(node, builder.add(step, output));
+  builder.finish(node, step, output);
 }
 
 inline void add_pooling(Builder& builder, const Node& node) {
-  Step step{Operation::pool, node.name, {builder.sparse(node)}};
+  Step step{Operation::pool, node.name, {builder.on_grid(node)}};
   step.reduction = read_reduction(node);
   ValueInfo output = builder.info(step.inputs[0]);
   output.cells = builder.route(node, step, read_window(node, builder.grid(step.inputs[0]).size()));
-  builder.name(node, builder.add(step, output));
+  builder.finish(node, step, output);
 }
 
 inline void add_global_pooling(Builder& builder, const Node& node) {
   Step step{Operation::global_pool, node.name, {builder.sparse(node)}};
   step.reduction = read_reduction(node);
-  builder.name(node,
-               builder.add(step, {Builder::samples, builder.info(step.inputs[0]).channels, false}));
+  builder.finish(node, step, {Builder::samples, builder.info(step.inputs[0]).channels, false});
 }
 
 template <Operation Kind>
 void add_affine(Builder& builder, const Node& node) {
-  Step step = row_step(builder, node, Kind);
+  Step step{Kind,
+            node.name,
+            {Kind == Operation::instance_norm ? builder.sparse(node) : builder.rows(node)}};
   const int channels = builder.info(step.inputs[0]).channels;
   step.scale = builder.vector(node, 1, channels);
   step.shift = builder.vector(node, 2, channels);
@@ -113,6 +111,14 @@ inline void add_relu(Builder& builder, const Node& node) {
   add_alike(builder, node, step);
 }
 
+inline void add_product(Builder& builder, const Node& node) {
+  Step step = row_step(builder, node, Operation::product);
+  step.inputs.push_back(builder.beside(node, 1, step.inputs[0]));
+  require_same_channels(node.label, builder.info(step.inputs[0]).channels, "its second input",
+                        builder.info(step.inputs[1]).channels);
+  add_alike(builder, node, step);
+}
+
 inline void add_sum(Builder& builder, const Node& node) {
   Step step = row_step(builder, node, Operation::finish);
   step.residual = builder.beside(node, 1, step.inputs[0]);
@@ -132,13 +138,13 @@ inline void add_concatenation(Builder& builder, const Node& node) {
     output.channels += builder.info(step.inputs.back()).channels;
   }
   checked_channels(node.label, "the sum of the channels", output.channels);
-  builder.name(node, builder.add(step, output));
+  builder.finish(node, step, output);
 }
 
 inline void add_overlay(Builder& builder, const Node& node) {
   Step step{Operation::overlay, node.name, {}};
-  const ValueInfo first = builder.info(builder.sparse(node));
-  const std::size_t from = builder.grid(builder.sparse(node)).size();
+  const ValueInfo first = builder.info(builder.on_grid(node));
+  const std::size_t from = builder.grid(builder.on_grid(node)).size();
   const std::size_t dim = lesser(node.integers("axes").size(), from);
   const auto axes = node.sizes("axes", dim, 0);
   const auto scales = node.sizes("scales", dim * node.input_count(), 1, 1);
@@ -146,7 +152,7 @@ inline void add_overlay(Builder& builder, const Node& node) {
     node.reject("axes must be below ", from, ", got ", axes);
   std::vector<Axes> shapes;
   for (std::size_t i = 0; i < node.input_count(); ++i) {
-    step.inputs.push_back(builder.sparse(node, i));
+    step.inputs.push_back(builder.on_grid(node, i));
     shapes.push_back(builder.grid(step.inputs[i]));
     if (std::cmp_not_equal(shapes[i].size(), from))
       node.reject("its inputs must all have ", from, " axes");
@@ -157,17 +163,17 @@ inline void add_overlay(Builder& builder, const Node& node) {
     std::copy_n(&scales[i * dim], dim, projection.scales);
   }
   const auto shape = overlay_shape(node.label, static_cast<int>(dim), shapes, step.projections);
-  builder.name(node, builder.add(step, {builder.found_cells(node, shape), first.channels, true}));
+  builder.finish(node, step, {builder.found_cells(node, {shape}), first.channels, true});
 }
 
 inline void add_features(Builder& builder, const Node& node) {
   const Step step = row_step(builder, node, Operation::features);
   const ValueInfo input = builder.info(step.inputs[0]);
-  builder.name(node, builder.add(step, {input.cells, input.channels, false}));
+  builder.finish(node, step, {input.cells, input.channels, false});
 }
 
 inline void add_scatter(Builder& builder, const Node& node) {
-  const int source = builder.sparse(node);
+  const int source = builder.on_grid(node);
   node.confirm("input_spatial_shape", builder.grid(source));
   const auto map = builder.map_shape(source);
   checked_rows(node.label, element_count(node.label, map), "dense values");
@@ -208,9 +214,18 @@ inline constexpr NodeType node_types[] = {
     {"ScaleShift", 3, 3, add_affine<Operation::finish>},
     {"LayerNorm", 3, 3, add_affine<Operation::layer_norm>},
     {"LeakyRelu", 1, 1, add_relu},
-    {"Concat", 1, OnnxParser::max_parts, add_concatenation},
-    {"Overlay", 1, OnnxParser::max_parts, add_overlay},
+    {"Concat", 1, OnnxModel::max_parts, add_concatenation},
+    {"Overlay", 1, OnnxModel::max_parts, add_overlay},
     {"Features", 1, 1, add_features},
+    {"Mul", 2, 2, add_product},
+    {"InstanceNorm", 3, 3, add_affine<Operation::instance_norm>},
+    {"MinkowskiConvolution", 3, 4, add_signed_convolution},
+    {"MinkowskiPooling", 2, 2, add_signed_pooling},
+    {"DerivedCells", 1, 1, add_derived_cells},
+    {"UnitedCells", 2, 2, add_united_cells},
+    {"SampleCells", 1, 1, add_sample_cells},
+    {"FeaturesAt", 2, 2, add_features_at},
+    {"Broadcast", 2, 2, add_broadcast},
 };
 
 /// Null if there is none.

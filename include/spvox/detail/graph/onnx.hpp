@@ -1,4 +1,4 @@
-// The parts of an ONNX file that a sparse network uses, as they are saved. It needs protozero.
+// Reads an ONNX file. It needs protozero.
 //
 // Field numbers are those of onnx.proto. A field that is not named here is skipped.
 #pragma once
@@ -13,52 +13,16 @@
 #include <utility>
 #include <vector>
 
+#include "spvox/detail/graph/onnx_model.hpp"
 #include "spvox/detail/readers/file.hpp"
-#include "spvox/state/state_dict.hpp"
 
 namespace spvox::detail {
-
-struct OnnxAttribute {
-  std::vector<std::int64_t> integers;  // an INT is one of them
-  std::vector<float> reals;
-  std::string words;
-};
-
-struct OnnxNode {
-  std::string name;
-  std::string type;
-  std::string domain;
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-  std::map<std::string, OnnxAttribute, std::less<>> attributes;
-};
-
-struct OnnxTensor {
-  std::vector<std::int64_t> shape;
-  std::int64_t type = 0;
-  std::string bytes;
-  bool external = false;
-};
-
-/// An input or an output of the graph.
-struct OnnxPort {
-  std::string name;
-  std::int64_t last_extent = 0;  // 0 if it is not stated
-};
-
-struct OnnxModel {
-  std::vector<OnnxNode> nodes;
-  std::map<std::string, OnnxTensor> constants;
-  std::vector<OnnxPort> inputs;
-  std::vector<OnnxPort> outputs;
-  std::map<std::string, std::int64_t> versions;  // of each domain
-};
 
 class OnnxParser {
  public:
   static constexpr std::uint64_t max_bytes = (1U << 31) - 1;  // protobuf's own limit
-  static constexpr std::size_t max_nodes = 1 << 14;
-  static constexpr std::size_t max_parts = 256;  // of one node
+  static constexpr std::size_t max_nodes = OnnxModel::max_nodes;
+  static constexpr std::size_t max_parts = OnnxModel::max_parts;
 
   explicit OnnxParser(InputFile& file) : file_(file) {
     if (file.size() > max_bytes)
@@ -223,5 +187,9 @@ class OnnxParser {
 
   const InputFile& file_;
 };
+
+inline OnnxModel read_onnx(InputFile& file) {
+  return file.within_memory([&] { return OnnxParser(file).model; });
+}
 
 }  // namespace spvox::detail

@@ -1,19 +1,21 @@
 // Runs a program on one input. Its steps call the kernels that the operators call.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "spvox/detail/graph/cell_steps.hpp"
 #include "spvox/detail/graph/loaded_program.hpp"
+#include "spvox/detail/graph/targets.hpp"
 #include "spvox/network/outputs.hpp"
+#include "spvox/ops/rows/arithmetic.hpp"
 #include "spvox/ops/rows/layer_norm.hpp"
+#include "spvox/ops/samples/group_norm.hpp"
 #include "spvox/ops/window/convolution.hpp"
 
 namespace spvox::detail {
@@ -24,7 +26,8 @@ class Pass {
   using Features = Tensor<T, 2, Device>;
 
  public:
-  Pass(const LoadedProgram<T, Device>& loaded, const Features& input, const Cells<Device>& cells)
+  Pass(const LoadedProgram<T, Device>& loaded, const Features& input, const Cells<Device>& cells,
+       const std::vector<NetworkTarget<T, Device>>& targets)
       : loaded_(loaded),
         operands_("Network", cells.device()),
         values_(loaded.program.values.size()),
@@ -32,34 +35,23 @@ class Pass {
     operands_.add("the network is", loaded.device);
     const bool aligned = operands_.read("its features are", input).data == input.data();
     values_[0] = {aligned ? input : input.to(device()), Cells<Device>{cells.set}};
-  }
-
-  /// The step that makes this output will write there.
-  void aim(const NetworkTarget<T, Device>& target) {
-    const auto& outputs = loaded_.program.outputs;
-    const auto named = [&](const auto& output) { return output.first == target.name; };
-    const auto found = std::ranges::find_if(outputs, named);
-    if (found == outputs.end() || !targets_.emplace(found->second, target).second)
-      fail("Network", "'", target.name,
-           "' is no output, or has two targets; name each output once");
-    // As one column, it may have any length.
-    const std::int64_t size = target.memory.size();
-    operands_.write("a target is", target.memory.template reshape<2>({size, 1}), {size, 1});
-    if (found->second == 0) deliver(0);
+    for (const auto& target : targets) targets_.add(loaded.program, operands_, target);
+    targets_.deliver(device(), 0, input);
   }
 
   void run(const Step& step) {
-    values_[step.output] = compute(step, values_[step.inputs[0]]);
-    deliver(step.output);
+    const Value& y = values_[step.output] = compute(step, values_[step.inputs[0]]);
+    if (y.features) targets_.deliver(device(), step.output, *y.features);
   }
 
-  /// The cells stay, since an inverse convolution may return to them.
+  /// The cells stay, since a later step may land on them.
   void free_after(const Step& step) {
     for (const int value : step.last_reads) values_[value] = {std::nullopt, values_[value].cells};
   }
 
   [[nodiscard]] NetworkTensor<T, Device> tensor(int number) const {
-    const Value& value = values_[number];
+    Value value = values_[number];
+    if (value.features) value.features = targets_.final_place(number, *value.features);
     const ValueInfo& info = loaded_.program.values[number];
     std::vector<std::int64_t> shape = value.shape;
     if (shape.empty()) shape = {value.rows().capacity, info.channels};
@@ -126,6 +118,11 @@ class Pass {
       case Operation::overlay: return overlay(step);
       case Operation::scatter: return scatter(step, x);
       case Operation::features: return x;
+      case Operation::derive_cells:
+      case Operation::unite_cells:
+      case Operation::sample_cells: return find_cells(step, x);
+      case Operation::features_at:
+      case Operation::broadcast: return gather(step, x);
       default: return {row_by_row(step, x), x.cells};
     }
   }
@@ -146,48 +143,14 @@ class Pass {
     return loaded_.program.values[step.output];
   }
 
-  /// That of the caller, if it has given any for this value.
-  [[nodiscard]] std::optional<Features> target_for(int value, const Shape<2>& shape) const {
-    const auto found = targets_.find(value);
-    if (found == targets_.end()) return std::nullopt;
-    const auto& [name, memory] = found->second;
-    const std::int64_t size = shape[0] * shape[1];
-    if (memory.size() < size) {
-      fail("Network", "the target of '", name, "' has ", memory.size(), " elements but the output ",
-           size, "; give it room for them");
-    }
-    return memory.slice(0, size).template reshape<2>(shape);
-  }
-
-  /// Kernels store whole runs, and so cannot write to an odd address.
-  [[nodiscard]] Features allocate_value(int value, const Shape<2>& shape) const {
-    const std::optional<Features> target = target_for(value, shape);
-    const bool aligned =
-        target && reinterpret_cast<std::uintptr_t>(target->data()) % run_bytes == 0;
-    return aligned ? *target : Features(device(), shape);
-  }
-
   [[nodiscard]] Features allocate_output(const Step& step, Rows rows) const {
-    return allocate_value(step.output, {rows.capacity, output_of(step).channels});
-  }
-
-  /// Copies a value to its target, unless its step wrote it there.
-  void deliver(int value) {
-    std::optional<Features>& features = values_[value].features;
-    const auto target = features ? target_for(value, features->shape()) : std::nullopt;
-    if (!features || !target || target->data() == features->data()) return;
-    copy_bytes(device(), target->data(), device(), features->data(), features->size() * sizeof(T));
-    if (value != 0) features = target;
+    return targets_.allocate(device(), step.output, {rows.capacity, output_of(step).channels});
   }
 
   Route route_of(const Step& step, const Value& x) {
-    if (!step.window) return {x.cells, {nullptr, 1, x.rows(), x.rows()}};
-    const Cells<Device>& input = x.cells.value();
-    const Pairs<Device> pairs =
-        step.target == no_entry
-            ? find_any_pairs(step.name, input, *step.window, capacity_of(step))
-            : find_inverse_pairs(step.name, input, values_[step.target].cells.value(),
-                                 *step.window);
+    if (!step.window && !step.kernel) return {x.cells, {nullptr, 1, x.rows(), x.rows()}};
+    const auto target = step.target == no_entry ? std::nullopt : values_[step.target].cells;
+    const Pairs<Device> pairs = pairs_of_step(step, x.cells.value(), target, capacity_of(step));
     const Taps taps = step.operation == Operation::pool ? Taps::alike : Taps::weighted;
     return {noted(pairs.output), paired_rows(step.name, device(), pairs, taps)};
   }
@@ -265,14 +228,44 @@ class Pass {
       if (formula.node == step.formula) mapped = map_values(operands, formula);
     });
     if (mapped) return *mapped;
+    if (step.operation == Operation::product) {
+      return combine_rows(device(), x.rows(), {true}, operands.input,
+                          values_[step.inputs[1]].matrix());
+    }
     Features y = allocate_output(step, x.rows());
+    const NormView<Sum> norm{vector(step.scale), vector(step.shift), step.eps};
+    const Matrix<T> output{y.data(), operands.input.pitch};
     if (step.operation == Operation::layer_norm) {
-      normalize_rows(operands, NormView<Sum>{vector(step.scale), vector(step.shift), step.eps},
-                     Matrix<T>{y.data(), operands.input.pitch});
+      normalize_rows(operands, norm, output);
+    } else if (step.operation == Operation::instance_norm) {
+      normalize_groups<T>(device(), segments_of_samples(step.name, *x.cells.value()),
+                          {operands.input, {}, x.cells.value().index_matrix(), nullptr}, norm,
+                          output.pitch, {output, nullptr, nullptr});
     } else {
       run_epilogue(operands, epilogue(step, y.data()));
     }
     return y;
+  }
+
+  Value find_cells(const Step& step, const Value& x) {
+    const Cells<Device> cells = noted(cells_of_step(
+        step, x.cells.value(), values_[step.inputs.back()].cells.value(), capacity_of(step)));
+    return {Features(device(), {cells.rows().capacity, 0}), cells};
+  }
+
+  [[nodiscard]] Value gather(const Step& step, const Value& x) const {
+    const Cells<Device>& target = values_[step.target].cells.value();
+    const Rows rows = target.rows();
+    if (step.operation == Operation::features_at) {
+      const auto found = search_cells(device(), *x.cells.value(), target.indices().data(), rows);
+      return {take_rows<T>(device(), rows, Gathered<T>{x.matrix(), x.rows(), found.data()}),
+              target};
+    }
+    const Features y = allocate_output(step, rows);
+    const int channels = x.matrix().pitch;
+    unpool_samples<T>(device(), {rows}, {nullptr, channels}, {target.index_matrix(), x.matrix()},
+                      Reduction::sum, {y.data(), channels});
+    return {y, target};
   }
 
   [[nodiscard]] Value concatenate(const Step& step, const Value& x) const {
@@ -309,7 +302,7 @@ class Pass {
       map[axis] = places.extent(axis, x.matrix().pitch);
     const std::int64_t size = element_count(step.name, map);
     const auto shape = step.view.shape(step.name, map);
-    const Features y = allocate_value(step.output, {1, size});
+    const Features y = targets_.allocate(device(), step.output, {1, size});
     write_planes(device(), places, x.matrix(), step.view.order(), y.data());
     return {y, std::nullopt, shape};
   }
@@ -317,7 +310,7 @@ class Pass {
   const LoadedProgram<T, Device>& loaded_;
   Operands<Device> operands_;
   std::vector<Value> values_;
-  std::map<int, NetworkTarget<T, Device>> targets_;  // by their values
+  Targets<T, Device> targets_;
   PendingChecks checks_;
 };
 
@@ -328,9 +321,8 @@ NetworkOutputs<T, Device> run_program(const LoadedProgram<T, Device>& loaded,
                                       const Cells<Device>& cells,
                                       const std::vector<NetworkTarget<T, Device>>& targets,
                                       [[maybe_unused]] Observe&& observe = nullptr) {
-  loaded.check_input(cells->grid, features.extent(1));
-  Pass<T, Device> pass(loaded, features, cells);
-  for (const auto& target : targets) pass.aim(target);
+  loaded.check_input(cells.distinct("Network").grid, features.extent(1));
+  Pass<T, Device> pass(loaded, features, cells, targets);
   prepare_pairs(loaded.plan, cells);
   for (const Step& step : loaded.program.steps) {
     pass.run(step);

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "spvox/detail/cells/offset_pairs.hpp"
 #include "spvox/detail/graph/dense_view.hpp"
 #include "spvox/detail/ops/overlay.hpp"
 #include "spvox/ops/rows/activation.hpp"
@@ -24,6 +25,8 @@ enum class Operation : std::uint8_t {
   /// One of `for_each_formula`.
   formula,
   layer_norm,
+  instance_norm,
+  product,
   concatenate,
   pool,
   global_pool,
@@ -31,6 +34,13 @@ enum class Operation : std::uint8_t {
   /// The features without their indices.
   features,
   scatter,
+  /// Signed cells with no features: those that a kernel leads to, a union, and one for each sample.
+  derive_cells,
+  unite_cells,
+  sample_cells,
+  /// For each cell of its target, the row of that cell or of its sample.
+  features_at,
+  broadcast,
 };
 
 /// Steps refer to values, cells, filters and constants by their numbers in the program.
@@ -44,7 +54,9 @@ struct Step {
   int output = no_entry;
 
   std::optional<Window> window{};
-  /// The value on whose cells an inverse convolution lands.
+  /// In the place of a window, on signed cells.
+  std::optional<MinkowskiGeometry> kernel{};
+  /// The value on whose cells it lands, if it does not find them.
   int target = no_entry;
   int filter = no_entry;
 
@@ -73,8 +85,10 @@ struct Step {
 
 /// The rows that some values share. Equal windows on equal cells give equal cells.
 struct CellsInfo {
-  /// On the file's grid. It is empty for the samples of a global pooling.
-  Axes shape;
+  /// On the file's grid. It is empty for signed cells, and for the samples of a global pooling.
+  Axes shape{};
+  /// That of signed cells.
+  Axes stride{};
   /// The capacity in the file, if a step has to find these cells.
   std::optional<int> bound{};
 };

@@ -53,15 +53,18 @@ inline int input_channels(const InputFile& file, const OnnxModel& model, const O
   return static_cast<int>(input.last_extent);
 }
 
-inline Axes input_grid(const InputFile& file, const std::vector<const Node*>& nodes) {
-  constexpr std::string_view key = "input_spatial_shape";
+inline CellsInfo input_cells(const InputFile& file, const std::vector<const Node*>& nodes) {
+  constexpr std::string_view shape = "input_spatial_shape";
+  constexpr std::string_view stride = "input_tensor_stride";
   if (nodes.empty()) file.reject("has no node");
   const auto first = std::ranges::find_if(nodes, [&](const Node* node) {
-    return node->has(key) || node->saved.type == "SparseConvolution";
+    return node->has(shape) || node->has(stride) || node->saved.type == "SparseConvolution";
   });
   const Node& node = first == nodes.end() ? *nodes[0] : **first;
+  const std::string_view key = node.has(stride) ? stride : shape;
   const auto dim = lesser<std::size_t>(node.integers(key).size(), max_dimensions);
-  return node.axes(key, static_cast<int>(dim), 1);
+  const Axes sizes = node.axes(key, static_cast<int>(dim), 1);
+  return key == stride ? CellsInfo{.stride = sizes} : CellsInfo{sizes};
 }
 
 inline std::pair<Program, Constants> build_program(const InputFile& file, const OnnxModel& model,
@@ -72,14 +75,16 @@ inline std::pair<Program, Constants> build_program(const InputFile& file, const 
     file.reject("has version ", saved->second, " of spvox's nodes but this spvox reads ", version,
                 "; use the spvox that saved it, or a later one");
   }
+  if (model.nodes.size() > OnnxModel::max_nodes)
+    file.reject("has over ", OnnxModel::max_nodes, " nodes, which is the limit");
   std::vector<Node> nodes;
   nodes.reserve(model.nodes.size());
   for (const OnnxNode& saved : model.nodes) type_of(nodes.emplace_back(file.name(), saved));
   const std::vector<const Node*> order = running_order(nodes);
-  const Axes shape = input_grid(file, order);
+  const CellsInfo cells = input_cells(file, order);
   const OnnxPort& input = only_input(file, model);
 
-  Builder builder(model, input.name, input_channels(file, model, input, order), shape, int8);
+  Builder builder(model, input.name, input_channels(file, model, input, order), cells, int8);
   for (const Node* node : order) type_of(*node).add(builder, *node);
   if (model.outputs.empty()) file.reject("has no output");
   std::set<std::string> names;
@@ -98,9 +103,10 @@ inline std::pair<Program, Constants> build_program(const InputFile& file, const 
 }
 
 /// Throws `FileError`.
-inline std::pair<Program, Constants> read_program(InputFile& file, bool int8) {
+inline std::pair<Program, Constants> read_program(const InputFile& file, const OnnxModel& model,
+                                                  bool int8) {
   try {
-    return file.within_memory([&] { return build_program(file, OnnxParser(file).model, int8); });
+    return file.within_memory([&] { return build_program(file, model, int8); });
   } catch (const InvalidArgument& error) {  // the library's own checks, in a node's name
     throw FileError(error.what());
   }

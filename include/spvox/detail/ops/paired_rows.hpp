@@ -24,6 +24,14 @@ struct PairedRows {
   /// In the place of the table and its taps.
   std::optional<WindowMembers> members{};
   SharedTable<Device> owner{};
+  /// If rows share cells on that side. `inputs` and `outputs` count the distinct cells.
+  const CellSet<Device>* repeated_input = nullptr;
+  const CellSet<Device>* repeated_output = nullptr;
+
+  [[nodiscard]] bool has_repeats() const { return repeated_input || repeated_output; }
+  [[nodiscard]] int output_rows() const {
+    return repeated_output ? repeated_output->rows.capacity : outputs.capacity;
+  }
 };
 
 /// An operator with no weights has no need to tell the taps apart.
@@ -33,6 +41,12 @@ template <class Device>
 PairedRows<Device> paired_rows(std::string_view operation, const Device& device,
                                const Pairs<Device>& pairs, Taps taps) {
   PairedRows<Device> rows{nullptr, 0, pairs.input.rows(), pairs.output.rows()};
+  rows.repeated_input = pairs.repeated_input.get();
+  rows.repeated_output = pairs.repeated_output.get();
+  if (rows.repeated_input && rows.repeated_output && taps == Taps::weighted &&
+      pairs.window.pointwise()) {
+    return {nullptr, 1, pairs.given_input().rows(), pairs.given_input().rows()};
+  }
   if (pairs.wide && taps == Taps::alike) {
     rows.members = list_members(operation, device, pairs);
     return rows;
@@ -51,13 +65,13 @@ PairedRows<Device> read_pairs(RowOperands<T, Device>& operands, const X& x,
   operands.add("the pairs are", pairs.input.device());
   operands.add("their output is", pairs.output.device());
   if constexpr (requires { x.coordinates(); }) {
-    if (!untyped(x.coordinates()).same_as(pairs.input)) {
+    if (!untyped(x.coordinates()).same_as(pairs.given_input())) {
       fail(operands.operation(), "the input is not on the coordinates that the pairs were built ",
            "from; build them from its coordinates()");
     }
-  } else if (x.extent(0) != pairs.input.rows().capacity) {
+  } else if (x.extent(0) != pairs.given_input().rows().capacity) {
     fail(operands.operation(), "the input has ", x.extent(0),
-         " rows but the pairs were built from ", pairs.input.rows().capacity,
+         " rows but the pairs were built from ", pairs.given_input().rows().capacity,
          "; give it a row for each");
   }
   auto rows = paired_rows(operands.operation(), operands.device(), pairs, taps);
@@ -84,7 +98,8 @@ const PairTable<Device>* read_reversed(Operands<Device>& operands, const Pairs<D
 template <class X, class Device>
 ResultFor<X> on_output(const X& x, const Pairs<Device>& pairs, const OutputRows<X>& features) {
   if constexpr (requires { x.coordinates(); }) {
-    return on_cells<ResultFor<X>>(features, pairs.output.after(untyped(x.coordinates()).checks));
+    return on_cells<ResultFor<X>>(features,
+                                  pairs.given_output().after(untyped(x.coordinates()).checks));
   } else {
     return features;
   }

@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 
 #include "spvox/core/error.hpp"
 
@@ -43,9 +44,10 @@ class InputFile {
   }
 
   /// One that is in memory already, and stays there while this is read.
-  InputFile(std::string_view operation, std::span<const std::byte> contents)
+  InputFile(std::string_view operation, std::span<const std::byte> contents,
+            std::string name = "the file in memory")
       : operation_(operation),
-        name_("the file in memory"),
+        name_(std::move(name)),
         contents_(contents),
         size_(contents.size()) {}
 

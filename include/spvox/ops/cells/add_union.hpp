@@ -83,6 +83,8 @@ Cells<Device> unite_anywhere(std::string_view operation, const Cells<Device>& a,
 template <class Device>
 Cells<Device> unite(std::string_view operation, const Cells<Device>& a, const Cells<Device>& b,
                     std::optional<int> capacity) {
+  a.distinct(operation);
+  b.distinct(operation);
   const auto all = a->grid.fitted || b->grid.fitted
                        ? unite_anywhere(operation, a, b, capacity)
                        : found_cells(operation, united_cells(operation, *a, *b, capacity));

@@ -81,8 +81,8 @@ Tensor<std::remove_const_t<U>, 2, Device> carry_back(std::string_view operation,
 
 }  // namespace detail
 
-/// For `cells` of shape `[N, 1 + Dim]`, the row at each, or -1 if it is inactive or outside the
-/// grid. Cells may repeat and come in any order. Does not wait.
+/// For `cells` of shape `[N, 1 + Dim]`, the first row at each, or -1 if it is inactive or outside
+/// the grid. Cells may repeat and come in any order. Does not wait.
 template <int Dim, class Device, class Index, class Other>
 [[nodiscard]] Tensor<std::int32_t, 1, Device> find_rows(const Coordinates<Dim, Device>& coordinates,
                                                         const Tensor<Index, 2, Other>& cells) {
@@ -98,6 +98,7 @@ template <class T, int Dim, class Device, class Index, class Other>
                                                const Tensor<Index, 2, Other>& cells) {
   if constexpr (detail::require_same_device<Device, Other>) {
     detail::RowOperands operands("features_at", x);
+    detail::untyped(x.coordinates()).distinct("features_at");
     const auto found = detail::find_cells(operands, detail::untyped(x.coordinates()), cells);
     return detail::take_rows<T>(x.device(), {static_cast<int>(found.size())},
                                 detail::Gathered<T>{operands.input, operands.rows, found.data()});
@@ -112,6 +113,7 @@ template <int Dim, class Device, class Index, class Other, class U, class Third>
   if constexpr (detail::require_same_device<Device, Other> &&
                 detail::require_same_device<Device, Third>) {
     detail::Operands<Device> operands("features_at", coordinates.device());
+    detail::untyped(coordinates).distinct("features_at");
     const auto values =
         detail::read_gradient(operands, gradient, {cells.extent(0), gradient.extent(1)});
     const auto found = detail::find_cells(operands, detail::untyped(coordinates), cells);

@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "spvox/detail/cells/repeated_cells.hpp"
 #include "spvox/detail/kernel/segments.hpp"
 #include "spvox/detail/kernel/select.hpp"
 #include "spvox/ops/cells/find_rows.hpp"
@@ -17,17 +18,6 @@ namespace spvox {
 enum class Merge : std::uint8_t { sum, mean, first, max };
 
 namespace detail {
-
-/// Rows outside the grid have the key `cells`, and come last.
-template <class Key>
-struct StartsCell {
-  const Key* keys;
-  Key cells;
-
-  SPVOX_HOST_DEVICE bool operator()(std::int64_t i) const {
-    return keys[i] < cells && (i == 0 || keys[i] != keys[i - 1]);
-  }
-};
 
 /// Where the rows of the last kept cell end.
 template <class Key>

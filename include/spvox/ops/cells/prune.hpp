@@ -90,7 +90,8 @@ template <class T, int Dim, class Device, class Mask, class Other>
     }
     const auto kept = detail::select_unmasked(x.device(), rows, mask.data(), capacity);
     const detail::Cells<Device>& all = detail::untyped(x.coordinates());
-    const auto cells = detail::found_cells("prune", detail::kept_cells(*all, kept), all.checks);
+    const auto cells =
+        detail::found_cells("prune", detail::kept_cells(all.distinct("prune"), kept), all.checks);
     const detail::Gathered<T> features{operands.input, rows, kept.positions.get()};
     return {detail::take_rows<T>(x.device(), kept.rows.view(), features),
             detail::typed<Dim>(cells)};

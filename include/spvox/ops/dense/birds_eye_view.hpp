@@ -31,8 +31,9 @@ void birds_eye_view_into(const SparseTensor<T, 3, Device>& x, const Tensor<U, 4,
                               detail::birds_eye_shape(x, order));
     detail::RowOperands operands("birds_eye_view_into", x);
     operands.add("the map is", map.device());
-    detail::write_planes(x.device(), detail::MapPlaces(*detail::untyped(x.coordinates())),
-                         operands.input, axes[order == AxisOrder::xyz], map.data());
+    const detail::MapPlaces places(detail::untyped(x.coordinates()).distinct("birds_eye_view"));
+    detail::write_planes(x.device(), places, operands.input, axes[order == AxisOrder::xyz],
+                         map.data());
   }
 }
 

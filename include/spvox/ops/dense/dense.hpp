@@ -114,7 +114,8 @@ template <int Dim, class Device, class U, class Other>
     detail::Operands<Device> operands("from_dense", output.device());
     const auto values =
         detail::read_gradient(operands, gradient, {output.capacity(), gradient.extent(1)});
-    return detail::scatter_to_dense<Dim>(*detail::untyped(output), values, layout);
+    return detail::scatter_to_dense<Dim>(detail::untyped(output).distinct("from_dense"), values,
+                                         layout);
   }
 }
 

@@ -14,59 +14,40 @@
 namespace spvox {
 namespace detail {
 
-/// The cells around each point, and their weights. Those of a point that is no cell are outside.
+/// The cells around each point, last axis fastest, and their weights. Those of a point that is no
+/// cell are outside.
+template <class Real>
 struct FindCorners {
-  Matrix<const float> positions;
+  Matrix<const Real> positions;
   Axes stride;
   std::int32_t* cells;  // [points, 2^dim, 1 + dim]
-  float* weights;       // [points, 2^dim]
+  double* weights;      // [points, 2^dim]
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const int dim = positions.pitch - 1;
-    const float* position = positions.data + (i >> dim) * positions.pitch;
+    const Real* position = positions.data + (i >> dim) * positions.pitch;
     std::int32_t* cell = cells + i * positions.pitch;
     bool inside = is_cell(position[0]) && position[0] >= 0;
     double weight = 1;
     for (int axis = 0; axis < max_dimensions; ++axis) {
       if (axis >= dim) continue;
       const double along = position[1 + axis] / static_cast<double>(stride[axis]);
-      const double corner = ::floor(along) + static_cast<double>(i >> axis & 1);
+      const double corner = ::floor(along) + static_cast<double>(i >> (dim - 1 - axis) & 1);
       inside &= is_cell(corner * stride[axis]);
       cell[1 + axis] = inside ? static_cast<std::int32_t>(corner * stride[axis]) : 0;
       weight *= 1 - ::fabs(along - corner);
     }
     cell[0] = inside ? static_cast<std::int32_t>(position[0]) : -1;
-    weights[i] = inside ? static_cast<float>(weight) : 0;
+    weights[i] = inside ? weight : 0;
   }
 };
 
-template <class Device>
-struct Corners {
+/// Each of `points` has 2^`dim` corners, each with a row, or -1, and a weight.
+struct CornerRows {
   int dim;
   int points;
-  Tensor<std::int32_t, 2, Device> cells;
-  Tensor<float, 1, Device> weights;
-
-  template <class U>
-  Corners(Operands<Device>& operands, const Tensor<U, 2, Device>& positions, const Axes& stride)
-      : Corners(operands.device(), read_positions(operands, positions, stride.size()),
-                positions.extent(0), stride) {}
-
-  [[nodiscard]] int count() const { return points << dim; }
-
-  [[nodiscard]] Tensor<std::int32_t, 1, Device> rows_in(const Cells<Device>& known) const {
-    return search_cells(cells.device(), *known, cells.data(), {count()});
-  }
-
- private:
-  Corners(const Device& device, Matrix<const float> positions, std::int64_t size,
-          const Axes& stride)
-      : dim(stride.size()),
-        points(static_cast<int>(size)),
-        cells(device, {count(), 1 + dim}),
-        weights(device, {count()}) {
-    run_each(device, count(), FindCorners{positions, stride, cells.data(), weights.data()});
-  }
+  const std::int32_t* rows;
+  const double* weights;
 };
 
 /// A reader with a row for each corner: its weight times a row of `table`. That is its own cell's,
@@ -77,7 +58,7 @@ struct WeightedCorners {
 
   Matrix<const T> table;
   const std::int32_t* rows;
-  const float* weights;
+  const double* weights;
   int dim;
 
   template <int N>
@@ -86,7 +67,7 @@ struct WeightedCorners {
     const std::int64_t row = rows ? rows[corner] : corner >> dim;
     if (row < 0) return {};
     auto values = load_as<Sum, N>(table, row, channel);
-    for (int i = 0; i < N; ++i) values[i] *= weights[corner];
+    for (int i = 0; i < N; ++i) values[i] *= static_cast<Sum>(weights[corner]);
     return values;
   }
 };
@@ -101,20 +82,57 @@ struct CornerSpans {
   }
 };
 
-/// From the cells' `values` to the points, or from theirs to `cell_count` cells.
 template <class T, class Device>
-Tensor<T, 2, Device> blend_corners(const Corners<Device>& corners, const std::int32_t* rows,
-                                   Matrix<const T> values, std::optional<int> cell_count) {
-  const Device& device = corners.cells.device();
+void blend_corners(const Device& device, const CornerRows& corners, Matrix<const T> values,
+                   bool to_cells, const Tensor<T, 2, Device>& result) {
+  const auto count = static_cast<int>(result.extent(0));
   OwnedSegments by_cell{};
-  if (cell_count) by_cell = segments_of_indices(device, rows, corners.count(), *cell_count);
+  if (to_cells)
+    by_cell = segments_of_indices(device, corners.rows, corners.points << corners.dim, count);
   const ReducedSpans<WeightedCorners<T>, Summing<Accumulator<T>>, CornerSpans> sums{
-      {values, cell_count ? nullptr : rows, corners.weights.data(), corners.dim},
+      {values, to_cells ? nullptr : corners.rows, corners.weights, corners.dim},
       by_cell.order,
       {},
       {by_cell.starts, corners.dim}};
-  return tabulate<T>(device, {cell_count.value_or(corners.points)}, values.pitch, sums);
+  write_rows(device, {count}, values.pitch, sums, Matrix<T>{result.data(), values.pitch});
 }
+
+template <class Device>
+struct Corners {
+  int dim;
+  int points;
+  Tensor<std::int32_t, 2, Device> cells;
+  Tensor<double, 1, Device> weights;
+
+  template <class U>
+  Corners(Operands<Device>& operands, const Tensor<U, 2, Device>& positions, const Axes& stride)
+      : Corners(operands.device(), read_positions(operands, positions, stride.size()),
+                positions.extent(0), stride) {}
+
+  [[nodiscard]] int count() const { return points << dim; }
+
+  /// From the `values` of the `known` cells to the points, or from theirs `to_cells`.
+  template <class T>
+  [[nodiscard]] Tensor<T, 2, Device> blend(const Cells<Device>& known, Matrix<const T> values,
+                                           bool to_cells) const {
+    const Device& device = cells.device();
+    const auto rows = search_cells(device, known.distinct("interpolate"), cells.data(), {count()});
+    Tensor<T, 2, Device> result(device, {to_cells ? known.rows().capacity : points, values.pitch});
+    blend_corners(device, CornerRows{dim, points, rows.data(), weights.data()}, values, to_cells,
+                  result);
+    return result;
+  }
+
+ private:
+  Corners(const Device& device, Matrix<const float> positions, std::int64_t size,
+          const Axes& stride)
+      : dim(stride.size()),
+        points(static_cast<int>(size)),
+        cells(device, {count(), 1 + dim}),
+        weights(device, {count()}) {
+    run_each(device, count(), FindCorners<float>{positions, stride, cells.data(), weights.data()});
+  }
+};
 
 inline void require_point_rows(std::string_view operation, std::int64_t points, std::int64_t rows) {
   if (rows != points) fail(operation, "each of the ", points, " points needs one row, got ", rows);
@@ -129,8 +147,7 @@ template <class T, int Dim, class Device, class U, class Other>
   if constexpr (detail::require_same_device<Device, Other>) {
     detail::RowOperands operands("interpolate", x);
     const detail::Corners<Device> corners(operands, positions, x.coordinates().tensor_stride());
-    return detail::blend_corners(corners, corners.rows_in(detail::untyped(x.coordinates())).data(),
-                                 operands.input, std::nullopt);
+    return corners.blend(detail::untyped(x.coordinates()), operands.input, false);
   }
 }
 
@@ -145,8 +162,7 @@ template <int Dim, class Device, class U, class Other, class V, class Third>
     const auto values =
         detail::read_gradient(operands, gradient, {positions.extent(0), gradient.extent(1)});
     const detail::Corners<Device> corners(operands, positions, coordinates.tensor_stride());
-    return detail::blend_corners(corners, corners.rows_in(detail::untyped(coordinates)).data(),
-                                 values, detail::untyped(coordinates).rows().capacity);
+    return corners.blend(detail::untyped(coordinates), values, true);
   }
 }
 
@@ -170,9 +186,7 @@ template <int Dim, class V, class Device, class U, class Other>
     const auto cells =
         detail::merge_cells<Device>(name, device, corners.cells, grid, {}, detail::Strays::rejected)
             .first;
-    return {detail::blend_corners(corners, corners.rows_in(cells).data(), operands.input,
-                                  cells.rows().capacity),
-            detail::typed<Dim>(cells)};
+    return {corners.blend(cells, operands.input, true), detail::typed<Dim>(cells)};
   }
 }
 

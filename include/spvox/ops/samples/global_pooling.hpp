@@ -44,6 +44,18 @@ void global_pool_backward_as(std::string_view operation, const X& x, const Cells
                                          target);
 }
 
+/// The same where `targets` has each row's sample, or a number outside the `output` for none.
+template <class X>
+void pool_by_index(std::string_view operation, const X& x, const std::int32_t* targets,
+                   Reduction reduction, const OutputRows<X>& output) {
+  RowOperands operands(operation, x);
+  const int count = checked_rows(operation, output.extent(0), "results");
+  const auto target = operands.write("the output is", output, {count, operands.input.pitch});
+  if (count == 0) return;
+  pool_samples(x.device(), segments_of_indices(x.device(), targets, operands.rows.capacity, count),
+               operands.input, reduction, target);
+}
+
 }  // namespace detail
 
 /// `[batch_size, channels]`: the `reduction` of each sample's rows, or zeros if it has none.

@@ -13,6 +13,7 @@
 
 #include "spvox/detail/kernel/segments.hpp"
 #include "spvox/detail/ops/paired_rows.hpp"
+#include "spvox/detail/ops/repeated_filter.hpp"
 #include "spvox/ops/fused_steps.hpp"
 #include "spvox/ops/window/packed_weight.hpp"
 
@@ -78,17 +79,15 @@ ResultFor<X> convolve_as(std::string_view operation, const X& x, const FindPairs
   require_kernel(operation, state.shape, kernel_of(pairs));
   const PairedRows<Device> rows = read_pairs(operands, x, pairs);
 
-  const Shape<2> shape{rows.outputs.capacity, epilogue.channels};
+  const Shape<2> shape{rows.output_rows(), epilogue.channels};
   const OutputRows<X> features = output ? *output : OutputRows<X>(x.device(), shape);
   epilogue.output = operands.write("the output is", features, shape).data;
   auto result = joined_residual(operation, on_output(x, pairs, features), steps);
-  const ConvProblem<TypesOf<T>, Device> problem{rows.table, operands.input, rows.inputs,
-                                                rows.outputs, epilogue};
-  if (product) {
-    product->apply(x.device(), state.filter, problem);
-  } else {
-    apply_filter<TypesOf<T>, Device>(x.device(), state.filter, problem);
-  }
+  const CellSums<T, Device> input(x.device(), rows.repeated_input, operands.input);
+  filter_onto_rows<T, Device>(
+      x.device(), state, Orientation::forward, state.filter, product,
+      {rows.table, input.matrix, rows.inputs, rows.outputs, epilogue},
+      {rows.repeated_output, rows.repeated_input ? operands.input : Matrix<const T>{}});
   return result;
 }
 
@@ -100,16 +99,18 @@ void parameter_gradients(const Device& device, const WeightGradientProblem<T, De
     sum_rows(device, problem.output_rows, problem.gradient.pitch, problem.gradient, targets.bias);
 }
 
-/// `back` leads from the outputs of `rows` to their inputs.
+/// `back` leads from the outputs of `rows` to their inputs. `sums` are those of the `gradient`.
 template <class T, class Device>
 void input_gradient(const Device& device, const WeightState<T, Device>& weight,
                     Orientation orientation, const PairTable<Device>* back,
-                    const PairedRows<Device>& rows, Matrix<const T> gradient, Matrix<T> target) {
-  apply_filter<TypesOf<T>, Device>(
-      device, weight.turned(device, orientation),
-      {back, gradient, rows.outputs, rows.inputs,
-       Epilogue<T>{
-           .channels = target.pitch, .output = target.data, .unrounded = weight.unrounded}});
+                    const PairedRows<Device>& rows, Matrix<const T> gradient, Matrix<const T> sums,
+                    Matrix<T> target) {
+  const Epilogue<T> store{
+      .channels = target.pitch, .output = target.data, .unrounded = weight.unrounded};
+  filter_onto_rows<T, Device>(
+      device, weight, orientation, weight.turned(device, orientation), nullptr,
+      {back, sums, rows.outputs, rows.inputs, store},
+      {rows.repeated_input, rows.repeated_output ? gradient : Matrix<const T>{}});
 }
 
 template <class X, class T, int Rank, class Device, class FindPairs>
@@ -121,14 +122,22 @@ void convolve_backward_as(std::string_view operation, const X& x, const FindPair
   const Matrix<const T> values = operands.read("the gradient is", gradient);
   const auto pairs = find_pairs();
   const PairedRows<Device> rows = read_pairs(operands, x, pairs);
-  require_gradient_shape(operands, gradient, {rows.outputs.capacity, weight.out_channels()});
+  require_gradient_shape(operands, gradient, {rows.output_rows(), weight.out_channels()});
   const GradientTargets<T> targets = write_gradients(
       operands, buffers, checked_weight_shape<Rank>(operation, state, kernel_of(pairs)));
 
   const Device& device = x.device();
+  const FilterShape& shape = state.filter.shape;
+  const CellSums<T, Device> input(device, targets.weight ? rows.repeated_input : nullptr,
+                                  operands.input);
+  const CellSums<T, Device> sums(device, rows.repeated_output, values);
   parameter_gradients<T, Device>(
-      device, {rows.table, state.filter.shape, operands.input, rows.inputs, values, rows.outputs},
-      targets);
+      device, {rows.table, shape, input.matrix, rows.inputs, sums.matrix, rows.outputs}, targets);
+  if (targets.weight && rows.repeated_input && rows.repeated_output) {
+    const Rows all{rows.output_rows()};
+    centre_gradient<T, Device>(device, {nullptr, shape, operands.input, all, values, all},
+                               targets.weight);
+  }
   if (!targets.input.data) return;
   const PairTable<Device>* back = rows.table;
   Orientation orientation = Orientation::transposed;
@@ -139,7 +148,7 @@ void convolve_backward_as(std::string_view operation, const X& x, const FindPair
       back = read_reversed(operands, pairs);
     }
   }
-  input_gradient(device, state, orientation, back, rows, values, targets.input);
+  input_gradient(device, state, orientation, back, rows, values, sums.matrix, targets.input);
 }
 
 }  // namespace detail

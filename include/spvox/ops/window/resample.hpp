@@ -33,7 +33,7 @@ struct RepackKeys {
 template <class Device>
 Cells<Device> padded_cells(const Cells<Device>& input, const Axes& multiple) {
   constexpr std::string_view name = "pad_grid";
-  const CellSet<Device>& from = *input;
+  const CellSet<Device>& from = input.distinct(name);
   from.grid.require_stated(name);
   require_at_least(name, "the multiple", std::ranges::min(multiple), 1);
   Axes shape = from.grid.shape;
