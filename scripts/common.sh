@@ -67,12 +67,19 @@ run_example() {
   "$root/build/$preset/bin/$1" "${@:2}"
 }
 
-# stage_package PRESET: puts the Python package, with that build's library, in build/PRESET/python.
+# stage_package PRESET PYTHON: puts the package, with that build's module, in build/PRESET/python.
 stage_package() {
-  build "$1" spvox_c
-  rm -rf "$root/build/$1/python"
-  cmake --install "$root/build/$1" --component python --prefix "$root/build/$1/python"
-  cp -r "$root/python/spvox" "$root/build/$1/python"
+  local python tools staged=$root/build/$1/python
+  python=$(command -v "$2")
+  tools=$root/build/tools/nanobind-$("$python" -c 'import sys; print(sys.implementation.cache_tag)')
+  [[ -d $tools ]] || "$python" -m pip install --quiet --target "$tools" 'nanobind==3.1.*' nanobind-backend
+  obtain_dependencies
+  cmake -S "$root" --preset "$1" -DSPVOX_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python" \
+    -Dnanobind_DIR="$tools/nanobind/cmake"
+  build "$1" spvox_python
+  rm -rf "$staged"
+  cmake --install "$root/build/$1" --component python --prefix "$staged"
+  cp -r "$root/python/spvox" "$tools/nanobind_backend" "$staged"
 }
 
 # torch_python [PYTHON_VERSION TORCH_VERSION]: prints an interpreter that has PyTorch's CPU build and
@@ -81,6 +88,6 @@ torch_python() {
   local prefix
   prefix=$(conda_tools "torch-${2:-2.13.0}" "python=${1:-3.11}" "pytorch=${2:-2.13.0}=cpu*" pip) || return
   "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore \
-    numpy onnx pytest safetensors shapely spconv==2.3.8 >&2 || return
+    nanobind-backend numpy onnx pytest safetensors shapely spconv==2.3.8 >&2 || return
   echo "$prefix/bin/python"
 }

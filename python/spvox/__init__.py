@@ -1,13 +1,35 @@
 """Sparse tensors and sparse convolution for the CPU and CUDA. The layers are in `spvox.pytorch`."""
 
-from spvox._c_api import library as _library
-from spvox._errors import DeviceMismatch, Error, InvalidArgument, OutOfMemory
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["DeviceMismatch", "Error", "InvalidArgument", "OutOfMemory", "cuda_architectures"]
-__version__: str = _library.spvox_version().decode()
+from spvox._errors import DeviceMismatch, Error, FileError, InvalidArgument, OutOfMemory
+
+__all__ = [
+    "DeviceMismatch",
+    "Error",
+    "FileError",
+    "InvalidArgument",
+    "Network",
+    "OutOfMemory",
+    "cuda_architectures",
+]
+
+# The module loads late, after PyTorch or NumPy, which may need a newer C++ runtime than it does.
+if TYPE_CHECKING:
+    from spvox._network import Network
+
+    __version__: str
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in ("Network", "__version__"):
+            raise AttributeError(f"module 'spvox' has no attribute {name!r}")
+        loaded = import_module("spvox._network")
+        return loaded.Network if name == "Network" else loaded._native.version
 
 
 def cuda_architectures() -> list[str]:
     """Those that this build holds, as CMake names them. A build without CUDA has none."""
-    names: str = _library.spvox_cuda_architectures().decode()
+    names: str = import_module("spvox._network")._native.cuda_architectures
     return names.split()

@@ -15,3 +15,7 @@ class DeviceMismatch(InvalidArgument):
 
 class OutOfMemory(Error):
     """No room for memory that is not PyTorch's. Its allocator raises its own errors."""
+
+
+class FileError(Error):
+    """A file that cannot be read, or holds what cannot run."""

@@ -10,6 +10,7 @@ import importlib.util
 import os
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnx
 import pytest
@@ -17,7 +18,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import spvox
-from spvox.pytorch import _cuda
+from spvox._backend import cuda as _cuda
 
 SIMULATOR = importlib.util.find_spec("simtorch") and importlib.import_module("simtorch")
 if SIMULATOR:
@@ -128,6 +129,30 @@ def capture(gpu):
         return result, lambda: call("cudaGraphLaunch", executable, current)
 
     return simulated if SIMULATOR else on_cuda
+
+
+@pytest.fixture
+def dlpack(gpu):
+    """Functions from a tensor on the GPU to what another library takes, and back."""
+    if not SIMULATOR:
+        return (lambda tensor: tensor), torch.from_dlpack
+    cuda, simulated = 2, 12
+    contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+
+    def relabelled(capsule, kind):
+        ctypes.c_int.from_address(contents(capsule, b"dltensor") + 8).value = kind
+        return capsule
+
+    def as_cuda(tensor):
+        SIMULATOR.synchronize(gpu)
+        return SimpleNamespace(
+            __dlpack__=lambda stream: relabelled(torch.utils.dlpack.to_dlpack(tensor), cuda),
+            __dlpack_device__=lambda: (cuda, gpu.index),
+        )
+
+    return as_cuda, lambda array: torch.from_dlpack(relabelled(array.__dlpack__(), simulated))
 
 
 @pytest.fixture

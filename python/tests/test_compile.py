@@ -11,7 +11,7 @@ import torch._dynamo
 import networks
 import spvox.minkowski as ME
 import spvox.pytorch as spconv
-from spvox._c_api import EXPANDED, INVERSE, MAX, STRIDED, SUBMANIFOLD
+from spvox._backend.codes import EXPANDED, INVERSE, MAX, STRIDED, SUBMANIFOLD
 from support import UNet, close, fresh, line, minkowski_net, ones, random_tensor, step, values
 
 
@@ -62,6 +62,11 @@ def samples(repeats, device):
         ("pool_backward", f, coarse, *strided, MAX),
         ("take_rows", f, picks),
         ("sum_rows", normal(4, 2), picks, 3),
+        ("pool_groups", normal(4, 2), None, picks, 3, MAX),
+        ("pool_groups", normal(4, 2), normal(3, 2), picks, 3, MAX),
+        ("normalize_groups", normal(4, 2), None, picks.abs(), 3, 1e-3),
+        ("normalize_groups", normal(4, 2), normal(4, 2), picks.abs(), 3, 1e-3),
+        ("blend", normal(3, 2), picks.int().view(2, 2), normal(2, 2).detach(), 2, False),
         ("corner_pool", normal(1, 2, 3, 4), 0),
         ("corner_pool_backward", normal(1, 2, 3, 4), 3, normal(1, 2, 3, 4)),
     ]

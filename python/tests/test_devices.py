@@ -8,8 +8,8 @@ import torch
 
 import spvox
 import spvox.pytorch as spconv
-from spvox._c_api import library
-from spvox.pytorch import _cuda
+from spvox import _native
+from spvox._backend import cuda as _cuda
 from support import UNet, close, fresh, line, ones, random_tensor, same_bits, step, values
 
 
@@ -24,7 +24,7 @@ def test_operands_on_two_devices_are_refused_before_any_call(
         x.indices = x.indices.to(other)
     else:
         setattr(conv, operand, torch.nn.Parameter(getattr(conv, operand).to(other)))
-    monkeypatch.setattr(library, "spvox_coordinates_create", None)
+    monkeypatch.setattr(_native.Device, "cells", None)
     with pytest.raises(spvox.DeviceMismatch, match=re.escape(f"{gpu} but the {operand}")) as error:
         conv(x)
     assert f"on {other};" in str(error.value)
@@ -40,10 +40,8 @@ def test_a_tensor_may_move_between_devices(gpu, other_gpu):
 def test_work_follows_the_current_stream(gpu, new_stream, monkeypatch):
     x, model = random_tensor([6, 6, 6], 60, 3, gpu, torch.float32), UNet().to(gpu)
     expected = step(model, x)
-    streams, create = [], library.spvox_cuda_on_stream
-    monkeypatch.setattr(
-        library, "spvox_cuda_on_stream", lambda *a: streams.append(a[1]) or create(*a)
-    )
+    streams, create = [], _native.Device.on_stream
+    monkeypatch.setattr(_native.Device, "on_stream", lambda *a: streams.append(a[1]) or create(*a))
     with new_stream():
         assert same_bits(step(model, x), expected)
         assert streams == [_cuda.current_stream(gpu)]
@@ -51,12 +49,12 @@ def test_work_follows_the_current_stream(gpu, new_stream, monkeypatch):
 
 
 def test_features_are_neither_copied_in_nor_out(device, monkeypatch):
-    seen, convolve = [], library.spvox_convolve
-    monkeypatch.setattr(library, "spvox_convolve", lambda *a: seen.extend(a) or convolve(*a))
+    seen, convolve = [], _native.Device.convolve
+    monkeypatch.setattr(_native.Device, "convolve", lambda *a: seen.extend(a) or convolve(*a))
     x, conv = random_tensor([4, 4], 12, 4, device), spconv.SubMConv2d(4, 4, 3).double().to(device)
     y = conv(x)
     addresses = [t.data_ptr() for t in (x.features, conv.weight, y.features)]
-    assert [seen[i].data for i in (1, 2, 5)] == addresses
+    assert [seen[i].data_ptr() for i in (2, 3, 7)] == addresses
 
 
 def test_threads_may_share_a_model_and_a_tensor():

@@ -110,10 +110,10 @@ def test_calibration_reports_the_error_that_int8_then_has(infer, tmp_path):
     assert clipped[0].range == pytest.approx(float(x.features.detach().abs().median()), rel=0.01)
     assert clipped[1].error > 10 * middle.error
     assert clipped[2].range is None
-    with pytest.raises(spvox.InvalidArgument, match="'0' is not finite"):
+    with pytest.raises(spvox.InvalidArgument, match=r"'0' holds -?inf"):
         spconv.calibrate(model, [x.replace_feature(x.features / 0)])
     model[1].input_range = 0
-    with pytest.raises(spvox.InvalidArgument, match="input_range of 0"):
+    with pytest.raises(spvox.InvalidArgument, match="input_dynamic_range must"):
         spconv.export_onnx(model, x, tmp_path / "model.onnx")
 
 

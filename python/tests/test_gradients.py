@@ -6,6 +6,7 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.func import functional_call
 from torch.utils.checkpoint import checkpoint
 
+import spvox.minkowski as ME
 import spvox.pytorch as spconv
 from support import UNet, fresh, line, random_tensor, same_bits, step
 
@@ -104,3 +105,23 @@ def test_the_first_of_equal_maxima_gets_the_gradient(layer, device):
     y = layer(x)
     getattr(y, "features", y).sum().backward()
     assert x.features.grad.flatten().tolist() == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize("name", ["InstanceNorm", "GlobalAvgPooling", "GlobalMaxPooling", "points"])
+def test_minkowski_derivatives_of_both_modes_equal_finite_differences(name, device):
+    x = random_tensor([3, 3], 7, 2, device)
+    points = torch.cat([torch.randint(2, [5, 1]), 2 * torch.rand(5, 2)], 1).double().to(device)
+    options = [2] if name == "InstanceNorm" else []
+
+    def run(features):
+        y = ME.SparseTensor(features, x.indices)
+        if name == "points":
+            return ME.TensorField(y.features_at_coordinates(points), points).splat().F
+        return getattr(ME, f"Minkowski{name}")(*options).double().to(device)(y).F
+
+    def on_cpu(features):
+        return run(features.to(device)).cpu()
+
+    given, both = [x.features.detach().cpu().requires_grad_()], device.type == "cpu"
+    assert torch.autograd.gradcheck(on_cpu, given, check_forward_ad=both, fast_mode=not both)
+    assert torch.autograd.gradgradcheck(on_cpu, given, check_fwd_over_rev=both, fast_mode=not both)

@@ -13,8 +13,8 @@ import torch
 
 import spvox
 import spvox.minkowski as ME
+from spvox._backend import cells as _cells
 from spvox.minkowski.modules.resnet_block import Bottleneck
-from spvox.pytorch import _cells
 from support import close, minkowski_net
 
 Mode = ME.SparseTensorQuantizationMode

@@ -3,10 +3,9 @@
 import pytest
 import torch
 from safetensors import safe_open
-from torch import nn
 
 import spvox.minkowski as ME
-from spvox.minkowski.modules.resnet_block import BasicBlock
+from networks import MinkUNet
 from support import close
 
 
@@ -148,49 +147,6 @@ def test_quantising_with_labels(convert, recording):
     for result, key in zip(results, keys, strict=True):
         assert type(result) is type(given[0])
         assert result.tolist() == r[key].tolist()
-
-
-class MinkUNet(ME.MinkowskiNetwork):
-    """With one block a stage, and the keys of MinkowskiEngine's example."""
-
-    def __init__(self, planes):
-        super().__init__(3)
-        self.conv0p1s1 = ME.MinkowskiConvolution(3, 4, kernel_size=5, dimension=3)
-        self.bn0 = ME.MinkowskiBatchNorm(4)
-        self.stages, skips, width = [], [], 4
-        for stage, out in enumerate(planes):
-            if stage < 4:
-                names, joined = (f"conv{stage + 1}p{2**stage}s2", f"bn{stage + 1}"), width
-                conv = ME.MinkowskiConvolution(width, width, 2, 2, dimension=3)
-                skips.append(width)
-            else:
-                names, joined = (
-                    (f"convtr{stage}p{2 ** (8 - stage)}s2", f"bntr{stage}"),
-                    out + skips.pop(),
-                )
-                conv = ME.MinkowskiConvolutionTranspose(width, out, 2, 2, dimension=3)
-            shortcut = nn.Sequential(
-                ME.MinkowskiConvolution(joined, out, 1, dimension=3), ME.MinkowskiBatchNorm(out)
-            )
-            block = BasicBlock(
-                joined, out, downsample=shortcut if joined != out else None, dimension=3
-            )
-            layers = conv, ME.MinkowskiBatchNorm(conv.out_channels), nn.Sequential(block)
-            for name, layer in zip((*names, f"block{stage + 1}"), layers, strict=True):
-                self.add_module(name, layer)
-            self.stages.append(layers)
-            width = out
-        self.final = ME.MinkowskiConvolution(width, 5, kernel_size=1, bias=True, dimension=3)
-
-    def forward(self, x):
-        relu, skips = ME.MinkowskiFunctional.relu, []
-        x = relu(self.bn0(self.conv0p1s1(x)))
-        for conv, norm, block in self.stages:
-            y = relu(norm(conv(x)))
-            if not conv.is_transpose:
-                skips.append(x)
-            x = block(ME.cat(y, skips.pop()) if conv.is_transpose else y)
-        return self.final(x)
 
 
 def test_minkunet_loads_its_checkpoint_and_trains_alike(recording, device):

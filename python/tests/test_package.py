@@ -5,7 +5,10 @@ import sys
 import textwrap
 from importlib.resources import files
 
+import pytest
+
 import spvox
+from spvox import _native
 
 
 def python(*arguments):
@@ -16,10 +19,21 @@ def python(*arguments):
 
 def test_it_says_what_it_holds_and_ships_its_types():
     version, back_ends, architectures = python("-m", "spvox").splitlines()
-    assert version == f"spvox {spvox.__version__}, C interface 2"
+    assert version == f"spvox {spvox.__version__}"
     assert back_ends == "back ends: cpu" + ", cuda" * bool(spvox.cuda_architectures())
     assert all(name in architectures for name in spvox.cuda_architectures())
     assert files("spvox").joinpath("py.typed").is_file()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads an ELF file")
+def test_the_module_exports_its_entry_alone_and_needs_no_pytorch():
+    def read(*command):
+        return subprocess.check_output([*command, _native.__file__], text=True)
+
+    assert read("nm", "--dynamic", "--defined-only", "--just-symbols").split() == ["PyInit__native"]
+    needed = [line.split()[1] for line in read("objdump", "-p").splitlines() if "NEEDED" in line]
+    assert "libc.so.6" in needed
+    assert not [name for name in needed if "python" in name or "torch" in name or "c10" in name]
 
 
 def test_nothing_is_shadowed_unless_asked_for_in_time():

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import spvox.pytorch as spconv
-from spvox.pytorch import _cells
+from spvox._backend import cells as _cells
 from support import UNet, close, fresh, line, ones, random_tensor, scattered, values
 
 

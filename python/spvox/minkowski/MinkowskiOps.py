@@ -1,18 +1,19 @@
 """Functions and layers that join tensors, drop rows or change the kind of a tensor."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
+from spvox._backend.device import require_tensor
+from spvox._backend.rows import sum_rows
 from spvox._errors import InvalidArgument
 from spvox.minkowski._lacking import lacking
 from spvox.minkowski._row_layers import MinkowskiLinear as MinkowskiLinear
 from spvox.minkowski._rows import Kind, Rows, require_kind
 from spvox.minkowski._tensors import SparseTensor, TensorField, on_cells
-from spvox.pytorch._device import require_tensor
-from spvox.pytorch._rows import sum_rows
 
 
 def _join(name: str, given: Sequence[Any], join: Callable[[list[Tensor]], Tensor]) -> Any:  # noqa: ANN401
@@ -32,12 +33,16 @@ def cat(*sparse_tensors: Kind | Sequence[Kind]) -> Kind:
 
 
 def sum(*sparse_tensors: Kind | Sequence[Kind]) -> Kind:
-    joined: Kind = _join("sum", sparse_tensors, lambda features: torch.stack(features).sum(0))
+    joined: Kind = _join("sum", sparse_tensors, lambda terms: reduce(torch.add, terms))
     return joined
 
 
 def mean(*sparse_tensors: Kind | Sequence[Kind]) -> Kind:
-    joined: Kind = _join("mean", sparse_tensors, lambda features: torch.stack(features).mean(0))
+    joined: Kind = _join(
+        "mean",
+        sparse_tensors,
+        lambda terms: reduce(torch.add, [term / len(terms) for term in terms]),
+    )
     return joined
 
 
@@ -84,7 +89,7 @@ class MinkowskiInterpolation(nn.Module):
         if not self.return_kernel_map and not self.return_weights:
             return features
         rows, weights = input._corner_rows("MinkowskiInterpolation", tfield)
-        found = rows >= 0
+        found, weights = rows >= 0, weights.to(torch.promote_types(tfield.dtype, torch.float32))
         pairs = [(rows[found], found.nonzero()[:, 0].int())] if self.return_kernel_map else []
         return features, *pairs, *([weights[found]] if self.return_weights else [])
 

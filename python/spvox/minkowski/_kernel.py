@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from torch import Tensor
 
+from spvox._backend.layers import expand_nd
 from spvox._errors import InvalidArgument
-from spvox.pytorch.core import expand_nd
 
 Size = int | Iterable[int]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from spvox.pytorch._cells import adopt
+from spvox._backend.cells import adopt
 
 Stride = tuple[int, ...]
 

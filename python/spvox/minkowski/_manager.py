@@ -7,9 +7,9 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor
 
-from spvox._c_api import FLOOR, GENERATED
-from spvox._errors import InvalidArgument
-from spvox.minkowski._cells import (
+from spvox._backend.cells import grid_after, neighbors
+from spvox._backend.codes import FLOOR, GENERATED
+from spvox._backend.signed_cells import (
     bookkeeping,
     derive_cells,
     distinct,
@@ -17,10 +17,10 @@ from spvox.minkowski._cells import (
     find_rows,
     floored,
 )
+from spvox._errors import InvalidArgument
 from spvox.minkowski._kernel import KernelGenerator, RegionType, Size, checked_dimension, sizes
 from spvox.minkowski._keys import BoundKey, CellSet, Lineage, Stride
 from spvox.minkowski._keys import CoordinateMapKey as CoordinateMapKey
-from spvox.pytorch._cells import grid_after, neighbors
 
 _Register = WeakValueDictionary[CoordinateMapKey, CellSet]
 _MOST_SOURCES = 8

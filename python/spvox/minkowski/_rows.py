@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import torch
 from torch import Tensor
 
+from spvox._backend.codes import MAX, MEAN
+from spvox._backend.device import require_same_device, require_tensor
+from spvox._backend.groups import pool_groups
+from spvox._backend.rows import sum_rows, take_rows
+from spvox._backend.signed_cells import bookkeeping
 from spvox._errors import InvalidArgument
-from spvox.minkowski._cells import bookkeeping
 from spvox.minkowski._keys import BoundKey
 from spvox.minkowski._lacking import lacking
 from spvox.minkowski._manager import CoordinateManager, CoordinateMapKey
-from spvox.pytorch._device import require_same_device, require_tensor
-from spvox.pytorch._rows import max_rows, mean_rows, sum_rows, take_rows
 
 Kind = TypeVar("Kind", bound="Rows")
 Binary = Callable[[Tensor, Tensor | float], Tensor]
@@ -39,10 +41,10 @@ def reduce_rows(
     if mode is modes.UNWEIGHTED_SUM:
         sums: Tensor = sum_rows(features, targets, count)
         return sums
-    if mode is modes.UNWEIGHTED_AVERAGE:
-        return mean_rows(features, targets, count)
-    if mode is modes.MAX_POOL:
-        return max_rows(features, targets, count)
+    if mode in (modes.UNWEIGHTED_AVERAGE, modes.MAX_POOL):
+        reduction = MAX if mode is modes.MAX_POOL else MEAN
+        pooled: Tensor = pool_groups(features, None, targets, count, reduction)
+        return pooled
     if not isinstance(mode, modes):
         raise InvalidArgument(
             f"spvox::SparseTensor: quantization_mode is {mode!r}; give a member of {modes.__name__}"

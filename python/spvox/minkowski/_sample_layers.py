@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor, nn
 
+from spvox._backend.device import require_same_device, sum_type
+from spvox._backend.groups import normalize_groups
+from spvox._backend.rows import take_rows
 from spvox._errors import InvalidArgument
 from spvox.minkowski._rows import Kind, Rows, reduce_rows, require_kind
 from spvox.minkowski._rows import SparseTensorQuantizationMode as Mode
 from spvox.minkowski._tensors import SparseTensor, on_cells
-from spvox.pytorch._device import require_same_device, sum_type
-from spvox.pytorch._rows import take_rows
 
 
 def _require_channels(layer: nn.Module, features: Tensor, name: str, other: Tensor) -> None:
@@ -103,11 +104,8 @@ class MinkowskiInstanceNorm(nn.Module):
         _require_channels(self, input.F, "the layer", self.weight)
         key = input.coordinate_manager._origin_of(input._key())
         rows, count = input._sample_rows(key), input.coordinate_manager.size(key)
-        x = input.F.to(sum_type(input.dtype))
-        centred = x - take_rows(reduce_rows(x, rows, count, Mode.UNWEIGHTED_AVERAGE), rows)
-        variance = reduce_rows(centred.square(), rows, count, Mode.UNWEIGHTED_AVERAGE)
-        scale = take_rows((variance + self.eps).rsqrt() * self.weight, rows)
-        return input._with((centred * scale + self.bias).to(input.dtype))
+        y = normalize_groups(input.F.to(sum_type(input.dtype)), None, rows, count, self.eps)
+        return input._with((y * self.weight + self.bias).to(input.dtype))
 
 
 class MinkowskiStableInstanceNorm(MinkowskiInstanceNorm):

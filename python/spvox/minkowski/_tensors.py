@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree
 
+from spvox._backend.device import require_same_device
+from spvox._backend.rows import blend, sum_rows, take_rows
+from spvox._backend.signed_cells import bookkeeping, cells_of_points, corners
 from spvox._errors import InvalidArgument
-from spvox.minkowski._cells import bookkeeping, cells_of_points, corners
 from spvox.minkowski._kernel import Size, sizes
 from spvox.minkowski._manager import CoordinateManager, CoordinateMapKey
 from spvox.minkowski._rows import (
@@ -22,8 +24,6 @@ from spvox.minkowski._rows import (
     unflatten,
 )
 from spvox.minkowski._rows import SparseTensorQuantizationMode as Mode
-from spvox.pytorch._device import require_same_device
-from spvox.pytorch._rows import sum_rows, take_rows
 
 _KEY: Any = property(
     operator.attrgetter("coordinate_key"), lambda self, key: setattr(self, "coordinate_key", key)
@@ -85,6 +85,10 @@ class SparseTensor(Rows):
         """On the union of the cells, as dense maps would: a cell that a tensor lacks holds 0."""
         if not isinstance(other, SparseTensor) or other.coordinate_key == self.coordinate_key:
             return super()._combine(other, function)
+        return self._on_union(other, function)
+
+    def _on_union(self, other: "SparseTensor", function: Binary) -> "SparseTensor":
+        """The exporter takes this function as a whole."""
         self._require_manager(function.__name__, other)
         key, places = self.coordinate_manager._union([self._key(), other._key()])
         count = len(key.cells.cells)
@@ -101,10 +105,8 @@ class SparseTensor(Rows):
     def features_at_coordinates(self, query_coordinates: Tensor) -> Tensor:
         """Linear interpolation at `[points, 1 + D]`, in which an absent cell counts as 0."""
         rows, weights = self._corner_rows("features_at_coordinates", query_coordinates)
-        total = self.F.new_zeros(len(rows), self.F.shape[1])
-        for corner, weight in zip(rows.T, weights.T.to(self.dtype), strict=True):
-            total = total.addcmul(take_rows(self.F, corner), weight[:, None])
-        return total
+        blended: Tensor = blend(self.F, rows, weights, len(rows), False)
+        return blended
 
     def _corner_rows(self, operation: str, points: Tensor) -> tuple[Tensor, Tensor]:
         require_same_device(operation, self.F, indices=points)
@@ -244,8 +246,8 @@ class TensorField(Rows):
         """Each point shared among the cells around it, by the weights of interpolation."""
         cells, weights = corners("splat", self._places(), [1] * self.D)
         key, (first, rows) = self.coordinate_manager._insert(cells.flatten(0, 1), 1)
-        shares = (weights[..., None].to(self.dtype) * self.F[:, None]).flatten(0, 1)
-        return on_cells(self, key, sum_rows(shares, rows, len(first)))
+        shares = blend(self.F, rows.int().view(weights.shape), weights, len(first), True)
+        return on_cells(self, key, shares)
 
 
 for _kind in SparseTensor, TensorField:

@@ -5,15 +5,14 @@ import math
 import torch
 from torch import Tensor, nn
 
-from spvox._c_api import EXPANDED, GENERATED, MAX, MEAN, SUM
+from spvox._backend.codes import EXPANDED, GENERATED, MAX, MEAN, SUM
+from spvox._backend.layers import WeightedLayer, checked_operands, suits_linear
+from spvox._backend.pool import pool
 from spvox._errors import InvalidArgument
 from spvox.minkowski._kernel import KernelGenerator, Size
 from spvox.minkowski._manager import CoordinateMapKey
 from spvox.minkowski._rows import require_kind
 from spvox.minkowski._tensors import SparseTensor, on_cells
-from spvox.pytorch._convolve import checked_operands, convolve, suits_linear
-from spvox.pytorch._device import sum_type
-from spvox.pytorch._pool import pool
 
 Target = SparseTensor | CoordinateMapKey | Tensor | None
 
@@ -76,7 +75,7 @@ class _WindowLayer(nn.Module):
         return output, manager._place(name, key, output, window)
 
 
-class _Convolution(_WindowLayer):
+class _Convolution(_WindowLayer, WeightedLayer):
     """The kinds are siblings, as in MinkowskiEngine, whose models pick them by `isinstance`."""
 
     def __init__(
@@ -132,12 +131,14 @@ class _Convolution(_WindowLayer):
         taps = kernel.view(self.kernel_generator.kernel_volume, -1, self.out_channels)
         groups = self.in_channels // taps.shape[1]
         if self.use_mm and coordinates is None and groups == 1 and suits_linear(x, kernel):
-            bias = None if bias is None else bias.to(x.dtype)
-            return input._with(nn.functional.linear(x, taps[0].T.to(x.dtype), bias))
+            return input._with(self._multiply(x, taps[0].T, bias))
         key, place = self._route(input, coordinates)
-        weight = self.kernel_generator._reordered(taps).movedim(-1, 0).contiguous()
-        bias = None if bias is None else bias.to(sum_type(x.dtype))
-        return on_cells(input, key, convolve(x, weight, bias, *place, groups, len(place[1])))
+        weight = self._by_outputs(taps).contiguous()
+        return on_cells(input, key, self._multiply(x, weight, bias, place, groups, len(place[1])))
+
+    def _by_outputs(self, taps: Tensor) -> Tensor:
+        """`[taps, in, out]` as `[out, *kernel_size, in]`."""
+        return self.kernel_generator._reordered(taps).movedim(-1, 0)
 
 
 class MinkowskiConvolution(_Convolution):

@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from spvox._backend.signed_cells import distinct, floored
 from spvox._errors import InvalidArgument
-from spvox.minkowski._cells import distinct, floored
 from spvox.minkowski._kernel import checked_dimension
 from spvox.minkowski._lacking import lacking
 

@@ -3,7 +3,7 @@
 from spvox.pytorch import boxes, functional, ops
 from spvox.pytorch import spatial as spatial
 from spvox.pytorch import utils as utils
-from spvox.pytorch._int8 import LayerCalibration, calibrate
+from spvox.pytorch._calibrate import LayerCalibration, calibrate
 from spvox.pytorch.conv import (
     SparseConv1d,
     SparseConv2d,

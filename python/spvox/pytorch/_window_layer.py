@@ -6,16 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spvox._c_api import INVERSE, STRIDED, SUBMANIFOLD, TRANSPOSED
+from spvox._backend.cells import output_cells
+from spvox._backend.codes import INVERSE, STRIDED, SUBMANIFOLD, TRANSPOSED
+from spvox._backend.layers import Place, expand_nd
 from spvox._errors import InvalidArgument
-from spvox.pytorch._cells import output_cells
-from spvox.pytorch.core import ConvAlgo, IndiceData, SparseConvTensor, _Checked, expand_nd
+from spvox.pytorch.core import ConvAlgo, IndiceData, SparseConvTensor, _Checked
 from spvox.pytorch.modules import SparseModule
 from spvox.pytorch.ops import get_conv_output_size, get_deconv_output_size
 
 Size = int | Iterable[int]
-_Place = tuple[Tensor, Tensor | None, list[int], list[int]]
-"""An operator's cells, target, grid and window."""
 _VOXEL_COUNT = "max_num_voxels_during_training"
 
 
@@ -96,7 +95,7 @@ class WindowLayer(SparseModule):
 
     def _route(
         self, x: SparseConvTensor, keeps_rows: bool = False
-    ) -> tuple[_Place, SparseConvTensor]:
+    ) -> tuple[Place, SparseConvTensor]:
         """What the operator needs to find its pairs, and the output, as yet with `x`'s features."""
         source = target = x._check(type(self).__name__)
         geometry = self.kernel_size, self.stride, self.padding, self.dilation
@@ -124,7 +123,7 @@ class WindowLayer(SparseModule):
             [SUBMANIFOLD, *window[1:]] if keeps_rows else window,
         ), y
 
-    def _route_back(self, x: SparseConvTensor) -> tuple[_Place, SparseConvTensor]:
+    def _route_back(self, x: SparseConvTensor) -> tuple[Place, SparseConvTensor]:
         """The same for an inverse layer."""
         key, data = self.indice_key, x.find_indice_pair(self.indice_key)
         if key is None or data is None or data._window[0] != STRIDED:

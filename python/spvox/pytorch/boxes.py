@@ -9,9 +9,9 @@ the precision that map coordinates need.
 import torch
 from torch import Tensor
 
-from spvox._c_api import BIRDS_EYE_VIEW, VOLUME, library
+from spvox._backend.codes import BIRDS_EYE_VIEW, VOLUME
+from spvox._backend.device import kernels_for
 from spvox._errors import InvalidArgument
-from spvox.pytorch._device import device_of
 
 __all__ = ["iou_3d", "iou_bev", "nms"]
 
@@ -33,11 +33,9 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float, max_boxes: int | None =
     """
     if max_boxes is not None and max_boxes < 1:
         raise InvalidArgument(f"spvox::nms: max_boxes must be at least 1, got {max_boxes}")
-    device = device_of(boxes)
     room = max(min(scores.numel(), max_boxes or scores.numel()), 1)
     kept = boxes.new_empty(room, dtype=torch.int32)
-    views = [*map(device.view, (*_reals(boxes), *_reals(scores), kept))]
-    library.spvox_nms(device.handle, views[0], views[1], threshold, views[2])
+    kernels_for(boxes).nms(*_reals(boxes), *_reals(scores), float(threshold), kept)
     return kept[kept >= 0].long()
 
 
@@ -48,8 +46,6 @@ def _reals(*tensors: Tensor) -> list[Tensor]:
 
 
 def _iou(a: Tensor, b: Tensor, overlap: int) -> Tensor:
-    device = device_of(a)
     result = a.new_empty((*a.shape[:1], *b.shape[:1]), dtype=torch.float32)
-    views = [*map(device.view, (*_reals(a, b), result))]
-    library.spvox_box_iou(device.handle, views[0], views[1], overlap, views[2])
+    kernels_for(a).box_iou(*_reals(a, b), overlap, result)
     return result

@@ -1,27 +1,23 @@
 """Convolution layers."""
 
 import math
-from typing import Any, ClassVar, SupportsIndex
+from typing import ClassVar, SupportsIndex
 
 import torch
 from torch import Tensor, nn
 
-from spvox._c_api import INVERSE, STRIDED, SUBMANIFOLD, TRANSPOSED
-from spvox.pytorch._convolve import checked_operands, convolve, suits_linear
-from spvox.pytorch._device import sum_type
+from spvox._backend.codes import INVERSE, STRIDED, SUBMANIFOLD, TRANSPOSED
+from spvox._backend.layers import WeightedLayer, checked_operands, suits_linear
 from spvox.pytorch._window_layer import Size, WindowLayer
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
 
 
-class SparseConvolution(WindowLayer):
+class SparseConvolution(WindowLayer, WeightedLayer):
     """Any convolution. `weight` is `[out_channels, *kernel_size, in_channels / groups]`.
 
     As in spconv, the values of a weight with one tap, stride 1 and one group lie in `[in, out]`
     order under that shape. `algo`, `fp32_accum` and `large_kernel_fast_algo` have no effect.
     """
-
-    input_range: float | None = None
-    """For int8, from `calibrate`. A state dict has it only if it is set."""
 
     def __init__(
         self,
@@ -96,29 +92,15 @@ class SparseConvolution(WindowLayer):
         keeps_rows = self._is_pointwise() and not self.inverse
         if self.conv1x1 and keeps_rows and suits_linear(features, weight):
             y = input if self.subm or self.indice_key is None else self._route(input, True)[1]
-            bias = None if bias is None else bias.to(features.dtype)
-            features = nn.functional.linear(features, weight.to(features), bias)
+            features = self._multiply(features, weight, bias)
         else:
             if self.conv1x1:
                 weight = weight.reshape(self.weight.shape)
             place, y = self._route_back(input) if self.inverse else self._route(input, keeps_rows)
-            bias = None if bias is None else bias.to(sum_type(features.dtype))
-            features = convolve(features, weight, bias, *place, self.groups, y.indices.shape[0])
+            rows = y.indices.shape[0]
+            features = self._multiply(features, weight, bias, place, self.groups, rows)
         y = y.replace_feature(features)
         return y if add_input is None else y + add_input
-
-    def _save_to_state_dict(
-        self, destination: dict[str, Any], prefix: str, keep_vars: bool
-    ) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)
-        if self.input_range is not None:
-            destination[prefix + "input_range"] = torch.tensor(float(self.input_range))
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # noqa: ANN401
-        saved = state_dict.pop(prefix + "input_range", None)
-        if saved is not None or prefix + "weight" in state_dict:
-            self.input_range = None if saved is None else float(saved)
-        super()._load_from_state_dict(state_dict, prefix, *rest)
 
 
 class _Strided(SparseConvolution):

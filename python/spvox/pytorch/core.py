@@ -4,18 +4,15 @@ import copy
 import dataclasses
 import enum
 import math
-import operator
 from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils import _pytree
 
-from spvox._c_api import SUBMANIFOLD
-from spvox._errors import InvalidArgument
-from spvox.pytorch._autograd import unwrapped
-from spvox.pytorch._cells import (
+from spvox._backend.autograd import unwrapped
+from spvox._backend.cells import (
     as_int32,
     cell_keys,
     check_indices,
@@ -23,8 +20,11 @@ from spvox.pytorch._cells import (
     may_repeat,
     require_rows,
 )
-from spvox.pytorch._device import device_of, require_same_device, require_tensor, surprises_on
-from spvox.pytorch._rows import sum_rows
+from spvox._backend.codes import SUBMANIFOLD
+from spvox._backend.device import device_of, require_same_device, require_tensor, surprises_on
+from spvox._backend.layers import expand_nd
+from spvox._backend.rows import sum_rows
+from spvox._errors import InvalidArgument
 
 __all__ = ["ConvAlgo", "IndiceData", "SparseConvTensor", "expand_nd"]
 
@@ -35,14 +35,6 @@ class ConvAlgo(enum.Enum):
     Native = 0
     MaskImplicitGemm = 1
     MaskSplitImplicitGemm = 2
-
-
-def expand_nd(ndim: int, val: SupportsIndex | Iterable[SupportsIndex]) -> list[int]:
-    """One integer for each of `ndim` axes."""
-    sizes = [*map(operator.index, val if isinstance(val, Iterable) else [val] * ndim)]
-    if len(sizes) != ndim:
-        raise InvalidArgument(f"spvox: a size needs one value or {ndim}, got {sizes}")
-    return sizes
 
 
 def _extents(given: Iterable[int]) -> list[int]:

@@ -11,49 +11,72 @@ from torch import Tensor, nn
 
 from spvox._errors import InvalidArgument
 from spvox._files import replace_file
-from spvox.pytorch._onnx.counts import LARGE_BATCH, PROBED_BATCHES, SAMPLES, Count
+from spvox.minkowski import SparseTensor
+from spvox.pytorch._onnx import check, layers, minkowski
+from spvox.pytorch._onnx.counts import LARGE_BATCH, PROBED_BATCHES
 from spvox.pytorch._onnx.overlay import sparse_rows
 from spvox.pytorch._onnx.probes import first_difference, probe
 from spvox.pytorch._onnx.recorder import Recorder
 from spvox.pytorch._onnx.symbols import Dense, Node, Opaque, Rows, Unexportable, needed
-from spvox.pytorch._onnx.trace import Trace
+from spvox.pytorch._onnx.trace import Trace, Voxels
 from spvox.pytorch.core import SparseConvTensor
 
 __all__ = ["export_onnx"]
 
+_Sparse = SparseConvTensor | SparseTensor
 
-def export_onnx(model: nn.Module, example: SparseConvTensor, path: str | PathLike[str]) -> None:
+
+def export_onnx(model: nn.Module, example: _Sparse, path: str | PathLike[str]) -> None:
     """Runs `model(example)` in evaluation mode, and writes what it did, with the norms folded.
 
     The input is called `input`, and a single result `output`. The members of a dict have its keys,
     and those of a tuple are `output.0` and so on. The model also runs on a few small inputs, on
-    which it must do the same. Raises `InvalidArgument`, and writes nothing, if the file could
-    differ from the model on some input. An earlier file is replaced in one step.
+    which it must do the same, and the file must give its results. Raises `InvalidArgument`, and
+    writes nothing, if they could differ on some input. An earlier file is replaced in one step.
     """
     from spvox.pytorch._onnx.file import Port, build_model  # onnx is slow to import
 
-    if not isinstance(example, SparseConvTensor):
-        raise _error(f"the example must be a SparseConvTensor, got {type(example).__name__}")
     with torch.inference_mode(False), torch.no_grad(), _evaluating(model):
-        example.shadow_copy()._check("export_onnx")
-        own = _Pass(model, example, is_probe=False)
+        given = _voxels_of(example)
+        witness = own = _Pass(model, given, is_probe=False)
         own.find_outputs()
-        grid = own.trace.cells.shape
-        for batch_size in dict.fromkeys([own.trace.batch_size, *PROBED_BATCHES]):
-            _compare(model, own, probe(example, grid, batch_size))
+        grid, batch = own.trace.cells.shape, max(given.batch_size, 1)
+        for batch_size in dict.fromkeys([batch, *PROBED_BATCHES]):
+            _compare(model, own, probe(given, grid, batch_size))
         for rows in 2, 2000:  # `range` and `math` take a number of rows out of sight
-            _compare(model, own, probe(example, grid, own.trace.batch_size, rows))
+            other = _compare(model, own, probe(given, grid, batch, rows))
+        if other and len(given.indices.cpu().unique(dim=0)) < len(given.indices):  # type: ignore[no-untyped-call]
+            witness = other  # a file takes one row for each cell
         if own.trace.hides_batch_size:
             for batch_size in 4, 5, LARGE_BATCH:
-                _compare(model, own, probe(example, grid, batch_size))
+                _compare(model, own, probe(given, grid, batch_size))
         if own.trace.asks_for_no_rows:
-            _compare(model, own, probe(example, grid, own.trace.batch_size, rows=0))
-    outputs = {
-        name: Port(node, [f"{name}.rows", *own.values[name].shape[1:]])
-        for name, node in own.outputs.items()
-    }
-    source = Port(own.trace.input, ["rows", example.features.shape[1]])
-    replace_file(path, build_model(source, grid, outputs))
+            _compare(model, own, probe(given, grid, batch, rows=0))
+        outputs = {
+            name: Port(node, [f"{name}.rows", *own.values[name].shape[1:]])
+            for name, node in own.outputs.items()
+        }
+        source = Port(own.trace.input, ["rows", given.features.shape[1]])
+        cells = {"input_tensor_stride" if given.is_signed else "input_spatial_shape": grid}
+        contents, nodes = build_model(source, cells, outputs)
+        expected = {
+            name: (y, witness.indices.get(name), own.outputs[name])
+            for name, y in witness.values.items()
+        }
+        check.compare(check.loaded(contents, nodes), witness.given, expected, own.trace.rounding)
+    replace_file(path, contents)
+
+
+def _voxels_of(x: _Sparse) -> Voxels:
+    if isinstance(x, SparseConvTensor):
+        grid = x.shadow_copy()._check("export_onnx").grid
+        return Voxels(x.features, x.indices, grid[1:], grid[0], False)
+    if not isinstance(x, SparseTensor) or not any(x.tensor_stride):
+        raise _error(
+            "the example must be a SparseConvTensor, or a SparseTensor of spvox.minkowski on "
+            f"cells, got {type(x).__name__}"
+        )
+    return Voxels(x.F, x._places(), x.tensor_stride, x._key().cells.batch_size, True)
 
 
 @contextmanager
@@ -73,23 +96,29 @@ def _evaluating(model: nn.Module) -> Iterator[None]:
 
 
 class _Pass:
-    def __init__(self, model: nn.Module, given: SparseConvTensor, is_probe: bool) -> None:
-        copies = given.features.detach().clone(), given.indices.clone()
-        x = SparseConvTensor(*copies, given.spatial_shape, int(given.batch_size))
-        self.trace = Trace(x, keeps_values=is_probe)
-        x.batch_size = Count(x.batch_size, self.trace, SAMPLES)
+    def __init__(self, model: nn.Module, given: Voxels, is_probe: bool) -> None:
+        self.given, self.trace = given, Trace(given, keeps_values=is_probe)
+        copy = given._replace(
+            features=given.features.detach().clone(), indices=given.indices.clone()
+        )
+        x = (minkowski if given.is_signed else layers).fresh_input(self.trace, copy)
         with Recorder(self.trace).watching(model):
             self._result = model(x)
+        named = dict(_named(self._result, ""))
         self.values = {
-            name: value if isinstance(value, Tensor) else value.features
-            for name, value in _named(self._result, "")
+            name: y if isinstance(y, Tensor) else y.features for name, y in named.items()
+        }
+        self.indices = {
+            name: y._places() if isinstance(y, SparseTensor) else y.indices
+            for name, y in named.items()
+            if not isinstance(y, Tensor)
         }
         self.outputs: dict[str, Node] = {}
 
     def find_outputs(self) -> None:
         taken, names = {self.trace.input}, {"input", "__metadata__"}
         for name, value in _named(self._result, ""):
-            sparse = isinstance(value, SparseConvTensor)
+            sparse = not isinstance(value, Tensor)
             saved = {name, f"{name}.indices", f"{name}.features"} if sparse else {name}
             if saved & names:
                 raise _error(f"the name '{name}' is taken; give that output another key")
@@ -113,16 +142,17 @@ class _Pass:
         return needed(list(self.outputs.values())) + ends
 
 
-def _compare(model: nn.Module, own: _Pass, x: SparseConvTensor) -> None:
+def _compare(model: nn.Module, own: _Pass, x: Voxels) -> _Pass | None:
+    """Gives the pass on `x`, if the model takes that."""
     when = f"on {len(x.indices)} other voxels in a batch of {x.batch_size}"
     try:
         other = _Pass(model, x, is_probe=True)
     except Exception as error:
         if x.batch_size != own.trace.batch_size or len(x.indices) <= 2 + x.batch_size:
-            return  # a model need not take those
+            return None  # a model need not take those
         raise _error(f"the model fails {when}; let it take any voxels: {error}") from error
     if len(x.indices) == 0 and _gives_nothing(own, other):
-        return
+        return None
     try:
         other.find_outputs()
     except InvalidArgument as error:
@@ -132,6 +162,7 @@ def _compare(model: nn.Module, own: _Pass, x: SparseConvTensor) -> None:
             f"{when}, the model has another {node.type}{node.place}; a file holds one graph, so "
             "nothing in it may follow from the example, from chance or from an earlier call"
         )
+    return other
 
 
 def _gives_nothing(own: _Pass, empty: _Pass) -> bool:
@@ -155,9 +186,9 @@ def _error(message: str) -> InvalidArgument:
     return InvalidArgument(f"spvox::export_onnx: {message}")
 
 
-def _named(result: object, name: str) -> Iterator[tuple[str, Tensor | SparseConvTensor]]:
+def _named(result: object, name: str) -> Iterator[tuple[str, Tensor | _Sparse]]:
     """What is no tensor, such as a stride or a batch size, is left out."""
-    if isinstance(result, Tensor | SparseConvTensor):
+    if isinstance(result, Tensor | _Sparse):
         yield name or "output", result
     elif is_dataclass(result) and not isinstance(result, Mapping):
         yield from _named({f.name: getattr(result, f.name) for f in fields(result)}, name)
@@ -171,15 +202,19 @@ def _named(result: object, name: str) -> Iterator[tuple[str, Tensor | SparseConv
             yield from _named(member, f"{name or 'output'}.{position}")
 
 
-def _output(trace: Trace, name: str, value: Tensor | SparseConvTensor, taken: set[Node]) -> Node:
+def _output(trace: Trace, name: str, value: Tensor | _Sparse, taken: set[Node]) -> Node:
     """A node that is none of `taken`."""
     symbol = trace.symbol(value if isinstance(value, Tensor) else value.features)
     try:
-        for part in symbol, None if isinstance(value, Tensor) else trace.symbol(value.indices):
+        indices = value.indices if isinstance(value, SparseConvTensor) else None
+        for part in symbol, trace.symbol(indices):
             if isinstance(part, Opaque):
                 raise Unexportable(part.cause)
-        if isinstance(value, SparseConvTensor):
-            rows, _ = sparse_rows(trace, value)
+        if not isinstance(value, Tensor):
+            signed = isinstance(value, SparseTensor)
+            rows = minkowski.signed_rows(trace, value) if signed else sparse_rows(trace, value)[0]  # type: ignore[arg-type]
+            if rows.cells is None:
+                return minkowski.on_samples(trace, rows.node)
             if rows.node not in taken:
                 return rows.node
             return trace.node("Concat", [rows.node])
@@ -190,7 +225,10 @@ def _output(trace: Trace, name: str, value: Tensor | SparseConvTensor, taken: se
             raise Unexportable
         if symbol.cells and (not symbol.cells.shape or not symbol.cells.in_order):
             raise Unexportable("rows whose order the file would change; return the sparse tensor")
-        return trace.node("Features", [symbol.node])
+        by_sample = symbol.cells is None and trace.cells.node
+        return trace.node(
+            "Features", [minkowski.on_samples(trace, symbol.node) if by_sample else symbol.node]
+        )
     except Unexportable as error:
         cause = str(error) or "a tensor that is no layer's result"
         raise _error(

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from spvox._c_api import SIDES
+from spvox._backend import corner_pool as _corner_pool
+from spvox._backend.cells import cell_keys, first_positions, require_rows
+from spvox._backend.codes import SIDES
+from spvox._backend.device import require_same_device, require_tensor
+from spvox._backend.rows import sum_rows
 from spvox._errors import InvalidArgument
-from spvox.pytorch import _corner_pool
-from spvox.pytorch._cells import cell_keys, first_positions, require_rows
-from spvox.pytorch._device import require_same_device, require_tensor
-from spvox.pytorch._rows import sum_rows
 from spvox.pytorch.core import SparseConvTensor
 
 __all__ = ["corner_pool", "sparse_add", "sparse_add_hash_based"]

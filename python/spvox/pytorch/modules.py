@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
+from spvox._backend.counted_rows import call_on_rows
 from spvox._errors import InvalidArgument
-from spvox.pytorch._counted_rows import call_on_rows
 from spvox.pytorch.core import SparseConvTensor
 
 _Rows = TypeVar("_Rows", Tensor, SparseConvTensor)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from spvox._c_api import STRIDED, SUBMANIFOLD, TRANSPOSED
-from spvox.pytorch._cells import may_repeat, neighbors, output_cells
+from spvox._backend.cells import may_repeat, neighbors, output_cells
+from spvox._backend.codes import STRIDED, SUBMANIFOLD, TRANSPOSED
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor, expand_nd
 
 __all__ = ["ConvAlgo", "get_conv_output_size", "get_deconv_output_size", "get_indice_pairs"]

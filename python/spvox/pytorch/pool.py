@@ -5,10 +5,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from spvox._c_api import CLAMPED_MAX, MAX, MEAN, STRIDED, SUBMANIFOLD
-from spvox.pytorch import _pool, functional
-from spvox.pytorch._cells import require_rows
-from spvox.pytorch._rows import max_rows, mean_rows
+from spvox._backend.cells import require_rows
+from spvox._backend.codes import CLAMPED_MAX, MAX, MEAN, STRIDED, SUBMANIFOLD
+from spvox._backend.groups import pool_groups
+from spvox._backend.pool import pool
+from spvox.pytorch import functional
 from spvox.pytorch._window_layer import Size, WindowLayer
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
 from spvox.pytorch.modules import SparseModule
@@ -35,7 +36,7 @@ class _Pooling(WindowLayer):
     def _reduce(self, x: SparseConvTensor, reduction: int) -> SparseConvTensor:
         self._require_sparse(x)
         place, y = self._route(x)
-        return y.replace_feature(_pool.pool(x.features, *place, reduction, y.indices.shape[0]))
+        return y.replace_feature(pool(x.features, *place, reduction, y.indices.shape[0]))
 
 
 class SparseMaxPool(_Pooling):
@@ -104,26 +105,26 @@ class SparseAvgPool4d(_OfRank, SparseAvgPool):
     _ndim = 4
 
 
-def _samples(operation: str, x: SparseConvTensor) -> tuple[Tensor, int]:
-    """The sample of each row, and the batch size."""
+def _pool_samples(operation: str, x: SparseConvTensor, reduction: int) -> Tensor:
     checked = x._check(operation)
     if not torch.compiler.is_compiling():
         require_rows(x.features, len(checked.cells))
-    return checked.cells[:, 0], checked.grid[0]
+    pooled: Tensor = pool_groups(x.features, None, checked.cells[:, 0], checked.grid[0], reduction)
+    return pooled
 
 
 class SparseGlobalMaxPool(SparseModule):
     """`[batch_size, channels]`: the largest of each sample's rows, or zeros if it has none."""
 
     def forward(self, input: SparseConvTensor) -> Tensor:
-        return max_rows(input.features, *_samples("SparseGlobalMaxPool", input))
+        return _pool_samples("SparseGlobalMaxPool", input, MAX)
 
 
 class SparseGlobalAvgPool(SparseModule):
     """`[batch_size, channels]`: the mean of each sample's rows, or zeros if it has none."""
 
     def forward(self, input: SparseConvTensor) -> Tensor:
-        return mean_rows(input.features, *_samples("SparseGlobalAvgPool", input))
+        return _pool_samples("SparseGlobalAvgPool", input, MEAN)
 
 
 class CornerPool(nn.Module):

@@ -2,40 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from ctypes import c_int64
 
 import torch
 from torch import Tensor
 
-from spvox._c_api import VoxelOptions, library
+from spvox._backend.device import kernels_for, require_tensor
+from spvox._backend.rows import take_rows
 from spvox._errors import DeviceMismatch, InvalidArgument
-from spvox.pytorch._cells import first_positions
-from spvox.pytorch._device import device_of, require_tensor
-from spvox.pytorch._rows import take_rows
 
 __all__ = ["PointToVoxel", "gather_features_by_pc_voxel_id"]
 
 _Voxels = tuple[Tensor, Tensor, Tensor, Tensor]
-
-
-@torch.compiler.disable  # type: ignore[untyped-decorator]
-def _voxelize(points: Tensor, options: VoxelOptions) -> _Voxels:
-    """The library's voxels, in the order in which their first points arrive."""
-    device, room = device_of(points), min(len(points), options.max_voxels)
-    voxels = points.new_empty(room, options.max_points, points.shape[1])
-    indices, counts, ids = (
-        points.new_empty(shape, dtype=torch.int32) for shape in ([room, 4], [room], [len(points)])
-    )
-    outputs, rows = map(device.view, (indices, voxels, counts, ids)), c_int64()
-    library.spvox_voxelize(device.handle, device.view(points), options, *outputs, rows)
-    # Number 0 stands for no voxel, and the leading entry makes it the first to arrive.
-    numbers = torch.nn.functional.pad(ids + 1, (1, 0))
-    arrivals = first_positions(numbers, rows.value + 1).argsort()
-    places = torch.empty_like(arrivals)
-    places[arrivals] = torch.arange(-1, rows.value, device=points.device)
-    order = arrivals[1:] - 1
-    voxels, indices, counts = (t.index_select(0, order) for t in (voxels, indices[:, 1:], counts))
-    return voxels, indices, counts, places.index_select(0, numbers[1:])
 
 
 class PointToVoxel:
@@ -97,8 +74,10 @@ class PointToVoxel:
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[Tensor, Tensor, Tensor]:
         """`generate_voxel_with_id` without its last result."""
-        return self.generate_voxel_with_id(pc, clear_voxels, empty_mean)[:3]
+        voxels, indices, counts, _ = self.generate_voxel_with_id(pc, clear_voxels, empty_mean)
+        return voxels, indices, counts
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def generate_voxel_with_id(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> _Voxels:
@@ -122,47 +101,23 @@ class PointToVoxel:
             )
         wide = pc.dtype != torch.float32 and pc.element_size() >= 4
         points = pc.detach().to(torch.float64 if wide else torch.float32)
-        if self.ndim == 3 and not wide and not self._remote:
-            options = self._options(self.vsize, self.coors_range[:3], self.coors_range[3:])
-            voxels, indices, counts, ids = _voxelize(points, options)
-        else:
-            voxels, indices, counts, ids = self._voxelize_as_3d(points)
-        if empty_mean:
-            slots = torch.arange(self.max_num_points_per_voxel, device=pc.device)
-            means = voxels.sum(1, keepdim=True) / counts[:, None, None]
-            voxels = torch.where((slots < counts[:, None])[..., None], voxels, means)
-        return voxels, indices, counts, ids
+        in_float = not wide and not self._remote
+        rounded = self.vsize + self.coors_range[: self.ndim]
+        bounds = rounded if in_float else self._exact or rounded
+        limits = int(self.max_num_points_per_voxel), int(self.max_num_voxels)
+        results: list[Tensor] = []
 
-    def _options(self, *zyx: Sequence[float]) -> VoxelOptions:
-        limits = self.max_num_points_per_voxel, self.max_num_voxels
-        return VoxelOptions(*(tuple(values[::-1]) for values in zyx), *limits)
+        def allocate(rows: int) -> list[Tensor]:
+            results.append(points.new_empty(rows, limits[0], points.shape[1]))
+            for shape in [rows, self.ndim], [rows], [len(points)]:
+                results.append(points.new_empty(shape, dtype=torch.int32))
+            return results
 
-    def _voxelize_as_3d(self, points: Tensor) -> _Voxels:
-        """Voxelizes each point's cell, as one of a grid of three axes, with the point's number."""
-        if math.prod(self.grid_size) > 2**60:
-            raise InvalidArgument(
-                f"spvox::PointToVoxel: the grid {self.grid_size} has over 2^60 cells; "
-                "use larger voxels"
-            )
-        bounds = self._exact or self.vsize + self.coors_range[: self.ndim]
-        dtype = torch.float64 if self._remote else points.dtype
-        size, low = torch.tensor(bounds, dtype=dtype, device=points.device).view(2, -1)
-        extents, strides = (
-            torch.tensor(v, device=points.device) for v in (self.grid_size, self.grid_stride)
+        kernels_for(points).voxelize(
+            *(points, self.grid_size, bounds[self.ndim :], bounds[: self.ndim], in_float),
+            *(*limits, bool(empty_mean), allocate),
         )
-        cells = ((points[:, : self.ndim].flip(1) - low) / size).floor()
-        inside = ((cells >= 0) & (cells < extents)).all(1, keepdim=True)
-        keys = (cells.where(inside, 0).long() * strides).sum(1, keepdim=True)
-        powers = torch.tensor([1, 2**20, 2**40, 2**60], device=points.device)
-        digits = (keys % powers[1:] // powers[:3]).where(inside, -1)
-        options = self._options([1] * 3, [0] * 3, [2**20] * 3)
-        numbers = torch.arange(1, len(points) + 1, device=points.device)[:, None]
-        halves = numbers // powers[:2] % powers[1]  # a float holds each
-        members, found, counts, ids = _voxelize(torch.cat([digits, halves], 1).float(), options)
-        members = (members[..., 3:].long() * powers[:2]).sum(2)
-        voxels = torch.nn.functional.pad(points, (0, 0, 1, 0))[members]
-        keys = (found.flip(1) * powers[:3]).sum(1, keepdim=True)
-        return voxels, (keys // strides % extents).int(), counts, ids
+        return results[0], results[1], results[2], results[3].long()
 
 
 def gather_features_by_pc_voxel_id(

@@ -11,10 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from spvox._backend.layers import WeightedLayer
 from spvox.pytorch._onnx.symbols import (
     Cells,
     Dense,
     Merge,
+    Node,
     Rows,
     Stack,
     Symbol,
@@ -22,6 +24,11 @@ from spvox.pytorch._onnx.symbols import (
     Zeros,
 )
 from spvox.pytorch._onnx.trace import Trace
+
+
+def add_range(node: Node, layer: WeightedLayer) -> None:
+    if layer.input_range is not None:
+        node.attributes |= {"precision": "int8", "input_dynamic_range": float(layer.input_range)}
 
 
 def _on_rows(kind: str, trace: Trace, x: Tensor, *constants: Tensor, **attributes: float) -> Rows:
@@ -145,6 +152,11 @@ def _add(trace: Trace, input: Tensor, other: Tensor | float) -> Symbol:
 def _multiply(trace: Trace, input: Tensor, other: Tensor | float) -> Rows:
     if trace.symbol(input) is None and isinstance(other, Tensor):
         input, other = other, input
+    if isinstance(other, Tensor) and trace.symbol(other) is not None:
+        if input.shape != other.shape:
+            raise Unexportable("a product that broadcasts")
+        a, b = _side_by_side("a product", [trace.expect(Rows, x) for x in (input, other)])
+        return Rows(trace.node("Mul", [a.node, b.node]), a.cells)
     return _scale_shift(trace, input, other, 0)
 
 

@@ -1,20 +1,27 @@
-"""The nodes of the package's own layers. Each takes its layer's arguments, and then the result."""
+"""The nodes of the layers of spconv's interface. Each takes the result, and then the arguments."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from spvox.pytorch._int8 import is_range
-from spvox.pytorch._onnx.functions import add_rows
+from spvox.pytorch._onnx.counts import SAMPLES, Count
+from spvox.pytorch._onnx.functions import add_range, add_rows
 from spvox.pytorch._onnx.overlay import describe_overlay, is_sorted, output_bound, sparse_rows
 from spvox.pytorch._onnx.symbols import Attribute, Cells, Dense, Rows, Unexportable
-from spvox.pytorch._onnx.trace import Trace
+from spvox.pytorch._onnx.trace import Trace, Voxels
 from spvox.pytorch._window_layer import WindowLayer
 from spvox.pytorch.conv import SparseConvolution
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
 from spvox.pytorch.modules import SparseModule
 from spvox.pytorch.pool import SparseGlobalMaxPool, SparseMaxPool
+
+
+def fresh_input(trace: Trace, given: Voxels) -> SparseConvTensor:
+    batch_size = Count(given.batch_size, trace, SAMPLES)
+    x = SparseConvTensor(given.features, given.indices, given.shape, batch_size)
+    trace.bind_sparse(x, Rows(trace.input, trace.cells))
+    return x
 
 
 def _window(
@@ -67,10 +74,7 @@ def convolution(
     )
     window, output = _window(trace, layer, input, cells, y)
     node = trace.node("SparseConvolution", [rows.node], weight, bias, groups=layer.groups, **window)
-    if layer.input_range is not None:
-        if not is_range(layer.input_range):
-            raise Unexportable(f"an input_range of {layer.input_range}, which is not 1e-30 to 1e30")
-        node.attributes |= {"precision": "int8", "input_dynamic_range": float(layer.input_range)}
+    add_range(node, layer)
     if add_input is None:
         return Rows(node, output)
     if add_input.features.shape != y.features.shape:

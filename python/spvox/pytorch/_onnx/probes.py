@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import torch
 
 from spvox.pytorch._onnx.symbols import Node
-from spvox.pytorch.core import SparseConvTensor
+from spvox.pytorch._onnx.trace import Voxels
 
 _ROWS = 48
 
 
-def probe(
-    example: SparseConvTensor, grid: list[int], batch_size: int, rows: int = _ROWS
-) -> SparseConvTensor:
+def probe(example: Voxels, grid: list[int], batch_size: int, rows: int = _ROWS) -> Voxels:
     """Seeded cells in no order, with two corners of the grid among them, and other features."""
     generator = torch.Generator().manual_seed(batch_size)
-    shape = [min(sizes) for sizes in zip(grid, example.spatial_shape, strict=True)]
+    shape = [min(sizes) for sizes in zip(grid, example.shape, strict=True)]
+    if example.is_signed:
+        shape = [round(4096 ** (1 / len(grid)))] * len(grid)
     extents = torch.tensor([batch_size, *shape], device="cpu")
     cells = (
         torch.randint(2**31, (rows + batch_size, len(extents)), generator=generator, device="cpu")
@@ -26,9 +26,13 @@ def probe(
     cells = cells[torch.randperm(len(cells), generator=generator, device="cpu")]
     if rows == 0 or len(cells) == len(example.indices) > 1:
         cells = cells[: len(cells) - 1 if rows else 0]
+    if example.is_signed:
+        cells[:, 1:] = (cells[:, 1:] - shape[0] // 2) * torch.tensor(grid, device="cpu")
     features = torch.randn(len(cells), example.features.shape[1], generator=generator, device="cpu")
-    return SparseConvTensor(
-        features.to(example.features), cells.to(example.indices), example.spatial_shape, batch_size
+    return example._replace(
+        features=features.to(example.features),
+        indices=cells.to(example.indices),
+        batch_size=batch_size,
     )
 
 

@@ -14,8 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+import spvox.minkowski as ME
+from spvox.minkowski._window_layers import _Convolution, _Pooling
 from spvox.pytorch import functional, pool
-from spvox.pytorch._onnx import layers
+from spvox.pytorch._onnx import layers, minkowski
 from spvox.pytorch._onnx.counts import SAMPLES, Count
 from spvox.pytorch._onnx.functions import FUNCTIONS
 from spvox.pytorch._onnx.index_functions import INDEX_FUNCTIONS, INVERSE_FUNCTIONS
@@ -32,7 +34,15 @@ _LAYERS: tuple[tuple[object, str, Callable[..., Symbol]], ...] = (
     (pool.SparseGlobalAvgPool, "forward", layers.global_pooling),
     (SparseConvTensor, "dense", layers.dense),
     (functional, "_add_on_union", layers.sparse_add),
+    (_Convolution, "forward", minkowski.convolution),
+    (_Pooling, "forward", minkowski.pooling),
+    (ME.MinkowskiGlobalPooling, "forward", minkowski.global_pooling),
+    (ME.MinkowskiBroadcast, "forward", minkowski.broadcast),
+    (ME.MinkowskiInstanceNorm, "forward", minkowski.instance_norm),
+    (ME.MinkowskiUnion, "forward", minkowski.union),
+    (ME.SparseTensor, "_on_union", minkowski.arithmetic),
 )
+_MINKOWSKI = ME.SparseTensor, ME.TensorField
 _PROPERTIES = {
     *("device", "dim", "dtype", "element_size", "get_device", "grad", "grad_fn", "is_complex"),
     *("is_contiguous", "is_cpu", "is_cuda", "is_floating_point", "is_leaf", "is_meta", "is_nested"),
@@ -47,6 +57,8 @@ _NEW = {"new_full", "new_ones", "new_tensor", "new_zeros"}
 def _leaves(value: object) -> Iterator[object]:
     if isinstance(value, SparseConvTensor):
         yield from (value.features, value.indices)
+    elif isinstance(value, _MINKOWSKI):
+        yield value.F
     elif isinstance(value, slice):
         yield from (value.start, value.stop, value.step)
     elif isinstance(value, list | tuple | dict):
@@ -87,6 +99,8 @@ class Recorder(TorchFunctionMode):
             for owner, method, describe in _LAYERS:
                 recording = self._as_one_node(getattr(owner, method), describe)
                 stack.enter_context(mock.patch.object(owner, method, recording))
+            steps = minkowski.watched_steps(self._trace)
+            stack.enter_context(mock.patch.multiple(ME.CoordinateManager, **steps))
             # The built-in function would turn a `Count` into a plain integer.
             stack.enter_context(mock.patch.object(builtins, "len", self._length(len)))
             with self:
@@ -187,6 +201,7 @@ class Recorder(TorchFunctionMode):
 
     def _length(self, length: Callable[[Sized], int]) -> Callable[[Sized], int]:
         def counted(value: Sized) -> int:
+            value = value.F if isinstance(value, _MINKOWSKI) else value
             ours = isinstance(value, Tensor) and threading.get_ident() == self._thread
             return value.shape[0] if ours and not self._in_layer and value.ndim else length(value)  # type: ignore[attr-defined]
 
@@ -203,8 +218,10 @@ class Recorder(TorchFunctionMode):
             try:
                 y = method(*args, **kwargs)
                 symbol = self._describe(type(args[0]).__name__, describe, (y, *args), kwargs)
-                bind = self._trace.bind if isinstance(y, Tensor) else self._trace.bind_sparse
-                bind(y, symbol)
+                if isinstance(y, SparseConvTensor):
+                    self._trace.bind_sparse(y, symbol)
+                else:
+                    self._trace.bind(_tensors(y)[0], symbol)
             finally:
                 self._in_layer = False
             return y

@@ -69,6 +69,8 @@ class Cells:
     """The name by which an inverse layer returns to `origin`."""
     reached: dict[tuple[object, ...], "Cells"] = field(default_factory=dict)
     """By window. Equal windows give the same cells, in the file too."""
+    node: Node | None = None
+    """The one that makes signed cells. Their `shape` is their tensor stride."""
 
 
 @dataclass(frozen=True)

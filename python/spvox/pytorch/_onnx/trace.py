@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import count
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -23,6 +23,16 @@ from spvox.pytorch.core import SparseConvTensor
 
 _Kind = TypeVar("_Kind")
 _CHANGED = "a tensor that was changed in place, in part or through a view"
+
+
+class Voxels(NamedTuple):
+    """An input of either interface. The `shape` of signed cells is their tensor stride."""
+
+    features: Tensor
+    indices: Tensor
+    shape: list[int]
+    batch_size: int
+    is_signed: bool
 
 
 @dataclass
@@ -54,9 +64,9 @@ def spelling_of(cells: Cells) -> Indices:
 
 
 class Trace:
-    def __init__(self, x: SparseConvTensor, keeps_values: bool) -> None:
+    def __init__(self, x: Voxels, keeps_values: bool) -> None:
         """With `keeps_values` it also finds the changes that foreign kernels make."""
-        self.batch_size = int(x.batch_size)
+        self.batch_size = x.batch_size
         self.modules = [""]
         """The names of those that are running, outermost first."""
         self.escaped = ""
@@ -66,11 +76,14 @@ class Trace:
         self.overlays: dict[tuple[object, ...], Rows] = {}
         self._keeps_values = keeps_values
         self._known: dict[int, dict[int, _Known]] = {}  # by memory, and then by tensor
-        self.cells = Cells(list(x.spatial_shape))
+        self.cells = Cells(x.shape)
         self.grid_is_fixed = False
         """A model may put its input on a grid of its own, until a layer has taken it."""
         self.input = self.node("input", [])
-        self.bind_sparse(x, Rows(self.input, self.cells))
+        self.cell_sets: dict[object, Cells] = {}
+        """Those of a coordinate manager."""
+        self.rounding = 0.0
+        """The largest relative step of a type that the pass has used."""
 
     def node(self, kind: str, inputs: list[Node], *constants: Tensor, **given: Attribute) -> Node:
         values = [constant.detach().to("cpu", torch.float64, copy=True) for constant in constants]
@@ -85,6 +98,8 @@ class Trace:
 
     def bind(self, tensor: Tensor, symbol: Symbol) -> None:
         kept = self._keeps_values and not isinstance(symbol, Opaque | Dense)
+        if tensor.is_floating_point():
+            self.rounding = max(self.rounding, torch.finfo(tensor.dtype).eps)
         version = 0 if tensor.is_inference() else tensor._version
         known = _Known(tensor, symbol, version, _bits(tensor) if kept else None)
         self._known.setdefault(memory_of(tensor), {})[id(tensor)] = known

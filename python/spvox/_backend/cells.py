@@ -16,7 +16,6 @@ Signed cells have the grid `[batch_size, *-tensor_stride]`. Their pairs lead ont
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from ctypes import c_int64
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -24,12 +23,11 @@ import torch
 from torch import Tensor
 from torch.library import custom_op
 
-from spvox import _c_api
-from spvox._c_api import Handle, library
+from spvox import _native
+from spvox._backend.autograd import unwrapped
+from spvox._backend.counted_rows import new_row_count
+from spvox._backend.device import Device, device_of
 from spvox._errors import InvalidArgument
-from spvox.pytorch._autograd import unwrapped
-from spvox.pytorch._counted_rows import new_row_count
-from spvox.pytorch._device import Device, device_of
 
 _INT32 = torch.iinfo(torch.int32)
 
@@ -43,90 +41,56 @@ def operator_on_cells(name: str, schema: str) -> Callable[[Callable[..., Any]], 
     return custom_op(f"spvox::{name}", mutates_args=(), schema=schema, **options)
 
 
-class Repeats(NamedTuple):
-    """How rows that share cells map to the distinct cells, on which pairs are built."""
-
-    cell_of_row: Tensor
-    first_rows: Tensor
-
-
 class Coordinates:
-    def __init__(self, device: Device, handle: Handle, grid: Sequence[int] | None = None) -> None:
-        self.device, self.handle = device, handle
-        self.repeats: Repeats | None = None
-        rows, own = c_int64(), _c_api.Grid()
-        library.spvox_coordinates_describe(handle, rows, own)
-        self.rows = rows.value
-        self.grid = list(grid or [own.batch_size, *own.shape[: own.dimensions]])
+    def __init__(
+        self, device: Device, native: _native.Cells, grid: Sequence[int] | None = None
+    ) -> None:
+        self.device, self.native = device, native
+        self.rows, self.repeats, own = native.describe()
+        self.grid = list(grid or own)
         self._pairs: dict[tuple[int, ...], Pairs] = {}
         self._indices: Tensor | None = None
         device.report_changes()
 
     def pairs(self, window: Sequence[int], target: Tensor | None = None) -> "Pairs":
         if target is not None and self.grid[1] < 0:
-            return self._pairs_onto(window, target)
+            # Only the library caches these, since it knows when the target has gone.
+            output = coordinates_of(target, grid_after(self.grid, window))
+            return Pairs(self.native.pairs_onto(output.native, window), output)
         if (key := tuple(window)) not in self._pairs:
-            sizes = _sizes(window, self.grid)
-            create, destroy = library.spvox_pairs_create, library.spvox_pairs_destroy
-            handle = Handle(create, destroy, self.handle, _c_api.Window(window[0], *sizes))
-            output = Handle(library.spvox_pairs_output, library.spvox_coordinates_destroy, handle)
-            pairs = Pairs(handle, Coordinates(self.device, output))
+            native = self.native.pairs(window)
+            pairs = Pairs(native, Coordinates(self.device, native.output()))
             if self.device.is_capturing():  # they exist only while that graph runs
                 return pairs
             self._pairs[key] = pairs
         return self._pairs[key]
-
-    def _pairs_onto(self, window: Sequence[int], target: Tensor) -> "Pairs":
-        """Only the library caches these, since it knows when the target has gone."""
-        output = coordinates_of(target, grid_after(self.grid, window))
-        arguments = self.handle, output.handle, kernel_of(window, self.grid), window[0]
-        return Pairs(
-            Handle(library.spvox_pairs_onto, library.spvox_pairs_destroy, *arguments), output
-        )
 
     def as_cells(self, like: Tensor) -> Tensor:
         with torch.inference_mode(False):
             indices = self._indices
             if indices is None:
                 indices = like.new_empty(self.rows, len(self.grid))
-                library.spvox_coordinates_indices(self.handle, self.device.view(indices))
+                self.device.native.indices(self.native, indices)
                 self._indices = None if self.device.is_capturing() else indices
             cells = adopt(indices.clone())
         _cache[cells.untyped_storage()][self.device, tuple(self.grid)] = self
         return cells
 
     def find(self, queries: Tensor) -> Tensor:
-        """The distinct cell of each query, or -1."""
+        """The first row at each query, or -1."""
         rows = queries.new_empty(len(queries))
-        library.spvox_find_rows(self.handle, self.device.view(queries), self.device.view(rows))
+        self.device.native.find(self.native, queries, rows)
         return rows
 
 
 class Pairs(NamedTuple):
-    handle: Handle
+    native: _native.Pairs
     output: Coordinates
-
-    def on(self, device: Device) -> Handle:
-        """A capture has a stream of its own, and takes the pairs of any other."""
-        if device is self.output.device:
-            return self.handle
-        create, destroy = library.spvox_pairs_on_device, library.spvox_pairs_destroy
-        return Handle(create, destroy, self.handle, device.handle)
-
-
-def _sizes(window: Sequence[int], grid: Sequence[int]) -> list[tuple[int, ...]]:
-    ndim = len(grid) - 1
-    return [tuple(window[first : first + ndim]) for first in range(1, len(window), ndim)]
-
-
-def kernel_of(window: Sequence[int], grid: Sequence[int]) -> _c_api.Kernel:
-    sizes = _sizes(window, grid)
-    return _c_api.Kernel(sizes[0], sizes[2], window[-1])
 
 
 def grid_after(grid: Sequence[int], window: Sequence[int]) -> list[int]:
     """That of the signed cells onto which a window leads."""
-    steps = zip(grid[1:], _sizes(window, grid)[1], strict=True)
+    steps = zip(grid[1:], window[len(grid) : 2 * len(grid) - 1], strict=True)
     return [grid[0], *[own // step if window[0] else own * step for own, step in steps]]
 
 
@@ -159,31 +123,7 @@ def cached(cells: Tensor, grid: Sequence[int]) -> Coordinates | None:
 def _build(cells: Tensor, grid: Sequence[int]) -> Coordinates:
     device = device_of(cells)
     device.require_no_capture()
-    place = _c_api.Grid(len(grid) - 1, grid[0], tuple(map(abs, grid[1:])))
-    arguments, destroy = (
-        (device.handle, device.view(cells), place),
-        library.spvox_coordinates_destroy,
-    )
-    create, merge = library.spvox_coordinates_create, library.spvox_coordinates_merge
-    if signed := grid[1] < 0:
-        create, merge = (
-            library.spvox_signed_coordinates_create,
-            library.spvox_signed_coordinates_merge,
-        )
-    try:
-        return Coordinates(device, Handle(create, destroy, *arguments), grid)
-    except InvalidArgument:
-        pass  # Cells repeat, or else merging meets the same fault.
-    cell_of_row = cells.new_empty(len(cells))
-    try:
-        merged = Coordinates(
-            device, Handle(merge, destroy, *arguments, device.view(cell_of_row)), grid
-        )
-    except InvalidArgument as error:
-        name = "SparseTensor" if signed else "SparseConvTensor"
-        raise type(error)(f"spvox::{name}: {str(error).partition(': ')[2]}") from None
-    merged.repeats = Repeats(cell_of_row, first_positions(cell_of_row, merged.rows))
-    return merged
+    return Coordinates(device, device.native.cells(cells, grid), grid)
 
 
 def first_positions(values: Tensor, count: int) -> Tensor:
@@ -206,7 +146,7 @@ def may_repeat(cells: Tensor, grid: Sequence[int]) -> bool:
     if torch.compiler.is_compiling() or type(cells) is not Tensor:
         return True
     found = cached(unwrapped(cells), grid)
-    return found is None or found.repeats is not None
+    return found is None or found.repeats
 
 
 def as_int32(indices: Tensor) -> Tensor:
@@ -280,10 +220,7 @@ def neighbors(
     if taps > 2**15:
         raise InvalidArgument(f"spvox: pairs can be listed for up to 32768 taps, got {taps}")
     table = cells.new_empty(pairs.output.rows, taps)
-    library.spvox_pairs_neighbors(pairs.handle, coordinates.device.view(table))
-    if repeats := coordinates.repeats:
-        table = repeats.first_rows[table].int().masked_fill_(table < 0, -1)
-        return table[repeats.cell_of_row] if window[0] == _c_api.SUBMANIFOLD else table
+    coordinates.device.native.neighbors(pairs.native, table)
     return table
 
 
@@ -298,9 +235,7 @@ def _(
 def first_rows(features: Tensor, cells: Tensor, grid: Sequence[int]) -> Tensor:
     """For each row of `features`, the first that has its cell."""
     require_rows(features, len(cells))
-    if repeats := coordinates_of(cells, grid).repeats:
-        return repeats.first_rows[repeats.cell_of_row]
-    return torch.arange(len(cells), device=cells.device)
+    return coordinates_of(cells, grid).find(cells).long()
 
 
 @first_rows.register_fake

@@ -1,26 +1,23 @@
-"""Operators on signed cells. `spvox.pytorch._cells` describes cells, grids and windows."""
+"""Operators on signed cells. `cells.py` describes cells, grids and windows."""
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 
-from spvox._c_api import Axes, Handle, library
-from spvox._errors import InvalidArgument
-from spvox.pytorch._autograd import unwrapped
-from spvox.pytorch._cells import (
+from spvox._backend.autograd import unwrapped
+from spvox._backend.cells import (
     Coordinates,
     adopt,
     coordinates_of,
     grid_after,
-    kernel_of,
     operator_on_cells,
 )
-from spvox.pytorch._counted_rows import new_row_count
-from spvox.pytorch._device import require_tensor
+from spvox._backend.counted_rows import new_row_count
+from spvox._backend.device import kernels_for, require_tensor
+from spvox._errors import InvalidArgument
 
 _INT32 = torch.iinfo(torch.int32)
 _Arguments = ParamSpec("_Arguments")
@@ -69,13 +66,13 @@ def exact_type(positions: Tensor) -> torch.dtype:
 def distinct(indices: Tensor, grid: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
     """The cells in order of first appearance, the first row of each, and the cell of each row.
     Nobody else may have `indices`."""
-    repeats = coordinates_of(adopt(indices), grid).repeats
+    coordinates = coordinates_of(adopt(indices), grid)
     rows = torch.arange(len(indices), device=indices.device)
-    if not repeats:
+    if not coordinates.repeats:
         return indices, rows, rows.clone()
-    first, order = repeats.first_rows.sort()
-    places = order.argsort()
-    return adopt(indices[first]), first, places[repeats.cell_of_row]
+    firsts = coordinates.find(indices).long()
+    kept = firsts == rows
+    return adopt(indices[kept]), rows[kept], (kept.cumsum(0) - 1)[firsts]
 
 
 def cells_of_points(operation: str, points: Tensor, stride: Sequence[int]) -> Tensor:
@@ -83,15 +80,15 @@ def cells_of_points(operation: str, points: Tensor, stride: Sequence[int]) -> Te
     return cells - cells.remainder(torch.tensor([1, *stride]).to(cells))
 
 
+@bookkeeping
 def corners(operation: str, points: Tensor, stride: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """The `[points, corners, 1 + D]` cells around each point, and their linear weights."""
-    low = cells_of_points(operation, points, stride)
-    steps = torch.tensor([1, *stride]).to(low)
-    upper = torch.tensor([*itertools.product([0], *[(0, 1)] * len(stride))]).to(low)
-    dtype = torch.promote_types(points.dtype, torch.float32)
-    fraction = ((points.detach().double() - low) / steps)[:, None, 1:].to(dtype)
-    weights = torch.where(upper[:, 1:] == 1, fraction, 1 - fraction).prod(2)
-    return low[:, None] + upper * steps, weights
+    """The `[points, corners, 1 + D]` cells around each point, and their linear weights in fp64."""
+    floored(operation, points)
+    points = points.detach().to(exact_type(points))
+    weights = points.new_empty(len(points), 2 ** len(stride), dtype=torch.float64)
+    cells = points.new_empty(*weights.shape, points.shape[1], dtype=torch.int32)
+    kernels_for(points).corners(points, stride, cells, weights)
+    return cells, weights
 
 
 @operator_on_cells(
@@ -101,10 +98,8 @@ def corners(operation: str, points: Tensor, stride: Sequence[int]) -> tuple[Tens
 def derive_cells(cells: Tensor, grid: Sequence[int], window: Sequence[int], kind: int) -> Tensor:
     """The sorted floor, expanded or generated cells."""
     source = coordinates_of(cells, grid)
-    stride = Axes(*window[len(grid) : 2 * len(grid) - 1])
-    create, destroy = library.spvox_coordinates_derive, library.spvox_coordinates_destroy
-    handle = Handle(create, destroy, source.handle, kind, stride, kernel_of(window, grid))
-    return Coordinates(source.device, handle, grid_after(grid, window)).as_cells(cells)
+    made = source.native.derive(kind, window)
+    return Coordinates(source.device, made, grid_after(grid, window)).as_cells(cells)
 
 
 @derive_cells.register_fake

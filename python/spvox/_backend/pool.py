@@ -6,32 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spvox._c_api import CLAMPED_MAX, MAX, MEAN, SUBMANIFOLD, SUM, library
-from spvox.pytorch._autograd import Context, differentiable
-from spvox.pytorch._cells import Pairs, Repeats, coordinates_of, operator_on_cells, require_rows
-from spvox.pytorch._device import device_of, sum_type
-from spvox.pytorch._rows import first_maxima, max_rows, sum_rows
-
-
-def _forward(pairs: Pairs, x: Tensor, reduction: int) -> Tensor:
-    device, y = device_of(x), x.new_empty(pairs.output.rows, x.shape[1])
-    library.spvox_pool(pairs.on(device), device.view(x), reduction, device.view(y))
-    return y
-
-
-def _backward(pairs: Pairs, x: Tensor, dy: Tensor, reduction: int) -> Tensor:
-    device, dx = device_of(x), x.new_empty(x.shape)
-    view = device.view
-    library.spvox_pool_backward(pairs.on(device), view(x), reduction, view(dy), view(dx))
-    return dx
-
-
-def _divisors(pairs: Pairs, repeats: Repeats, reduction: int, like: Tensor) -> Tensor | int:
-    """For a mean, the rows in each window."""
-    if reduction != MEAN:
-        return 1
-    ones = like.new_ones(len(repeats.cell_of_row), 1, dtype=sum_type(like.dtype))
-    return _forward(pairs, sum_rows(ones, repeats.cell_of_row, len(repeats.first_rows)), SUM)
+from spvox._backend.autograd import Context, differentiable
+from spvox._backend.cells import coordinates_of, operator_on_cells, require_rows
+from spvox._backend.codes import CLAMPED_MAX, MAX, MEAN, SUM
+from spvox._backend.device import kernels_for
 
 
 @operator_on_cells(
@@ -50,16 +28,10 @@ def _pool(
 ) -> Tensor:
     """`[rows, channels]`."""
     require_rows(x, len(cells))
-    coordinates = coordinates_of(cells, grid)
-    pairs, repeats = coordinates.pairs(window, target), coordinates.repeats
-    if not repeats:
-        return _forward(pairs, x, reduction)
-    if reduction in (MEAN, SUM):
-        sums = sum_rows(x.to(sum_type(x.dtype)), repeats.cell_of_row, coordinates.rows)
-        y = (_forward(pairs, sums, SUM) / _divisors(pairs, repeats, reduction, x)).to(x.dtype)
-    else:
-        y = _forward(pairs, max_rows(x, repeats.cell_of_row, coordinates.rows), reduction)
-    return y[repeats.cell_of_row] if window[0] == SUBMANIFOLD else y
+    pairs = coordinates_of(cells, grid).pairs(window, target)
+    y = x.new_empty(pairs.output.rows, x.shape[1])
+    kernels_for(x).pool(pairs.native, x, reduction, y)
+    return y
 
 
 @_pool.register_fake
@@ -81,18 +53,9 @@ def _pool_backward(
     window: Sequence[int],
     reduction: int,
 ) -> Tensor:
-    coordinates = coordinates_of(cells, grid)
-    pairs, repeats = coordinates.pairs(window, target), coordinates.repeats
-    if not repeats:
-        return _backward(pairs, x, dy, reduction)
-    if window[0] == SUBMANIFOLD:
-        dy = sum_rows(dy, repeats.cell_of_row, coordinates.rows)
-    if reduction in (MEAN, SUM):
-        shares = (dy / _divisors(pairs, repeats, reduction, x)).to(x.dtype)
-        return _backward(pairs, x[repeats.first_rows], shares, SUM)[repeats.cell_of_row]
-    holders = first_maxima(x, repeats.cell_of_row, coordinates.rows)
-    dx = _backward(pairs, x.gather(0, holders), dy, reduction)
-    return x.new_zeros(x.shape).scatter_(0, holders, dx)
+    pairs, dx = coordinates_of(cells, grid).pairs(window, target), x.new_empty(x.shape)
+    kernels_for(x).pool_backward(pairs.native, x, reduction, dy, dx)
+    return dx
 
 
 @_pool_backward.register_fake

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.library import custom_op
 
-from spvox._c_api import library
-from spvox.pytorch._autograd import Context, differentiable
-from spvox.pytorch._device import device_of, sum_type
+from spvox._backend.autograd import Context, differentiable
+from spvox._backend.codes import SUM
+from spvox._backend.device import kernels_for
 
 
 @custom_op("spvox::take_rows", mutates_args=(), schema="(Tensor table, Tensor rows) -> Tensor")
@@ -31,9 +30,8 @@ def _(table: Tensor, rows: Tensor) -> Tensor:
 )
 def _sum_rows(values: Tensor, rows: Tensor, count: int) -> Tensor:
     """`[count, channels]`: for each row, the sum of the `values` that `rows` sends there."""
-    device = device_of(values)
     sums = values.new_empty(count, values.shape[1])
-    library.spvox_sum_rows(device.handle, *map(device.view, (values, rows.int(), sums)))
+    kernels_for(values).pool_rows(values, rows.int(), SUM, None, sums)
     return sums
 
 
@@ -61,27 +59,32 @@ sum_rows = differentiable(
 )
 
 
-def mean_rows(values: Tensor, rows: Tensor, count: int) -> Tensor:
-    """As `sum_rows`, with zeros where there is no row."""
-    counts = sum_rows(rows.new_ones(rows.shape[0], 1, dtype=torch.float64), rows, count)
-    sums: Tensor = sum_rows(values.to(sum_type(values.dtype)), rows, count)
-    return (sums / counts.clamp(min=1).to(sums.dtype)).to(values.dtype)
+@custom_op(
+    "spvox::blend",
+    mutates_args=(),
+    schema="(Tensor values, Tensor rows, Tensor weights, SymInt count, bool to_cells) -> Tensor",
+)
+def _blend(values: Tensor, rows: Tensor, weights: Tensor, count: int, to_cells: bool) -> Tensor:
+    """`[count, channels]`: from cells to the points whose corners they are, or the transpose.
+    `rows` and `weights` are `[points, corners]`."""
+    blended = values.new_empty(count, values.shape[1])
+    kernels_for(values).blend(values, rows, weights, to_cells, blended)
+    return blended
 
 
-def first_maxima(values: Tensor, rows: Tensor, count: int) -> Tensor:
-    """`[count, channels]`: the first of the `values` that `rows` sends there which holds their
-    maximum, or one past the last if there is none. A row of -1 is sent nowhere."""
-    values, end = values.detach(), values.shape[0]
-    slots = rows.long().masked_fill(rows < 0, count)
-    index = slots[:, None].expand_as(values)
-    most = values.new_zeros(count + 1, values.shape[1])
-    most = most.scatter_reduce(0, index, values, "amax", include_self=False)
-    numbers = torch.arange(end, device=values.device)[:, None]
-    holders = torch.where((values == most[slots]) | values.isnan(), numbers, end)
-    return index.new_full(most.shape, end).scatter_reduce(0, index, holders, "amin")[:count]
+@_blend.register_fake
+def _(values: Tensor, rows: Tensor, weights: Tensor, count: int, to_cells: bool) -> Tensor:
+    return values.new_empty(count, values.shape[1])
 
 
-def max_rows(values: Tensor, rows: Tensor, count: int) -> Tensor:
-    """Those maxima, or zeros. The first row that holds one gets its gradient."""
-    padded = torch.nn.functional.pad(values, [0, 0, 0, 1])
-    return padded.gather(0, first_maxima(values, rows, count))
+def _keep_corners(ctx: Context, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[1:3])
+    ctx.there, ctx.back = inputs[3:], (inputs[0].shape[0], not inputs[4])
+
+
+blend = differentiable(
+    _blend,
+    _keep_corners,
+    lambda ctx, gradient: (blend(gradient, *ctx.saved_tensors, *ctx.back), *[None] * 4),
+    lambda ctx, saved, tangent, *_: blend(tangent, *saved, *ctx.there),
+)

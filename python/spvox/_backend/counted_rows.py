@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from spvox.pytorch._device import sum_type
+from spvox._backend.device import sum_type
 
 _TRACES_MODES = torch.__version__ >= "2.8"
 _MANY_ROWS = 10007

@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 from torch.library import custom_op
 
-from spvox._c_api import SIDES, library
-from spvox.pytorch._autograd import Context, differentiable
-from spvox.pytorch._device import device_of
-from spvox.pytorch._rows import take_rows
+from spvox._backend.autograd import Context, differentiable
+from spvox._backend.codes import SIDES
+from spvox._backend.device import kernels_for
+from spvox._backend.rows import take_rows
 
 
 @custom_op("spvox::corner_pool", mutates_args=(), schema="(Tensor x, int side) -> Tensor")
 def _corner_pool(x: Tensor, side: int) -> Tensor:
-    device, y = device_of(x), x.new_empty(x.shape)
-    library.spvox_corner_pool(device.handle, device.view(x), side, device.view(y))
+    y = x.new_empty(x.shape)
+    kernels_for(x).corner_pool(x, side, y)
     return y
 
 
@@ -26,9 +26,8 @@ def _corner_pool(x: Tensor, side: int) -> Tensor:
     schema="(Tensor x, int side, Tensor dy) -> Tensor",
 )
 def _corner_pool_backward(x: Tensor, side: int, dy: Tensor) -> Tensor:
-    device, dx = device_of(x), x.new_empty(x.shape)
-    view = device.view
-    library.spvox_corner_pool_backward(device.handle, view(x), side, view(dy), view(dx))
+    dx = x.new_empty(x.shape)
+    kernels_for(x).corner_pool_backward(x, side, dy, dx)
     return dx
 
 

@@ -1,0 +1,132 @@
+"""The library's devices, which work on PyTorch's streams, threads and memory."""
+
+import threading
+
+import torch
+from torch import Tensor
+
+from spvox import _native
+from spvox._backend import cuda
+from spvox._errors import DeviceMismatch, InvalidArgument
+
+
+class _Home:
+    """What the devices on one GPU, or on the CPU, share."""
+
+    def __init__(self, where: torch.device, stream_or_threads: int) -> None:
+        self.where, self.gpu = where, None if where.type == "cpu" else where.index
+        self.blocks: dict[int, Tensor] = {}
+        self._first: _native.Device | None = None
+        self._first = self.open(stream_or_threads)
+        self.watch, self.watching = self._first.watch(), threading.Lock()
+        self.surprises = 0
+        """How often a GPU has found indices changed."""
+
+    def open(self, stream_or_threads: int) -> _native.Device:
+        """Further streams share the first one's state, since one may be in a capture."""
+        if self._first and self.gpu is not None:
+            return self._first.on_stream(stream_or_threads)
+        # A built-in function runs no signal handler, so freeing cannot swallow a Ctrl-C.
+        memory = self._allocate, self.blocks.pop
+        return _native.open_device(self.where, self.gpu, stream_or_threads, *memory)
+
+    def _allocate(self, size: int) -> int:
+        # CUDA serves the work of a capture, so this would be for work that it leaves out.
+        if self.gpu is not None:
+            _device_at(self.where).require_no_capture()
+        block = torch.empty(size, dtype=torch.uint8, device=self.where)
+        self.blocks[block.data_ptr()] = block
+        return block.data_ptr()
+
+
+class Device:
+    """A GPU and one of its streams, or the CPU and a number of threads.
+
+    Its memory is allocated and used on that stream alone, so PyTorch may reuse it once it is freed.
+    """
+
+    def __init__(self, home: _Home, stream_or_threads: int) -> None:
+        self.home, self.native = home, home.open(stream_or_threads)
+        self.is_capturing = self.native.is_capturing
+
+    def require_no_capture(self) -> None:
+        if self.is_capturing():
+            raise InvalidArgument(
+                "spvox: a CUDA graph can capture only layers whose pairs are cached; run them once "
+                "before, on the same sparse tensor and at best on the stream of the capture"
+            )
+
+    def seem_equal(self, indices: Tensor, cells: Tensor) -> bool:
+        """A GPU only queues the comparison, and leaves a difference to `report_changes`."""
+        if self.home.gpu is not None:
+            self.native.compare(self.home.watch, indices, cells)
+            return True
+        with self.home.watching:
+            self.native.compare(self.home.watch, indices, cells)
+            return self.home.watch.take() < 0
+
+    def report_changes(self) -> None:
+        """Does not wait. After a wait, it knows of all comparisons so far."""
+        if self.home.gpu is None or (row := self.home.watch.take()) < 0:
+            return
+        self.home.surprises += 1
+        raise InvalidArgument(
+            f"spvox::SparseConvTensor: row {row} of some indices on {self.home.where} was changed "
+            "where PyTorch does not count it, as through .data, and the layers since then took the "
+            "old ones; run them again, and change `indices` itself or make a new tensor"
+        )
+
+
+# What was made on a device calls its allocator, so none is ever dropped, even if two threads race.
+_homes: dict[torch.device, _Home] = {}
+_devices: dict[tuple[torch.device, int], Device] = {}
+
+
+def _device_at(where: torch.device) -> Device:
+    which = torch.get_num_threads() if where.type == "cpu" else cuda.current_stream(where)
+    if found := _devices.get((where, which)):
+        return found
+    home = _homes.get(where) or _homes.setdefault(where, _Home(where, which))
+    return _devices.setdefault((where, which), Device(home, which))
+
+
+def device_of(tensor: Tensor) -> Device:
+    device = _device_at(tensor.device)
+    device.report_changes()
+    return device
+
+
+def kernels_for(tensor: Tensor) -> _native.Device:
+    return device_of(tensor).native
+
+
+def surprises_on(where: torch.device) -> int:
+    return _homes[where].surprises if where in _homes else 0
+
+
+def require_tensor(operation: str, name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise InvalidArgument(
+            f"spvox::{operation}: {name} must be a torch.Tensor, got {type(value).__name__}; "
+            "convert it with torch.as_tensor"
+        )
+    if value.layout != torch.strided:
+        raise InvalidArgument(
+            f"spvox::{operation}: {name} must be dense, got {value.layout}; use .to_dense()"
+        )
+
+
+def require_same_device(operation: str, features: Tensor, **others: Tensor | None) -> None:
+    require_tensor(operation, "features", features)
+    for name, other in others.items():
+        if other is not None and other.device != features.device:
+            raise DeviceMismatch(
+                f"spvox::{operation}: the features are on {features.device} but the {name} "
+                f"{'are' if name == 'indices' else 'is'} on {other.device}; "
+                "move one with .to(device)"
+            )
+
+
+def sum_type(dtype: torch.dtype) -> torch.dtype:
+    """The type in which features of `dtype` are summed."""
+    return torch.float64 if dtype == torch.float64 else torch.float32

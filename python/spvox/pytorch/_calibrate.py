@@ -1,0 +1,74 @@
+"""Calibration for int8. Models run in floating point here, and in int8 from their files."""
+
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from spvox import _native
+from spvox._backend.convolve import route
+from spvox._backend.device import kernels_for
+from spvox._backend.layers import Place, WeightedLayer
+from spvox._errors import InvalidArgument
+
+
+class LayerCalibration(NamedTuple):
+    key: str
+    range: float | None
+    """None for a layer that stays in floating point."""
+    error: float
+    """The relative L2 distance of its output in int8, on the input of floating point."""
+
+
+def calibrate(
+    model: nn.Module,
+    batches: Iterable[Any],
+    *,
+    percentile: float = 100,
+    first_and_last: bool = False,
+    skip: Collection[str] = (),
+) -> list[LayerCalibration]:
+    """Runs `model(batch)` twice on each batch, in evaluation mode, and sets the `input_range` of
+    each convolution of either interface. State dicts and `export_onnx` carry those. Gives a line
+    for each that ran.
+
+    A range covers `percentile` of the values that are not zero. No range goes to a layer that is
+    depthwise, saw only zeros, is named in `skip` or, unless asked for, ran first or last.
+    """
+    calibration = _native.start_calibration(float(percentile), bool(first_and_last), list(skip))
+    layers = {key: m for key, m in model.named_modules() if isinstance(m, WeightedLayer)}
+    if unknown := set(skip) - set(layers):
+        raise InvalidArgument(
+            f"spvox::calibrate: skip names {sorted(unknown)}, which are no convolutions"
+        )
+
+    def watch(
+        key: str, x: Tensor, weight: Tensor, bias: Tensor | None, place: Place | None, groups: int
+    ) -> None:
+        x, pairs = x.float(), None
+        if place:
+            (pairs, _), x, _ = route(x, *place)
+        bias = None if bias is None else bias.float()
+        calibration.watch(key, kernels_for(x), pairs, x, weight.float(), bias, groups)
+
+    with ExitStack() as stack, torch.no_grad():
+        for module in model.modules():
+            stack.callback(setattr, module, "training", module.training)
+        for key, layer in layers.items():
+            layer._watch = partial(watch, key)
+            stack.callback(delattr, layer, "_watch")
+        model.eval()
+        batches = list(batches)
+        for batch in batches:
+            model(batch)
+        calibration.choose_ranges()
+        for batch in batches:
+            model(batch)
+    report = [LayerCalibration(*line) for line in calibration.report()]
+    ranges = {line.key: line.range for line in report}
+    for key, layer in layers.items():
+        layer.input_range = ranges.get(key)
+    return report

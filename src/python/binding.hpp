@@ -1,0 +1,103 @@
+// What the bindings share. They call the C interface, and the operators behind it that C lacks.
+//
+// An operator is a method of `Device` that writes into tensors which Python has allocated. It reads
+// PyTorch's tensors through their attributes, so the module does not link to PyTorch.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "../c/call.hpp"
+
+namespace spvox::python {
+
+namespace nb = nanobind;
+using c::Call;
+
+/// Raises the exception of `spvox._errors` that fits, or the allocator's own.
+void check(spvox_status status);
+
+/// Calls a function that returns a status, without the interpreter's lock.
+template <class Function, class... Arguments>
+void call(Function function, const Arguments&... arguments) {
+  check([&] {
+    const nb::gil_scoped_release unlocked;
+    return function(arguments...);
+  }());
+}
+
+/// The same for code that throws.
+template <class Body>
+void run(const Body& body) {
+  call(Call::run<Body>, body);
+}
+
+/// A thread that holds one of the library's locks may be waiting for the interpreter's.
+struct DeleteUnlocked {
+  template <class T>
+  void operator()(T* object) const {
+    const nb::gil_scoped_release unlocked;
+    delete object;
+  }
+};
+
+/// A handle of the C interface.
+template <class Handle>
+struct Owned : std::unique_ptr<Handle, DeleteUnlocked> {
+  /// What `create(arguments..., &handle)` makes.
+  template <class Create, class... Arguments>
+  explicit Owned(Create create, const Arguments&... arguments) {
+    Handle* made = nullptr;
+    call(create, arguments..., &made);
+    this->reset(made);
+  }
+
+  operator Handle*() const { return this->get(); }
+};
+
+using Cells = Owned<spvox_coordinates>;
+using Pairs = Owned<spvox_pairs>;
+
+/// A tensor as the C interface takes it. `None` is null.
+struct View {
+  spvox_tensor plain{};
+  nb::object owner;
+
+  operator const spvox_tensor*() const { return owner.is_valid() ? &plain : nullptr; }
+};
+
+/// A GPU and one of its streams, or the CPU and a number of threads.
+struct Device {
+  Owned<spvox_device> handle;
+  nb::object where;  // a torch.device
+
+  operator const spvox_device*() const { return handle.get(); }
+
+  /// One that is not contiguous is copied.
+  [[nodiscard]] View view(std::optional<nb::handle> given, bool tf32 = false) const;
+
+  /// A capture has a stream of its own, and takes the pairs of any other.
+  [[nodiscard]] Pairs adopt(const Pairs& pairs) const {
+    return Pairs(spvox_pairs_on_device, pairs, *this);
+  }
+};
+
+/// A tensor that may be `None`.
+using Maybe = std::optional<nb::handle>;
+
+void bind_device(nb::module_& module, nb::class_<Device>& device);
+void bind_cells(nb::module_& module, nb::class_<Device>& device);
+void bind_windows(nb::class_<Device>& device);
+void bind_rows(nb::class_<Device>& device);
+void bind_points(nb::class_<Device>& device);
+void bind_calibration(nb::module_& module);
+void bind_network(nb::module_& module);
+
+}  // namespace spvox::python
