@@ -122,7 +122,15 @@ def test_the_compilers_cuda_graphs_leave_out_what_may_wait():
         pytest.skip("this PyTorch has no such tag")
     for name, *_ in samples(0, "cpu"):
         tagged = torch.Tag.cudagraph_unsafe in getattr(torch.ops.spvox, name).default.tags
-        assert tagged != name.startswith(("take_rows", "sum_rows", "corner_pool")), name
+        no_cells = (
+            "take_rows",
+            "sum_rows",
+            "blend",
+            "pool_groups",
+            "normalize_groups",
+            "corner_pool",
+        )
+        assert tagged != name.startswith(no_cells), name
 
 
 def check_compiled(model, inputs, tolerance=1e-9, **options):
