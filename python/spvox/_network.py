@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -37,8 +37,13 @@ class Network:
                 f"device must be 'cpu' or 'cuda:N', and dtype 'f32', 'f16' or 'int8', "
                 f"got {device!r} and {dtype!r}"
             )
+        if isinstance(path, bytearray | memoryview):
+            path = bytes(path)
+        if not isinstance(path, str | PathLike | bytes):
+            raise _error(f"give it a path or the bytes of a file, got a {type(path).__name__}")
         self._gpu = None if named[0] == "cpu" else int(named[1] or 0)
         name = "the file in memory" if isinstance(path, bytes) else str(path)
+        threads = None if threads is None else _size("threads", threads)
         half = dtype == "f16" or (dtype == "int8" and self._gpu is not None)
         self._loaded = _native.Network(
             _parsed(path, name), ascii(name)[1:-1], self._gpu, threads, half, dtype == "int8"
@@ -66,10 +71,8 @@ class Network:
         """
         if shape is not None and self.tensor_stride:
             raise _error("the file takes signed cells, which have no grid; leave out the shape")
-        extents = None if shape is None else [*map(operator.index, shape)]
-        batch = None if batch_size is None else operator.index(batch_size)
-        if not all(1 <= size < 2**31 for size in [*(extents or []), batch or 1]):
-            raise _error(f"sizes must be 1 to 2^31 - 1, got {batch} samples of {extents}")
+        extents = None if shape is None else [_size("an extent", extent) for extent in shape]
+        batch = None if batch_size is None else _size("batch_size", batch_size)
         arrays = self._taken("indices", indices), self._taken("features", features)
         try:
             outputs = self._loaded.run(*arrays, extents, batch)
@@ -103,8 +106,14 @@ def _error(message: str) -> InvalidArgument:
     return InvalidArgument(f"spvox::Network: {message}")
 
 
+def _size(name: str, value: object) -> int:
+    if not isinstance(value, SupportsIndex) or not 1 <= operator.index(value) < 2**31:
+        raise _error(f"{name} must be an integer of 1 to 2^31 - 1, got {value!r}")
+    return operator.index(value)
+
+
 def _converted(name: str, array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    kinds, dtype = ("iu", np.int32) if name == "indices" else ("iuf", np.float32)
+    kinds, dtype = ("iu", np.int32) if name == "indices" else ("biuf", np.float32)
     if array.ndim != 2 or array.dtype.kind not in kinds:
         raise _error(
             f"{name} must be a matrix of {'integers' if name == 'indices' else 'numbers'}, "

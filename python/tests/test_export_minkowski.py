@@ -105,6 +105,33 @@ def test_a_union_that_adds_no_cell_to_the_example_may_add_some_later(tmp_path):
     check_outputs(run(tmp_path / "model.onnx", x), {"output": as_rows(model(x))})
 
 
+def test_a_sum_in_place_is_the_same_whether_or_not_a_union_adds_a_cell(tmp_path):
+    def function(x, grow):
+        grown = grow(x)
+        total = grown + x
+        earlier = ME.MinkowskiFunctional.dropout(total, training=False)  # the same features
+        total += grown
+        return earlier
+
+    grow = ME.MinkowskiGenerativeConvolutionTranspose(3, 3, 3, dimension=1)
+    model, x = Function(function, grow), cloud(9, ndim=1)
+    export_onnx(model, cloud(5, ndim=1), tmp_path / "model.onnx")
+    check_outputs(run(tmp_path / "model.onnx", x), {"output": as_rows(model(x))})
+
+
+def test_an_empty_example_and_a_model_that_changes_its_input(tmp_path):
+    model = Function(
+        lambda x, conv: conv(x.__imul__(10)), ME.MinkowskiConvolution(3, 2, 2, 2, dimension=3)
+    )
+    x = cloud(20)
+    before = x.F.clone()
+    (line,) = calibrate(model, [cloud(0), x], first_and_last=True)
+    assert torch.equal(x.F, before)
+    assert line.range == pytest.approx(10 * float(before.abs().max()))
+    export_onnx(model, cloud(0), tmp_path / "model.onnx")
+    check_outputs(run(tmp_path / "model.onnx", x), {"output": as_rows(model(x))})
+
+
 def test_infer_puts_a_scan_on_signed_cells(example, tmp_path):
     model = ME.MinkowskiConvolution(3, 2, 3, dimension=3)
     export_onnx(model, cloud(9), tmp_path / "model.onnx")
@@ -144,10 +171,8 @@ def test_calibration_reports_the_error_that_int8_then_has(device, tmp_path):
         (lambda x: ME.MinkowskiPruning()(x, x.F[:, 0] > 0), "getitem|leaves PyTorch"),
         (lambda x: x.F + x.C[:, 1:], "computed from coordinates"),
         (lambda x: x.F / len(x), "a number of rows"),
-        (
-            lambda x: x.F * x.coordinate_manager.number_of_unique_batch_indices(),
-            "another ScaleShift",
-        ),
+        (lambda x: x * (x.coordinate_manager.number_of_unique_batch_indices() == 8), "a branch"),
+        (lambda x: x * (x.coordinate_manager.size(x.coordinate_manager.origin()) > 9), "a branch"),
         (lambda x: x.dense(min_coordinate=-99)[0], "coordinates|leaves PyTorch"),
         (lambda x: ME.SparseTensor(x.F, x.C + 1), "coordinates|leaves PyTorch"),
         (lambda x: x.decomposed_features[0], "coordinates|leaves PyTorch"),
@@ -155,6 +180,7 @@ def test_calibration_reports_the_error_that_int8_then_has(device, tmp_path):
     ],
 )
 def test_what_a_file_cannot_hold_is_named(function, cause, tmp_path):
-    with pytest.raises(spvox.InvalidArgument, match=cause):
+    with pytest.raises(spvox.InvalidArgument, match=cause) as error:
         export_onnx(Function(function), cloud(20, reach=3), tmp_path / "model.onnx")
+    assert f"{__file__}:{function.__code__.co_firstlineno}" in str(error.value)
     assert not list(tmp_path.iterdir())

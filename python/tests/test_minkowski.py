@@ -355,3 +355,12 @@ from MinkowskiEngine.modules.resnet_block import BasicBlock
 assert ME is spvox.minkowski and MEF.relu and BasicBlock.expansion == 1
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64])
+def test_labels_and_colours_may_be_integers(dtype, device):
+    modes, cells = ME.SparseTensorQuantizationMode, torch.tensor([[0, 1], [0, 1], [0, 2]])
+    labels = torch.tensor([[200], [250], [2]], dtype=dtype)
+    for mode, expected in (modes.MAX_POOL, [250, 2]), (modes.UNWEIGHTED_AVERAGE, [225, 2]):
+        x = ME.SparseTensor(labels, cells, quantization_mode=mode, device=device)
+        assert (x.F.dtype, x.F.flatten().tolist()) == (dtype, expected)

@@ -118,6 +118,19 @@ def test_it_needs_no_pytorch(model, tmp_path):
     assert printed == "(1, 5, 6, 7, 8)\n"
 
 
+def test_a_daemon_thread_may_be_running_it_when_python_exits(model, tmp_path):
+    program = """if True:
+        import threading, spvox
+        network, running = spvox.Network("model.onnx"), threading.Event()
+        def work():
+            while network([[0, 1, 2, 3]], [[1, 2, 3]], shape=[99] * 3):
+                running.set()
+        threading.Thread(target=work, daemon=True).start()
+        running.wait()
+    """
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
 def test_bad_input_is_named(model, tmp_path):
     path = tmp_path / "model.onnx"
     network, cell, row = spvox.Network(path), [[0, 1, 2, 3]], [[1.0, 2, 3]]
@@ -129,7 +142,8 @@ def test_bad_input_is_named(model, tmp_path):
             lambda: spvox.Network(tmp_path / "absent.onnx"),
         ),
         (spvox.FileError, "cut.onnx is cut short", lambda: spvox.Network(tmp_path / "cut.onnx")),
-        (spvox.FileError, "no operator set", lambda: spvox.Network(b"")),
+        (spvox.FileError, "no operator set", lambda: spvox.Network(bytearray())),
+        (spvox.InvalidArgument, "threads must be an", lambda: spvox.Network(path, threads=1.5)),
         (spvox.FileError, "calibrate the model", lambda: spvox.Network(path, dtype="int8")),
         (spvox.InvalidArgument, "got 'gpu'", lambda: spvox.Network(path, "gpu")),
         (spvox.InvalidArgument, "has 2 channels", lambda: network(cell, [[1, 2]])),

@@ -11,6 +11,12 @@ target_compile_definitions(spvox_compiled PUBLIC SPVOX_COMPILED)
 set(cpu_types float Half BFloat16 double)
 if(SPVOX_BUILD_PYTHON AND NOT (SPVOX_DEVELOP OR SPVOX_INSTALL OR SPVOX_BUILD_C))
   target_compile_definitions(spvox_compiled PUBLIC SPVOX_PYTHON_ONLY)
+  # What is left of the CPU's files takes hardly longer than their headers, so they go in two.
+  set_target_properties(spvox_compiled PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  set_source_files_properties(cells.cpp host.cpp ${CMAKE_CURRENT_BINARY_DIR}/float_features.cpp
+    ${CMAKE_CURRENT_BINARY_DIR}/double_features.cpp PROPERTIES UNITY_GROUP wide)
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/Half_features.cpp
+    ${CMAKE_CURRENT_BINARY_DIR}/BFloat16_features.cpp PROPERTIES UNITY_GROUP narrow)
 else()
   list(APPEND cpu_types Tf32)
 endif()
@@ -25,6 +31,8 @@ function(add_feature_types source)
     file(CONFIGURE OUTPUT ${type}_${source} CONTENT "#define SPVOX_LIST ${list}
 #define SPVOX_TYPE ${type}
 #include \"${CMAKE_CURRENT_SOURCE_DIR}/${source}\"
+#undef SPVOX_LIST
+#undef SPVOX_TYPE
 ")
     target_sources(spvox_compiled PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${type}_${source})
   endforeach()

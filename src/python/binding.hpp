@@ -10,8 +10,11 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
+#include <exception>
 #include <memory>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "../c/call.hpp"
@@ -24,13 +27,47 @@ using c::Call;
 /// Raises the exception of `spvox._errors` that fits, or the allocator's own.
 void check(spvox_status status);
 
+/// While Python exits, it ends a daemon thread that asks for its lock by unwinding that thread,
+/// which would abort the process here. The thread sleeps instead, as it does from Python 3.14 on.
+template <class Body>
+void or_sleep(const Body& body) noexcept {
+  try {
+    body();
+  } catch (...) {
+    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+}
+
+/// Calls `body`, which must not throw, without the interpreter's lock.
+template <class Body>
+void unlocked(const Body& body) noexcept {
+  PyThreadState* state = PyEval_SaveThread();
+  body();
+  or_sleep([&] { PyEval_RestoreThread(state); });
+}
+
+/// Calls `body` with that lock, from any thread. Gives what it threw, which cannot pass through C.
+template <class Body>
+std::exception_ptr locked(const Body& body) noexcept {
+  std::exception_ptr failure;
+  or_sleep([&] {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    try {
+      body();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+    PyGILState_Release(state);
+  });
+  return failure;
+}
+
 /// Calls a function that returns a status, without the interpreter's lock.
 template <class Function, class... Arguments>
 void call(Function function, const Arguments&... arguments) {
-  check([&] {
-    const nb::gil_scoped_release unlocked;
-    return function(arguments...);
-  }());
+  spvox_status status = SPVOX_OK;
+  unlocked([&] { status = function(arguments...); });
+  check(status);
 }
 
 /// The same for code that throws.
@@ -43,8 +80,7 @@ void run(const Body& body) {
 struct DeleteUnlocked {
   template <class T>
   void operator()(T* object) const {
-    const nb::gil_scoped_release unlocked;
-    delete object;
+    unlocked([&] { delete object; });
   }
 };
 

@@ -11,8 +11,7 @@
 namespace spvox::python {
 namespace {
 
-/// An exception cannot pass through C, so it waits here until the call has failed. The
-/// interpreter's lock guards it.
+/// It waits here until the call has failed. The interpreter's lock guards it.
 std::exception_ptr allocator_error;
 
 void* pointer_to(std::uintptr_t address) {
@@ -25,18 +24,17 @@ struct Memory {
   nb::callable give_back;
 
   static void allocate(void** memory, std::size_t bytes, void* self) {
-    const nb::gil_scoped_acquire locked;
-    try {
+    std::exception_ptr failure = locked([&] {
       *memory = pointer_to(nb::cast<std::uintptr_t>(static_cast<Memory*>(self)->take(bytes)));
-    } catch (...) {
-      allocator_error = std::current_exception();
-    }
+    });
+    if (failure) locked([&] { allocator_error = std::move(failure); });
   }
 
   static void deallocate(void* memory, void* self) {
-    const nb::gil_scoped_acquire locked;
-    const nb::error_scope unwinding;
-    static_cast<Memory*>(self)->give_back(reinterpret_cast<std::uintptr_t>(memory));
+    locked([&] {
+      const nb::error_scope unwinding;
+      static_cast<Memory*>(self)->give_back(reinterpret_cast<std::uintptr_t>(memory));
+    });
   }
 };
 

@@ -37,13 +37,10 @@ void voxelize(const Device& d, nb::handle points, const std::vector<int>& shape,
     std::copy_n(origin.begin(), axes.size(), groups.origin);
     std::copy_n(size.begin(), axes.size(), groups.size);
     const auto memory_for = [&](int rows) {
-      const nb::gil_scoped_acquire locked;
-      try {
+      failure = locked([&] {
         for (const nb::handle tensor : allocate(rows)) outputs.push_back(d.view(tensor));
-      } catch (...) {
-        failure = std::current_exception();
-        named.fail("there is no room for the voxels");
-      }
+      });
+      if (failure) named.fail("there is no room for the voxels");
       const auto words = [&](int i) {
         return static_cast<std::int32_t*>(outputs.at(i).plain.data);
       };

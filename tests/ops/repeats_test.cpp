@@ -3,7 +3,7 @@
 #include "support/device.hpp"
 #include "support/inputs.hpp"
 
-namespace test {
+namespace test::repeats {
 namespace {
 
 constexpr int channels = 4;
@@ -170,4 +170,4 @@ TEST_SUITE("repeats") {
   }
 }
 
-}  // namespace test
+}  // namespace test::repeats

@@ -37,6 +37,7 @@ struct OnnxFile {
   std::map<std::string, Constant> constants{};
   std::vector<std::string> inputs{"x"};
   std::map<std::string, int> versions{{"", 11}};
+  int channels = 0;  // that the inputs declare, if any
 
   /// Adds seeded values, and gives their name.
   std::string add_constant(const std::string& name, const Sizes& shape) {
@@ -69,7 +70,15 @@ struct OnnxFile {
       tensor.add_packed_float(4, constant.values.begin(), constant.values.end());
       tensor.add_string(8, name);
     }
-    for (const std::string& name : inputs) protozero::pbf_writer(writer, 11).add_string(1, name);
+    for (const std::string& name : inputs) {
+      protozero::pbf_writer port(writer, 11);
+      port.add_string(1, name);
+      if (channels == 0) continue;
+      protozero::pbf_writer type(port, 2);
+      protozero::pbf_writer tensor(type, 1);
+      protozero::pbf_writer shape(tensor, 2);
+      protozero::pbf_writer(shape, 1).add_int64(1, channels);
+    }
     for (const std::string& name : outputs) protozero::pbf_writer(writer, 12).add_string(1, name);
 
     std::string model;
@@ -151,7 +160,7 @@ inline OnnxFile every_node() {
 
 /// A node of every type for signed cells, on 3 axes and 4 channels.
 inline OnnxFile signed_nodes() {
-  OnnxFile file;
+  OnnxFile file{.channels = 4};
   const auto add = [&](const OnnxFile::Node& node) { file.nodes.push_back(node); };
   const OnnxFile::Sizes twos{2, 2, 2};
   const OnnxFile::Sizes bound{400};

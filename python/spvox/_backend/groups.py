@@ -14,7 +14,7 @@ from torch.library import custom_op
 from spvox._backend.autograd import Context, differentiable
 from spvox._backend.codes import MAX, MEAN
 from spvox._backend.device import kernels_for
-from spvox._backend.rows import sum_rows, take_rows
+from spvox._backend.rows import pool_rows, sum_rows, take_rows
 
 
 @custom_op(
@@ -27,16 +27,12 @@ def _pool_groups(
 ) -> Tensor:
     """`[count, channels]`, with zeros for an empty group. The gradient of a maximum goes to the
     first row that holds it."""
-    y = _allocate(x, dy, groups, count, reduction)
-    kernels_for(x).pool_rows(x, groups.int(), reduction, dy, y)
-    return y
+    return pool_rows(x, dy, groups, count, reduction)
 
 
-def _allocate(x: Tensor, dy: Tensor | None, groups: Tensor, count: int, reduction: int) -> Tensor:
+@_pool_groups.register_fake
+def _(x: Tensor, dy: Tensor | None, groups: Tensor, count: int, reduction: int) -> Tensor:
     return x.new_empty(count if dy is None else x.shape[0], x.shape[1])
-
-
-_pool_groups.register_fake(_allocate)
 
 
 def _keep(ctx: Context, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -10,6 +10,16 @@ from spvox._backend.codes import SUM
 from spvox._backend.device import kernels_for
 
 
+def pool_rows(x: Tensor, dy: Tensor | None, groups: Tensor, count: int, reduction: int) -> Tensor:
+    """What `groups.pool_groups` computes. Integers, such as labels and colours, go through fp64."""
+    if not x.is_floating_point():
+        return pool_rows(x.double(), dy, groups, count, reduction).to(x.dtype)
+    y = x.new_empty(count if dy is None else len(x), x.shape[1])
+    if y.numel():
+        kernels_for(x).pool_rows(x, groups.int(), reduction, dy, y)
+    return y
+
+
 @custom_op("spvox::take_rows", mutates_args=(), schema="(Tensor table, Tensor rows) -> Tensor")
 def _take_rows(table: Tensor, rows: Tensor) -> Tensor:
     """`table[rows]` of a matrix, with zeros where a row is -1."""
@@ -30,9 +40,7 @@ def _(table: Tensor, rows: Tensor) -> Tensor:
 )
 def _sum_rows(values: Tensor, rows: Tensor, count: int) -> Tensor:
     """`[count, channels]`: for each row, the sum of the `values` that `rows` sends there."""
-    sums = values.new_empty(count, values.shape[1])
-    kernels_for(values).pool_rows(values, rows.int(), SUM, None, sums)
-    return sums
+    return pool_rows(values, None, rows, count, SUM)
 
 
 @_sum_rows.register_fake

@@ -29,7 +29,7 @@ class CellSet:
         return self.samples[-1] + 1 if self.samples else 0
 
     def grid(self, batch_size: int = 1) -> list[int]:
-        return [max(self.batch_size, batch_size), *[-max(step, 1) for step in self.stride]]
+        return [max(self.batch_size, batch_size, 1), *[-max(step, 1) for step in self.stride]]
 
 
 Lineage = dict[Stride, tuple["BoundKey | None", ...]]

@@ -322,8 +322,10 @@ class CoordinateManager:
         first, samples = keys[0], sorted({sample for key in keys for sample in key.cells.samples})
         grid = first.cells.grid(max(samples, default=0) + 1)
         cells, _, places = distinct(torch.cat([key.cells.cells for key in keys]), grid)
-        if len(cells) == len(first.cells.cells) and samples == first.cells.samples:
+        if all(key.cells is first.cells for key in keys):
             return BoundKey(first.cells, first.root, finer), places
+        if len(cells) == len(first.cells.cells):
+            cells = first.cells.cells  # for their pairs; whether keys are equal follows no data
         return self._add(cells, first.tensor_stride, "merge", samples, finer=finer), places
 
     @bookkeeping

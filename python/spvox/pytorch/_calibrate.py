@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree
 
 from spvox import _native
 from spvox._backend.convolve import route
@@ -38,6 +39,11 @@ def calibrate(
     A range covers `percentile` of the values that are not zero. No range goes to a layer that is
     depthwise, saw only zeros, is named in `skip` or, unless asked for, ran first or last.
     """
+    if not isinstance(batches, Iterable):
+        raise InvalidArgument(
+            f"spvox::calibrate: batches is one {type(batches).__name__}; put it in a list"
+        )
+    skip = [skip] if isinstance(skip, str) else skip
     calibration = _native.start_calibration(float(percentile), bool(first_and_last), list(skip))
     layers = {key: m for key, m in model.named_modules() if isinstance(m, WeightedLayer)}
     if unknown := set(skip) - set(layers):
@@ -62,11 +68,11 @@ def calibrate(
             stack.callback(delattr, layer, "_watch")
         model.eval()
         batches = list(batches)
-        for batch in batches:
-            model(batch)
-        calibration.choose_ranges()
-        for batch in batches:
-            model(batch)
+        for first in True, False:
+            for batch in batches:  # a model may change its input in place
+                model(_pytree.tree_map_only(Tensor, Tensor.clone, batch))
+            if first:
+                calibration.choose_ranges()
     report = [LayerCalibration(*line) for line in calibration.report()]
     ranges = {line.key: line.range for line in report}
     for key, layer in layers.items():

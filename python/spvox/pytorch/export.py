@@ -224,7 +224,7 @@ def _output(trace: Trace, name: str, value: Tensor | _Sparse, taken: set[Node]) 
         if not isinstance(symbol, Rows):
             raise Unexportable
         if symbol.cells and (not symbol.cells.shape or not symbol.cells.in_order):
-            raise Unexportable("rows whose order the file would change; return the sparse tensor")
+            raise Unexportable("rows whose order the file would change, without their indices")
         by_sample = symbol.cells is None and trace.cells.node
         return trace.node(
             "Features", [minkowski.on_samples(trace, symbol.node) if by_sample else symbol.node]

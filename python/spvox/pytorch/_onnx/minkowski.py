@@ -10,40 +10,40 @@ from torch import Tensor
 
 from spvox._backend.codes import MAX, MEAN, SUM
 from spvox.minkowski import _sample_layers as samples
-from spvox.minkowski._keys import BoundKey
+from spvox.minkowski._keys import BoundKey, CoordinateMapKey
 from spvox.minkowski._manager import CoordinateManager
 from spvox.minkowski._rows import SparseTensorQuantizationMode as Mode
 from spvox.minkowski._tensors import SparseTensor
 from spvox.minkowski._window_layers import _Convolution, _Pooling
+from spvox.pytorch._onnx.counts import SAMPLES, Count
 from spvox.pytorch._onnx.functions import add_range, add_rows
 from spvox.pytorch._onnx.overlay import output_bound
 from spvox.pytorch._onnx.symbols import Attribute, Cells, Node, Opaque, Rows, Unexportable
-from spvox.pytorch._onnx.trace import Trace, Voxels
+from spvox.pytorch._onnx.trace import COORDINATES, Trace, Voxels
 
 _REDUCTIONS = {MAX: "max", MEAN: "mean", SUM: "sum"}
 _MODES = {Mode.MAX_POOL: "max", Mode.UNWEIGHTED_AVERAGE: "mean", Mode.UNWEIGHTED_SUM: "sum"}
-_COORDINATES = Opaque("a value that is computed from coordinates")
 
 
 def fresh_input(trace: Trace, given: Voxels) -> SparseTensor:
     x = SparseTensor(given.features, given.indices, given.shape)
     trace.cells.node, trace.cell_sets[x._key().cells] = trace.input, trace.cells
-    trace.hides_batch_size = True  # the manager tells it as a plain number
     trace.bind(x.F, Rows(trace.input, trace.cells))
     for numbers in x._places(), x.unique_index, x.inverse_mapping:
         assert numbers is not None
-        trace.bind(numbers, _COORDINATES)
+        trace.bind(numbers, COORDINATES)
     return x
 
 
 def watched_steps(trace: Trace) -> dict[str, Callable[..., Any]]:
     """Methods for `CoordinateManager`, which note how it makes cells from those of the trace."""
     derive, unite = CoordinateManager._derive, CoordinateManager._union
+    origin = CoordinateManager.origin
 
     def note(key: BoundKey, node: Node, in_order: bool) -> None:
         node.attributes["output_bound"] = output_bound(key.cells.cells)
         trace.cell_sets[key.cells] = Cells(list(key.tensor_stride), in_order=in_order, node=node)
-        trace.bind(key.cells.cells, _COORDINATES)
+        trace.bind(key.cells.cells, COORDINATES)
 
     def derived(
         manager: CoordinateManager, key: BoundKey, window: Sequence[int], kind: int, name: str = ""
@@ -64,18 +64,33 @@ def watched_steps(trace: Trace) -> dict[str, Callable[..., Any]]:
             return unite(manager, keys)
         with torch._C.DisableTorchFunction():
             made, places = unite(manager, keys)
-            if (own := made.cells) is keys[0].cells:  # on another input they need not be
-                made = manager._add(
-                    own.cells.clone(), own.stride, "merge", own.samples, None, made.finer
-                )
             node, *others = dict.fromkeys(_maker(trace, key) for key in keys)
             for other in others:
                 node = trace.node("UnitedCells", [node, other])
                 note(made, node, False)
-            trace.bind(places, _COORDINATES)
+            trace.bind(places, COORDINATES)
         return made, places
 
-    return {"_derive": derived, "_union": united}
+    def is_traced(manager: CoordinateManager) -> bool:
+        return any(cells in trace.cell_sets for cells in manager._sets.values())
+
+    def counted(manager: CoordinateManager) -> int:
+        number = len(manager._samples)
+        return Count(number, trace, SAMPLES) if is_traced(manager) else number
+
+    def sampled(manager: CoordinateManager) -> CoordinateMapKey:
+        with torch._C.DisableTorchFunction():
+            key = origin(manager)
+            if is_traced(manager):
+                trace.bind(manager._cells(key), COORDINATES)
+        return key
+
+    return {
+        "_derive": derived,
+        "_union": united,
+        "number_of_unique_batch_indices": counted,
+        "origin": sampled,
+    }
 
 
 def _kernel(window: Sequence[int]) -> dict[str, Attribute]:
@@ -165,7 +180,7 @@ def pooling(
 def global_pooling(
     trace: Trace, y: SparseTensor, layer: samples.MinkowskiGlobalPooling, input: SparseTensor
 ) -> Rows:
-    trace.bind(y._places(), _COORDINATES)
+    trace.bind(y._places(), COORDINATES)
     rows = signed_rows(trace, input)
     if rows.cells is None:
         return rows
@@ -187,7 +202,8 @@ def broadcast(
         samples.MinkowskiBroadcastMultiplication._combine: "Mul",
         samples.MinkowskiBroadcastConcatenation._combine: "Concat",
     }
-    kind = kinds[type(layer)._combine]
+    if (kind := kinds.get(type(layer)._combine)) is None:
+        raise Unexportable
     return Rows(trace.node(kind, [own.node, node]) if kind else node, own.cells)
 
 

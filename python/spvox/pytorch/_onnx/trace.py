@@ -22,6 +22,8 @@ from spvox.pytorch._onnx.symbols import (
 from spvox.pytorch.core import SparseConvTensor
 
 _Kind = TypeVar("_Kind")
+COORDINATES = Opaque("a value that is computed from coordinates")
+"""Those of signed cells. It gets its place where it is read."""
 _CHANGED = "a tensor that was changed in place, in part or through a view"
 
 
@@ -130,6 +132,8 @@ class Trace:
         sharing = self._known[memory_of(tensor)]
         spoilt = (other for other in sharing.values() if isinstance(other.symbol, Opaque))
         known = sharing.get(id(tensor)) or next(spoilt, None)
+        if known and known.symbol is COORDINATES:
+            return self.opaque(COORDINATES.cause)
         if known and (isinstance(known.symbol, Opaque) or known.is_intact()):
             return known.symbol
         return self.opaque(_CHANGED)
