@@ -3,6 +3,8 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
+# Version 14 of clang-tidy crashes on CUB, and each version of clang-format differs a little.
+lint_packages=(clang-22 clang-format-22 clang-tidy-22 libclang-common-22-dev python3-venv)
 
 # Installs those of the named Debian packages that are absent.
 install_packages() {

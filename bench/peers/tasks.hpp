@@ -111,7 +111,7 @@ class Tasks {
       store(results, y);
       if (!results) return;
       results->tensors.insert(
-          {{"gradient", gradients.weight}, {"input_gradient", gradients.input.value()}});
+          {{"gradient", gradients.weight.value()}, {"input_gradient", gradients.input.value()}});
     };
   }
 

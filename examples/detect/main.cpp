@@ -13,8 +13,6 @@
 namespace detect {
 namespace {
 
-using example::reject;
-
 constexpr std::array class_names{"car",        "truck",       "construction_vehicle", "bus",
                                  "trailer",    "barrier",     "motorcycle",           "bicycle",
                                  "pedestrian", "traffic_cone"};
@@ -75,7 +73,7 @@ Result run_where_asked(const Job& job, std::optional<int> gpu) {
 #ifdef EXAMPLE_HAS_CUDA
   return run_on_gpu(job, *gpu);
 #else
-  reject(example::no_cuda);
+  example::reject(example::no_cuda);
 #endif
 }
 

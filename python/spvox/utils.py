@@ -107,7 +107,7 @@ class _VoxelGenerator:
     def _voxelizer(self, channels: int, max_voxels: int | None) -> PointToVoxel:
         grid = self._given or (self.voxel_size.tolist(), self.point_cloud_range.tolist())
         limits = max_voxels or self._max_voxels, self.max_num_points_per_voxel
-        return PointToVoxel(*grid, channels, *limits)
+        return PointToVoxel(grid[0], grid[1], channels, *limits)
 
     def _generate(self, points: _Array, max_voxels: int | None) -> list[_Array]:
         return _voxelize(self._voxelizer(points.shape[-1], max_voxels), points, self._full_mean)

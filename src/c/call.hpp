@@ -162,7 +162,7 @@ class Call {
 
   /// Those of an operator on `x` whose weight has `Rank` axes.
   template <int Rank, class X>
-  auto gradient_buffers(const X& x, const spvox_gradients& targets) const {
+  [[nodiscard]] auto gradient_buffers(const X& x, const spvox_gradients& targets) const {
     using T = typename X::value_type;
     return detail::BuffersFor<X, Rank>{
         borrow_if_given<T, 2>("the input's gradient", x.device(), targets.input),

@@ -90,6 +90,7 @@ TEST_SUITE("io") {
     const std::string whole = sample("every_node.onnx");
     CHECK(whole == every_node().bytes());
     CHECK(sample("int8_block.onnx") == int8_block().bytes());
+    CHECK(sample("signed_nodes.onnx") == signed_nodes().bytes());
     for (std::size_t size = 0; size < whole.size();
          size += size < 50 || size + 300 > whole.size() ? 1 : 241)
       check_error<spvox::FileError>([&] { load_onnx(whole.substr(0, size)); }, {"cut short"});

@@ -71,7 +71,7 @@ def differentiable(
                 return torch.stack(results), 0
             return tuple(map(torch.stack, zip(*results, strict=True))), 0
 
-    apply: Callable[..., Any] = torch.compiler.disable(Transformed.apply)
+    apply: Callable[..., Any] = torch.compiler.disable(Transformed.apply)  # type: ignore[no-untyped-call]
 
     def call(*arguments: object) -> Any:  # noqa: ANN401
         return apply(*arguments) if is_transformed() else operator(*arguments)
@@ -81,4 +81,4 @@ def differentiable(
 
 def _without_tangent(tensor: Tensor | None) -> Tensor | None:
     floating = tensor is not None and tensor.is_floating_point()
-    return forward_ad.unpack_dual(tensor).primal if floating else tensor  # type: ignore[arg-type]
+    return forward_ad.unpack_dual(tensor).primal if floating else tensor  # type: ignore[no-untyped-call]

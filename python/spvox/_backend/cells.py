@@ -16,7 +16,7 @@ Signed cells have the grid `[batch_size, *-tensor_stride]`. Their pairs lead ont
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -29,10 +29,13 @@ from spvox._backend.counted_rows import new_row_count
 from spvox._backend.device import Device, device_of
 from spvox._errors import InvalidArgument
 
+if TYPE_CHECKING:
+    from torch._library.custom_ops import CustomOpDef
+
 _INT32 = torch.iinfo(torch.int32)
 
 
-def operator_on_cells(name: str, schema: str) -> Callable[[Callable[..., Any]], Any]:
+def operator_on_cells(name: str, schema: str) -> Callable[[Callable[..., Any]], "CustomOpDef"]:
     """Registers an operator that finds its work in the cache, or else waits to build it. The
     compiler's CUDA graphs, which replay their work on other indices, must leave it out."""
     tag = getattr(torch.Tag, "cudagraph_unsafe", None)

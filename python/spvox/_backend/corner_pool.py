@@ -1,6 +1,6 @@
 """The corner pooling operator, its gradient, and that one's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -61,7 +61,7 @@ def _pool_alike(ctx: Context, saved: Sequence[Tensor], ddx: Tensor, *_: object) 
 
 
 corner_pool = differentiable(_corner_pool, _keep, _differentiate, _pool_alike)
-corner_pool_backward = differentiable(
+corner_pool_backward: Callable[..., Any] = differentiable(
     _corner_pool_backward,
     _keep,
     lambda ctx, ddx: (None, None, _pool_alike(ctx, ctx.saved_tensors, ddx)),

@@ -64,7 +64,7 @@ def _batch_norm(
 ) -> Tensor:
     x = input.to(sum_type(input.dtype))
     if training or running_mean is None or running_var is None:
-        torch._check(x.shape[0] != 1)  # PyTorch refuses that too
+        torch._check(x.shape[0] != 1)  # type: ignore[no-untyped-call]  # as PyTorch does
         rows = torch.ones_like(x[:, 0]).sum()
         mean = x.sum(0) / rows.clamp(min=1)
         squares = (x - mean).square().sum(0)

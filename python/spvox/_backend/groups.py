@@ -96,7 +96,8 @@ def _curvature(ctx: Context, saved: Sequence[Tensor], v: Tensor) -> Tensor:
 
     y, slope, turn = (normalize_groups(x, seed, groups, count, eps) for seed in (None, dy, v))
     terms: Tensor = slope * mean(v * y) + turn * mean(dy * y) + y * mean(dy * turn)
-    return -terms * (mean((x - mean(x)).square()) + eps).rsqrt()
+    scale: Tensor = (mean((x - mean(x)).square()) + eps).rsqrt()
+    return -terms * scale
 
 
 def _differentiate_norm(ctx: Context, seed: Tensor) -> tuple[Tensor | None, ...]:

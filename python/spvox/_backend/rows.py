@@ -1,5 +1,6 @@
 """Looking rows up and adding them up. Each is the other's gradient, and neither uses atomics."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
@@ -53,13 +54,13 @@ def _keep(ctx: Context, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.input_rows, ctx.output_rows = inputs[0].shape[0], output.shape[0]
 
 
-take_rows = differentiable(
+take_rows: Callable[..., Any] = differentiable(
     _take_rows,
     _keep,
     lambda ctx, gradient: (sum_rows(gradient, *ctx.saved_tensors, ctx.input_rows), None),
     lambda ctx, saved, tangent, *_: take_rows(tangent, *saved),
 )
-sum_rows = differentiable(
+sum_rows: Callable[..., Any] = differentiable(
     _sum_rows,
     _keep,
     lambda ctx, gradient: (take_rows(gradient, *ctx.saved_tensors), None, None),
@@ -90,7 +91,7 @@ def _keep_corners(ctx: Context, inputs: tuple[Any, ...], output: Tensor) -> None
     ctx.there, ctx.back = inputs[3:], (inputs[0].shape[0], not inputs[4])
 
 
-blend = differentiable(
+blend: Callable[..., Any] = differentiable(
     _blend,
     _keep_corners,
     lambda ctx, gradient: (blend(gradient, *ctx.saved_tensors, *ctx.back), *[None] * 4),

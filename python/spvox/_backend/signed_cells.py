@@ -36,7 +36,7 @@ def bookkeeping(function: Callable[_Arguments, _Result]) -> Callable[_Arguments,
         with torch._C._DisableFuncTorch(), torch.inference_mode(False):
             return function(*map(bare, args), **{name: bare(v) for name, v in kwargs.items()})
 
-    outside: Callable[_Arguments, _Result] = torch.compiler.disable(plain)
+    outside: Callable[_Arguments, _Result] = torch.compiler.disable(plain)  # type: ignore[no-untyped-call]
     return outside
 
 

@@ -244,7 +244,9 @@ class Rows:
     def _joined(self: Kind, others: "Iterable[Rows]", features: Tensor) -> Kind:
         """As `_with`, for features that come from `others` on the same places too."""
         result = self._with(features)
-        result.coordinate_key = self.coordinate_manager._shared([x._key() for x in (self, *others)])
+        result.coordinate_key = self.coordinate_manager._shared(
+            [self._key(), *map(Rows._key, others)]
+        )
         return result
 
     def _update(self: Kind, other: "Operand", function: Binary) -> Kind:

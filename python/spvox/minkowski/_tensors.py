@@ -40,11 +40,11 @@ class SparseTensor(Rows):
     """
 
     features: Tensor
-    coordinate_map_key: CoordinateMapKey = _KEY
     coordinate_manager: CoordinateManager
     quantization_mode: Mode
     unique_index: Tensor | None
     inverse_mapping: Tensor | None
+    coordinate_map_key: CoordinateMapKey = _KEY
 
     def __init__(
         self,
@@ -190,9 +190,9 @@ class TensorField(Rows):
     """Features on points, whose coordinates are in cells and need not be whole."""
 
     features: Tensor
-    coordinate_field_map_key: CoordinateMapKey = _KEY
     coordinate_manager: CoordinateManager
     quantization_mode: Mode
+    coordinate_field_map_key: CoordinateMapKey = _KEY
     _on_points = True
 
     def __init__(

@@ -64,6 +64,7 @@ class _WindowLayer(nn.Module):
         if isinstance(target, SparseTensor):
             x._require_manager(name, target)
             target = target.coordinate_key
+        output: CoordinateMapKey
         if target is not None:
             output = manager._onto(key, target, window)
         elif self.expand_coordinates:

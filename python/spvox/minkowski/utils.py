@@ -38,11 +38,12 @@ def _divided(coordinates: Array, size: float | Sequence[float] | Array, axes: in
             f"give one, or {axes}"
         )
     if not isinstance(coordinates, Tensor):
-        return np.asarray(coordinates) / (sizes if listed else size)  # type: ignore[no-any-return,operator]
+        return np.asarray(coordinates) / (sizes if listed else size)
 
     def quotient(points: Tensor) -> Tensor:
         dtype = torch.promote_types(points.dtype, torch.float32)
-        return points / (torch.tensor(sizes, dtype=dtype).to(points.device) if listed else size)  # type: ignore[operator]
+        divisor: Any = torch.tensor(sizes, dtype=dtype).to(points.device) if listed else size
+        return torch.div(points, divisor)
 
     if coordinates.is_floating_point():
         return quotient(coordinates)

@@ -55,15 +55,18 @@ struct Cells {
   /// A copy without the cached pairs, and with no origin.
   template <class Target>
   [[nodiscard]] Cells<Target> to(const Target& target) const {
-    const int capacity = set->rows.capacity;
-    const auto keys = set->grid.with_key_type([&]<class Key>(Key) -> Buffer<void> {
-      return copy_to(target, device(), set->template keys_as<Key>(), capacity);
-    });
-    CellSet<Target> copy{set->grid, set->rows.to(target, device()), set->indices.to(target), keys,
-                         copy_to(target, device(), set->order.get(), capacity)};
+    const auto copy_of = [&](const CellSet<Device>& own) {
+      const int capacity = own.rows.capacity;
+      const auto keys = own.grid.with_key_type([&]<class Key>(Key) -> Buffer<void> {
+        return copy_to(target, device(), own.template keys_as<Key>(), capacity);
+      });
+      return CellSet<Target>{own.grid, own.rows.to(target, device()), own.indices.to(target), keys,
+                             copy_to(target, device(), own.order.get(), capacity)};
+    };
+    CellSet<Target> copy = copy_of(*set);
     if (const auto& repeats = set->repeats) {
-      const auto cells = merged().to(target).set;
-      copy.repeats = {cells, copy_to(target, device(), repeats->cell_of_row.get(), capacity),
+      const auto cells = share(copy_of(*repeats->cells));
+      copy.repeats = {cells, copy_to(target, device(), repeats->cell_of_row.get(), rows().capacity),
                       copy_to(target, device(), repeats->starts.get(), cells->rows.capacity + 1)};
       copy.cache = cells->cache;
     }

@@ -211,7 +211,7 @@ SharedTable<Device> table_between(const Cells<Device>& fine, const Cells<Device>
   const auto build = [&] {
     return CachedPairs<Device>{share(build_pairs(from, to, window)), nullptr};
   };
-  const SharedTable<Device> table = from.cache->find_or_build(key, fine.device(), build).table;
+  SharedTable<Device> table = from.cache->find_or_build(key, fine.device(), build).table;
   if (!upward) return table;
   return cached_reverse(fine, to, window, [&] { return reverse_pairs(*table, from, to); });
 }

@@ -67,14 +67,15 @@ inline std::vector<double> needed_shifts(const std::vector<CloudChannel>& channe
   // z may be in other units, and neither it nor one of x and y need vary.
   std::array<double, 3> extents{};
   for (std::size_t i = 0; i < channels.size(); ++i) {
-    for (int axis = 0; channels[i].axis && axis < 3; ++axis) {
-      if (*channels[i].axis < 2 || axis == 2)
-        extents[axis] = greater(extents[axis], bulks[i].spread);
+    const auto own = channels[i].axis;
+    for (int axis = 0; axis < 3; ++axis) {
+      if (own && (*own < 2 || axis == 2)) extents[axis] = greater(extents[axis], bulks[i].spread);
     }
   }
   bool moves = false;
-  for (std::size_t i = 0; i < channels.size(); ++i)
-    moves |= channels[i].axis && bulks[i].loses_position(extents[*channels[i].axis]);
+  for (std::size_t i = 0; i < channels.size(); ++i) {
+    if (const auto axis = channels[i].axis) moves |= bulks[i].loses_position(extents[*axis]);
+  }
   std::vector<double> shifts(channels.size());
   for (std::size_t i = 0; i < channels.size(); ++i) {
     if (const auto axis = channels[i].axis; axis ? moves : bulks[i].loses_value())

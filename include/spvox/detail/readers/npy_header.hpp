@@ -59,6 +59,7 @@ inline CloudField npy_field(const InputFile& file, std::string name, std::string
 
 /// Those of a structured type, which is a list of (name, type) and (name, type, shape). A nested
 /// field is called `outer.inner`.
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than the literal
 inline void add_npy_fields(const InputFile& file, const NpyLiteral& type, const std::string& prefix,
                            std::vector<CloudField>& fields) {
   for (const NpyLiteral& entry : type.members) {

@@ -19,6 +19,7 @@ struct NpyLiteral {
   std::vector<NpyLiteral> members{};
 
   /// Takes one from the start of `rest`.
+  // NOLINTNEXTLINE(misc-no-recursion): the depth has a limit
   static NpyLiteral take(const InputFile& file, std::string_view& rest, int depth = 0) {
     constexpr std::string_view between = " \t\r\n,:";
     constexpr std::string_view closing = ")]}";

@@ -124,9 +124,8 @@ def _digits(
     if rounding_mode is None or (divisor < 1).any() or (factors < 0).any():
         raise Unexportable(NOT_LINEAR)
     rest = factors * (factors % divisor != 0)
-    for part, own in zip(
-        indices.parts, rest.split([1 + len(p.shape) for p in indices.parts]), strict=True
-    ):  # type: ignore[no-untyped-call]
+    by_part = torch.split(rest, [1 + len(part.shape) for part in indices.parts])
+    for part, own in zip(indices.parts, by_part, strict=True):
         largest = torch.tensor(
             [math.pow(2, 62), *[extent - 1 for extent in part.shape]],
             dtype=torch.float64,

@@ -99,8 +99,8 @@ class Recorder(TorchFunctionMode):
             for owner, method, describe in _LAYERS:
                 recording = self._as_one_node(getattr(owner, method), describe)
                 stack.enter_context(mock.patch.object(owner, method, recording))
-            steps = minkowski.watched_steps(self._trace)
-            stack.enter_context(mock.patch.multiple(ME.CoordinateManager, **steps))
+            for method, step in minkowski.watched_steps(self._trace).items():
+                stack.enter_context(mock.patch.object(ME.CoordinateManager, method, step))
             # The built-in function would turn a `Count` into a plain integer.
             stack.enter_context(mock.patch.object(builtins, "len", self._length(len)))
             with self:
@@ -202,8 +202,12 @@ class Recorder(TorchFunctionMode):
     def _length(self, length: Callable[[Sized], int]) -> Callable[[Sized], int]:
         def counted(value: Sized) -> int:
             value = value.F if isinstance(value, _MINKOWSKI) else value
-            ours = isinstance(value, Tensor) and threading.get_ident() == self._thread
-            return value.shape[0] if ours and not self._in_layer and value.ndim else length(value)  # type: ignore[attr-defined]
+            ours = threading.get_ident() == self._thread and not self._in_layer
+            return (
+                value.shape[0]
+                if ours and isinstance(value, Tensor) and value.ndim
+                else length(value)
+            )
 
         return counted
 
