@@ -32,6 +32,24 @@ struct NanRows {
   [[nodiscard]] View view() const { return {marks.get()}; }
 };
 
+template <int N>
+SPVOX_HOST_DEVICE SPVOX_INLINE bool has_nan(const Pack<float, N>& values) {
+#ifdef __CUDA_ARCH__
+  unsigned found = 0;
+  for (int i = 0; i < N; i += 2) {
+    unsigned either = 0;
+    asm("set.nan.u32.f32 %0, %1, %2;" : "=r"(either) : "f"(values[i]), "f"(values[(i + 1) % N]));
+    found |= either;
+  }
+  return found != 0;
+#else
+  std::int32_t margins = 0;  // by the bits, so that fast-math cannot drop the test
+  for (int i = 0; i < N; ++i)
+    margins |= 0x7f800000 - (bit_cast<std::int32_t>(values[i]) & INT32_MAX);
+  return margins < 0;
+#endif
+}
+
 /// A writer that marks the rows with a NaN, and rounds them all if it has a place for that.
 struct MarkedRows {
   RoundedRows rounded;
@@ -42,10 +60,7 @@ struct MarkedRows {
                                             int channel) const {
     const auto values = convert_each<float>(run);
     if (rounded.rows.data) rounded.store(values, row, channel);
-    std::int32_t margins = 0;  // by the bits, so that fast-math cannot drop the test
-    for (int i = 0; i < N; ++i)
-      margins |= 0x7f800000 - (bit_cast<std::int32_t>(values[i]) & INT32_MAX);
-    if (margins >= 0) return;
+    if (!has_nan(values)) return;
     atomic_min(marks[0], NanRows::marked);
     atomic_min(marks[1 + row], NanRows::marked);
   }
@@ -57,8 +72,14 @@ NanRows round_and_mark(const Device& device, Rows rows, Matrix<const T> input,
   const std::int64_t words = std::int64_t{rows.capacity} + 1;
   const NanRows found{allocate<std::uint32_t>(device, words)};
   fill_bytes(device, found.marks.get(), 0xff, words * sizeof(std::uint32_t));
-  for_each_run<T>(device, rows, input.pitch,
-                  Transfer{input, MarkedRows{rounded, found.marks.get()}});
+  const Transfer body{input, MarkedRows{rounded, found.marks.get()}};
+  if constexpr (!std::is_base_of_v<HostPolicy, Device>) {
+    if (input.pitch % run_bytes == 0) {  // a thread then writes a whole run of steps
+      for_each_run<std::int8_t>(device, rows, input.pitch, body);
+      return found;
+    }
+  }
+  for_each_run<T>(device, rows, input.pitch, body);
   return found;
 }
 
