@@ -9,7 +9,9 @@
 #include "spvox/detail/cells/compare_indices.hpp"
 #include "spvox/detail/inference.hpp"
 #include "spvox/detail/instances.hpp"
+#include "spvox/detail/ops/fold_norms.hpp"
 #include "spvox/detail/ops/grouped_points.hpp"
+#include "spvox/detail/ops/padded_pass.hpp"
 #include "spvox/train/all.hpp"
 
 #ifdef SPVOX_COMPILED_CUDA

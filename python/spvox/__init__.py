@@ -3,9 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from spvox._errors import DeviceMismatch, Error, FileError, InvalidArgument, OutOfMemory
+from spvox._errors import (
+    CapacityError,
+    DeviceMismatch,
+    Error,
+    FileError,
+    InvalidArgument,
+    OutOfMemory,
+)
 
 __all__ = [
+    "CapacityError",
     "DeviceMismatch",
     "Error",
     "FileError",

@@ -17,5 +17,9 @@ class OutOfMemory(Error):
     """No room for memory that is not PyTorch's. Its allocator raises its own errors."""
 
 
+class CapacityError(Error):
+    """A layer found more rows than its capacity, so that a result is incomplete."""
+
+
 class FileError(Error):
     """A file that cannot be read, or holds what cannot run."""

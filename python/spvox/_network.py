@@ -46,7 +46,7 @@ class Network:
         threads = None if threads is None else _size("threads", threads)
         half = dtype == "f16" or (dtype == "int8" and self._gpu is not None)
         self._loaded = _native.Network(
-            _parsed(path, name), ascii(name)[1:-1], self._gpu, threads, half, dtype == "int8"
+            parsed(path, name), ascii(name)[1:-1], self._gpu, threads, half, dtype == "int8"
         )
         self.in_channels = self._loaded.in_channels
         self.shape = self._loaded.shape
@@ -125,7 +125,7 @@ def _converted(name: str, array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return narrow
 
 
-def _parsed(path: str | PathLike[str] | bytes, name: str) -> _native.Model:
+def parsed(path: str | PathLike[str] | bytes, name: str) -> _native.Model:
     import onnx  # it is slow to import
 
     def attribute(given: onnx.AttributeProto) -> tuple[object, ...]:

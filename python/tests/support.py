@@ -151,3 +151,23 @@ def greedy_nms(boxes, scores, threshold):
         if not (shared / (areas[row] + areas[kept] - shared) > threshold).any():
             kept.append(row)
     return kept
+
+
+def operators_in(run):
+    """The names of PyTorch's operators that `run()` calls itself, but for those with no kernel."""
+    with torch.profiler.profile() as seen:
+        run()
+    names = {event.name for event in seen.events() if event.cpu_parent is None}
+    return {name for name in names if "::" in name and "empty" not in name}
+
+
+def with_statistics(model):
+    """In evaluation mode, with seeded values in all its batch norms."""
+    for norm in model.modules():
+        if isinstance(norm, nn.modules.batchnorm._BatchNorm):
+            norm.running_mean.uniform_(-0.1, 0.1)
+            norm.running_var.uniform_(0.1, 0.3)
+            if norm.affine:
+                norm.weight.data.uniform_(0.5, 1.5)
+                norm.bias.data.uniform_(-0.1, 0.4)
+    return model.eval()

@@ -35,7 +35,7 @@ def samples(repeats, device):
     weight, coarse = normal(2, 3, 3, 2), normal(outputs, 2)
     picks = torch.tensor([2, -1, 2, 0]).to(device)
     return [
-        ("check_indices", cells.long(), grid, cells),
+        ("check_indices", cells.long(), grid, cells, None),
         ("output_cells", cells, *strided[2:]),
         ("derive_cells", target, *signed, EXPANDED),
         ("find_rows", target, signed[0], cells),

@@ -49,12 +49,12 @@ def test_work_follows_the_current_stream(gpu, new_stream, monkeypatch):
 
 
 def test_features_are_neither_copied_in_nor_out(device, monkeypatch):
-    seen, convolve = [], _native.Device.convolve
-    monkeypatch.setattr(_native.Device, "convolve", lambda *a: seen.extend(a) or convolve(*a))
+    seen, convolve = [], _native.Device.run_chain
+    monkeypatch.setattr(_native.Device, "run_chain", lambda *a: seen.extend(a) or convolve(*a))
     x, conv = random_tensor([4, 4], 12, 4, device), spconv.SubMConv2d(4, 4, 3).double().to(device)
     y = conv(x)
     addresses = [t.data_ptr() for t in (x.features, conv.weight, y.features)]
-    assert [seen[i].data_ptr() for i in (2, 3, 7)] == addresses
+    assert [t.data_ptr() for t in (seen[1], seen[3][0][1], seen[5])] == addresses
 
 
 def test_threads_may_share_a_model_and_a_tensor():

@@ -1,6 +1,7 @@
 """Bad input raises our exception, and leaves everything usable."""
 
 import re
+import resource
 
 import numpy as np
 import pytest
@@ -113,14 +114,22 @@ def test_windows_and_weights_must_fit(device):
         conv(x)
 
 
-def test_the_allocators_own_error_comes_through(device, monkeypatch):
-    def no_room(*_, **__):
-        raise MemoryError("no room")
-
-    conv = ones(SUBM(1, 1, 3, bias=False), device)
-    wide, x = SUBM(1, 2**14, 3).to(device), line([3, 4], [1, 2], device)
-    with monkeypatch.context() as patch:
-        patch.setattr(torch, "empty", no_room)
-        with pytest.raises(MemoryError, match="no room"):
-            wide(x)
+def test_the_allocators_own_error_comes_through(device):
+    """The rows between two fused layers are the library's, and here do not fit."""
+    conv, x = ones(SUBM(1, 1, 3, bias=False), device), line([3, 4], [1, 2], device)
+    wide = spconv.SparseSequential(SUBM(1, 2**15, 1), SUBM(2**15, 1, 1)).to(device)
+    rows = 4_000_000 if device.type == "cuda" else 200_000
+    cells = torch.nn.functional.pad(torch.arange(rows, dtype=torch.int32)[:, None], (3, 0))
+    many = spconv.SparseConvTensor(
+        torch.ones(rows, 1).to(device), cells.to(device), [1, 1, rows], 1
+    )
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    if device.type == "cpu":  # the system might promise any amount
+        resource.setrlimit(resource.RLIMIT_AS, (2**34, limits[1]))
+    try:
+        with pytest.raises(RuntimeError, match=r"alloc|out of memory") as error, torch.no_grad():
+            wide(many)
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+    assert not isinstance(error.value, spvox.Error)
     assert values(conv(x)) == [3, 3]

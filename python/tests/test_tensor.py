@@ -4,11 +4,13 @@ import copy
 import gc
 import io
 import pickle
+import weakref
 
 import pytest
 import torch
 
 import spvox.pytorch as spconv
+from spvox import _native
 from spvox._backend import cells as _cells
 from support import UNet, close, fresh, line, ones, random_tensor, scattered, values
 
@@ -21,8 +23,8 @@ def conv(device):
 @pytest.fixture
 def builds(monkeypatch):
     """A list that grows whenever indices are sorted and checked."""
-    calls, build = [], _cells._build
-    monkeypatch.setattr(_cells, "_build", lambda *given: calls.append(1) or build(*given))
+    calls, build = [], _native.Device.cells
+    monkeypatch.setattr(_native.Device, "cells", lambda *given: calls.append(1) or build(*given))
     return calls
 
 
@@ -100,20 +102,31 @@ def test_models_and_tensors_can_be_copied_and_saved(duplicate, device):
         assert torch.equal(up(duplicate(coarse)).features, up(coarse).features)
 
 
-def test_memory_is_pytorchs_and_goes_back_without_the_collector(device):
+def test_memory_is_pytorchs_and_all_of_it_goes_back():
+    x, conv = random_tensor([60, 60, 60], 200_000, 1), spconv.SubMConv3d(1, 1, 3).double()
+    with torch.no_grad():
+        conv(fresh(x))  # the CPU keeps its small blocks
+        with torch.profiler.profile(profile_memory=True) as seen:
+            conv(fresh(x))
+    changes = [e.cpu_memory_usage for e in seen.events() if e.cpu_parent is None]
+    outside_operators = [e.cpu_memory_usage for e in seen.events() if e.name == "[memory]"]
+    assert max(outside_operators) >= x.indices.nbytes  # the library's own copy of them
+    assert sum(changes) == 0
+
+
+def test_pairs_go_back_without_the_collector(device):
     model, x = UNet().double().to(device), random_tensor([6, 6, 6], 40, 3, device)
-    blocks = _cells.device_of(x.features).home.blocks
     model(fresh(x)).features.sum().backward()
     gc.collect()
-    before = len(blocks), len(_cells._cache)
+    before = len(_cells._cache)
     gc.disable()
     try:
         y = model(fresh(x))
-        assert len(_cells._cache) > before[1]
-        assert len(blocks) > (0 if device.type == "cpu" else before[0])  # the CPU recycles
+        cells = weakref.ref(y._checked.coordinates)
+        assert len(_cells._cache) > before
         y.features.sum().backward()
         del y
-        assert (len(blocks), len(_cells._cache)) == before
+        assert (cells(), len(_cells._cache)) == (None, before)
     finally:
         gc.enable()
 

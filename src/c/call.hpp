@@ -92,6 +92,19 @@ class Call {
     return detail::Axes(std::span(values, dimensions));
   }
 
+  /// For an inverse window, the strided one that it undoes.
+  [[nodiscard]] detail::Window window(const spvox_window& sizes, int dimensions) const {
+    using detail::ConvKind;
+    const ConvKind kind = choice("the window's kind", sizes.kind, ConvKind::inverse);
+    const detail::Window found{kind == ConvKind::inverse ? ConvKind::regular : kind,
+                               axes(sizes.kernel_size, dimensions),
+                               axes(sizes.stride, dimensions),
+                               axes(sizes.padding, dimensions),
+                               axes(sizes.dilation, dimensions),
+                               axes(sizes.output_padding, dimensions)};
+    return found.checked(operation_);
+  }
+
   template <class T, int Rank, class Device>
   Tensor<T, Rank, Device> borrow(std::string_view name, const Device& device,
                                  const spvox_tensor* tensor) const {

@@ -10,7 +10,7 @@ spvox_status spvox_weight_pack(const spvox_device* device, const spvox_tensor* v
   return call.visit(device, [&](const auto& on) {
     auto& result = call.given("the result", weight);
     call.with_feature_type(on, "the features", type, [&]<class T>(T) {
-      result = new spvox_weight{weight_for<T>(call, on, values, groups, Packing::now)};
+      result = new spvox_weight{weight_of(state_for<T>(call, on, values, groups, Packing::now))};
     });
   });
 }

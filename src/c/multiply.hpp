@@ -34,13 +34,13 @@ inline spvox_tensor by_taps(const Call& call, std::string_view name, const spvox
   return {tensor.data, tensor.type, 3, {shape.front(), taps, shape.back()}};
 }
 
-/// A backward pass packs the transpose itself, and never reads the weight as it is packed here.
-enum class Packing : std::uint8_t { now, never };
+/// A weight for one call is packed only as far as that needs, if at all.
+enum class Packing : std::uint8_t { now, later };
 
 /// Its values are of `T` or of its sums. Results in TF32 are not rounded.
 template <class T, class Device>
-PackedWeight<T, Device> weight_for(const Call& call, const Device& device,
-                                   const spvox_tensor* weight, int groups, Packing packing) {
+detail::WeightState<T, Device> state_for(const Call& call, const Device& device,
+                                         const spvox_tensor* weight, int groups, Packing packing) {
   constexpr std::string_view name = "the weight";
   spvox_tensor flat = by_taps(call, name, call.given(name, weight));
   if (std::is_same_v<T, Tf32> && flat.type == SPVOX_TF32) flat.type = SPVOX_FLOAT32;
@@ -59,8 +59,24 @@ PackedWeight<T, Device> weight_for(const Call& call, const Device& device,
   };
   auto state = flat.type == type_code<T>() ? state_of(T{}) : state_of(Accumulator<T>{});
   state.unrounded = true;
+  return state;
+}
+
+template <class T, class Device>
+PackedWeight<T, Device> weight_of(detail::WeightState<T, Device> state) {
   return detail::Access::make<PackedWeight<T, Device>>(std::move(state));
 }
+
+/// `spvox_convolve` with any steps. If `turned` is given, it may get the weight as the input's
+/// gradient reads it.
+spvox_status convolve_given(const spvox_pairs* pairs, const spvox_tensor* input,
+                            const spvox_tensor* weight, int groups, const spvox_steps& steps,
+                            const spvox_tensor* output, detail::Filter* turned);
+
+spvox_status convolve_given_backward(const spvox_pairs* pairs, const spvox_tensor* input,
+                                     const spvox_tensor* weight, int groups,
+                                     const spvox_tensor* gradient, const spvox_gradients& targets,
+                                     const detail::Filter* turned);
 
 /// Calls `body(x, find_pairs)` with the operands that suit `weight`.
 template <class T, class Device, class Body>

@@ -13,24 +13,13 @@ using detail::ConvKind;
 static_assert(ConvKind{SPVOX_STRIDED} == ConvKind::regular &&
               ConvKind{SPVOX_INVERSE} == ConvKind::inverse);
 
-/// The sizes of an inverse window are those of the strided one that it undoes.
 template <class Device>
 detail::Pairs<Device> pairs_of(const Call& call, const detail::Cells<Device>& input,
                                const spvox_window& given, std::optional<int> capacity) {
   detail::check_capacity_option(call.operation(), capacity);
-  const auto axes = [&](const int32_t* sizes) {
-    return call.axes(sizes, input->grid.dimensions());
-  };
-  const ConvKind kind = call.choice("the window's kind", given.kind, ConvKind::inverse);
-  const detail::Window window{kind == ConvKind::inverse ? ConvKind::regular : kind,
-                              axes(given.kernel_size),
-                              axes(given.stride),
-                              axes(given.padding),
-                              axes(given.dilation),
-                              axes(given.output_padding)};
-  const auto pairs =
-      detail::find_any_pairs(call.operation(), input, window.checked(call.operation()), capacity);
-  return kind == ConvKind::inverse ? detail::undo_pairs(call.operation(), pairs) : pairs;
+  const detail::Window window = call.window(given, input->grid.dimensions());
+  const auto pairs = detail::find_any_pairs(call.operation(), input, window, capacity);
+  return given.kind == SPVOX_INVERSE ? detail::undo_pairs(call.operation(), pairs) : pairs;
 }
 
 spvox_status create_pairs(const Call& call, const spvox_coordinates* coordinates,

@@ -3,27 +3,7 @@
 #include <memory>
 
 #include "call.hpp"
-
-namespace spvox::c {
-namespace {
-
-std::shared_ptr<std::uint32_t> host_word(const Cpu& /*cpu*/) {
-  return std::make_shared<std::uint32_t>();
-}
-
-#ifdef SPVOX_COMPILED_CUDA
-std::shared_ptr<std::uint32_t> host_word(const Cuda& gpu) {
-  const detail::DeviceGuard guard(gpu.ordinal());
-  void* memory = nullptr;
-  guard.check(cudaHostAlloc(&memory, sizeof(std::uint32_t), cudaHostAllocMapped),
-              "allocating pinned memory");
-  return {static_cast<std::uint32_t*>(memory),
-          detail::Destroyer<void*, cudaFreeHost>{gpu.ordinal()}};
-}
-#endif
-
-}  // namespace
-}  // namespace spvox::c
+#include "host_words.hpp"
 
 using namespace spvox;
 using namespace spvox::c;
@@ -32,7 +12,7 @@ spvox_status spvox_watch_create(const spvox_device* device, spvox_watch** watch)
   const Call call("watch_create");
   return call.visit(device, [&](const auto& on) {
     auto& result = call.given("the result", watch);
-    const auto word = host_word(on);
+    const auto word = host_words(on, 1);
     *word = detail::FirstFault::none;
     result = new spvox_watch{word};
   });

@@ -13,7 +13,8 @@ spvox_status watch(detail::Calibration* calibration, const std::string& key,
                    const spvox_tensor* values, const spvox_tensor* bias, int groups) {
   const Call call("calibrate");
   return call.visit(device, [&]<class On>(const On& on) {
-    const auto weight = c::weight_for<float>(call, on, values, groups, c::Packing::now);
+    const auto weight =
+        c::weight_of(c::state_for<float>(call, on, values, groups, c::Packing::now));
     FusedSteps<Tensor<float, 2, On>> steps;
     steps.bias = call.borrow_if_given<const float, 1>("the bias", on, bias);
     c::with_operands(call, pairs, input, weight, [&](const auto& x, const auto& find_pairs) {

@@ -48,6 +48,34 @@ spvox_status create_cells(const spvox_device* device, const spvox_tensor* indice
   });
 }
 
+spvox_window window_of(const List& given) {
+  spvox_window w{};
+  unpack(given, 0, {w.kernel_size, w.stride, w.padding, w.dilation, w.output_padding});
+  w.kind = given[0];
+  return w;
+}
+
+/// Each window takes the outputs of the last strided one.
+spvox_status prepare(const spvox_coordinates* input, const std::vector<spvox_window>& windows) {
+  const Call call("pairs_create");
+  return call.visit(input, [&](const auto& cells) {
+    detail::PairPlan plan;
+    for (const spvox_window& window : windows)
+      plan.add({call.operation(), call.window(window, cells->grid.dimensions()), {}});
+    detail::prepare_pairs(plan, cells);
+  });
+}
+
+/// On `device`, which in a capture is not that of the cells.
+spvox_status copy_indices(const spvox_device* device, const spvox_coordinates* known,
+                          const spvox_tensor* target) {
+  const Call call("coordinates_indices");
+  return call.visit(known, [&]<class On>(const detail::Cells<On>& cells) {
+    call.borrow<std::int32_t, 2>("indices", std::get<On>(device->held), target)
+        .copy_from(cells.indices());
+  });
+}
+
 std::tuple<int, bool, List> describe(const Cells& cells) {
   return std::visit(
       [](const auto& held) {
@@ -67,10 +95,13 @@ void bind_cells(nb::module_& module, nb::class_<Device>& device) {
   nb::class_<Cells> cells(module, "Cells");
   cells.def("describe", describe);
   cells.def("pairs", [](const Cells& input, const List& given) {
-    spvox_window w{};
-    unpack(given, 0, {w.kernel_size, w.stride, w.padding, w.dilation, w.output_padding});
-    w.kind = given[0];
-    return Pairs(spvox_pairs_create, input, &w);
+    const spvox_window window = window_of(given);
+    return Pairs(spvox_pairs_create, input, &window);
+  });
+  cells.def("prepare", [](const Cells& input, const std::vector<List>& given) {
+    std::vector<spvox_window> windows(given.size());
+    std::ranges::transform(given, windows.begin(), window_of);
+    call(prepare, input, windows);
   });
   cells.def("pairs_onto", [](const Cells& input, const Cells& target, const List& given) {
     const SignedWindow window(given);
@@ -85,7 +116,7 @@ void bind_cells(nb::module_& module, nb::class_<Device>& device) {
     return Cells(create_cells, d, d.view(indices), grid);
   });
   device.def("indices", [](const Device& d, const Cells& known, nb::handle indices) {
-    call(spvox_coordinates_indices, known, d.view(indices));
+    call(copy_indices, d, known, d.view(indices));
   });
   device.def("find", [](const Device& d, const Cells& known, nb::handle queries, nb::handle rows) {
     call(spvox_find_rows, known, d.view(queries), d.view(rows));

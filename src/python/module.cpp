@@ -11,8 +11,10 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro
   bind_device(module, device);
   bind_cells(module, device);
   bind_windows(device);
+  bind_layers(module, device);
   bind_rows(device);
   bind_points(device);
   bind_calibration(module);
   bind_network(module);
+  bind_programs(module);
 }

@@ -45,7 +45,8 @@ void voxelize(const Device& d, nb::handle points, const std::vector<int>& shape,
         return static_cast<std::int32_t*>(outputs.at(i).plain.data);
       };
       return detail::GroupedPoints<Real>{static_cast<Real*>(outputs.at(0).plain.data), words(1),
-                                         words(2), words(3)};
+                                         words(2),
+                                         static_cast<std::int64_t*>(outputs.at(3).plain.data)};
     };
     detail::group_points<Real>(
         x.device(),

@@ -18,11 +18,11 @@ void check_mixed_types(const On& on) {
     const auto x = input.template on<Half>(on);
     const auto pairs = layer.pairs(x.coordinates());
     const spvox::Tensor<float, 2, On> y(on, {90, 24});
+    const spvox::detail::FilterShape shape{27, groups, 24 / groups, 24 / groups};
     spvox::detail::apply_filter<Types, On>(
         on,
-        spvox::detail::pack_filter<Types>(on, {27, groups, 24 / groups, 24 / groups},
-                                          layer.weight().data(),
-                                          spvox::detail::Orientation::forward),
+        spvox::detail::pack_filter<Types>(on, shape,
+                                          spvox::detail::source_of(shape, layer.weight().data())),
         {spvox::detail::Access::state(pairs).table.get(),
          {x.features().data(), 24},
          {90},

@@ -9,12 +9,15 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "spvox/core/device.hpp"
 #include "spvox/detail/cells/cell_set.hpp"
+#include "spvox/detail/cells/index_report.hpp"
 #include "spvox/detail/cells/pair_plan.hpp"
 #include "spvox/detail/kernel/conv_problem.hpp"
+#include "spvox/detail/kernel/pack_weights.hpp"
 
 namespace spvox::detail {
 
@@ -128,6 +131,21 @@ void multiply_windows(const Policy& /*device*/, const ConvProblem<Types, Device>
   no_kernel<Types>();
 }
 
+/// The same with weights that are not packed. False, and no work, if they had better be.
+template <class T, class Device>
+bool multiply_in_place(const Policy& /*device*/, const ConvProblem<TypesOf<T>, Device>& /*problem*/,
+                       const GivenWeight<T>& /*weight*/) {
+  no_kernel<T>();
+}
+
+/// Packs a weight for its forward product and for its own orientation, or gives nulls if doing
+/// that at once saves nothing.
+template <class T>
+std::pair<Buffer<const void>, Buffer<const void>> pack_both_ways(const Policy& /*device*/,
+                                                                 const GivenWeight<T>& /*weight*/) {
+  no_kernel<T>();
+}
+
 /// Reduces the inputs of each output channel by channel, in the order of their taps.
 template <class Types, class Device, class Reducer>
 void reduce_windows(const Policy& /*device*/, const ConvProblem<Types, Device>& /*problem*/,
@@ -160,6 +178,15 @@ CellMembers<Device> first_members(std::string_view /*operation*/, const Device& 
                                   const std::uint32_t* /*keys*/, int /*count*/,
                                   const Grid& /*grid*/, std::optional<int> /*capacity*/,
                                   int /*most*/, std::int32_t* /*rows*/) {
+  no_kernel<Device>();
+}
+
+/// The cells of the `given` rows of `indices`, which lie on the grid's own axes, and their report.
+/// Their count is on the device, and is 0 after a bad row.
+template <class Device>
+UncheckedCells<Device> map_indices(std::string_view /*operation*/,
+                                   const Tensor<const std::int32_t, 2, Device>& /*indices*/,
+                                   const Grid& /*grid*/, Rows /*given*/) {
   no_kernel<Device>();
 }
 

@@ -10,7 +10,7 @@
 #define SPVOX_DECLARE_INSTANCE(...) extern template decltype(__VA_ARGS__) __VA_ARGS__;
 #define SPVOX_DEFINE_INSTANCE(...) template decltype(__VA_ARGS__) __VA_ARGS__;
 
-// The build of the Python package leaves out what that never calls. Its `Network` has two types.
+// The build of the Python package leaves out what that never calls. Its `Network` has no double.
 #ifdef SPVOX_PYTHON_ONLY
 #define SPVOX_BEYOND_PYTHON(...)
 #else
@@ -20,8 +20,8 @@
 #define SPVOX_FOR_NETWORK_float(...) __VA_ARGS__
 #define SPVOX_FOR_NETWORK_Half(...) __VA_ARGS__
 #define SPVOX_FOR_NETWORK_double SPVOX_BEYOND_PYTHON
-#define SPVOX_FOR_NETWORK_Tf32 SPVOX_BEYOND_PYTHON
-#define SPVOX_FOR_NETWORK_BFloat16 SPVOX_BEYOND_PYTHON
+#define SPVOX_FOR_NETWORK_Tf32(...) __VA_ARGS__
+#define SPVOX_FOR_NETWORK_BFloat16(...) __VA_ARGS__
 
 #define SPVOX_INTEGER_INSTANCES(F, Integer, Device) \
   F(select_unmasked<Integer, Device>) \
@@ -37,6 +37,9 @@
 #define SPVOX_CELL_INSTANCES(F, Device) \
   F(cells_from_indices<Device>) \
   F(cells_from_counted_indices<Device>) \
+  F(cells_without_wait<Device>) \
+  F(run_each<PadRows, Device>) \
+  F(run_each<KeepFaults, Device>) \
   F(find_inverse_pairs<Device>) \
   F(table_of<Device>) \
   F(reversed_table<Device>) \
@@ -97,10 +100,23 @@
     F(take_rows<std::int32_t, std::int32_t, std::int64_t, Device>) \
     F(convert_elements<std::int32_t, float, Device>))
 
-#define SPVOX_CONVERSION_INSTANCES(F, T, To, Device) \
+#ifdef SPVOX_PYTHON_ONLY
+#define SPVOX_CONVERSION_INSTANCES(F, T, Device) \
+  F(convert_elements<T, float, Device>) \
+  F(convert_elements<T, Half, Device>) \
+  F(write_planes<T, T, Device>)
+#else
+#define SPVOX_CONVERSION_TO(F, T, To, Device) \
   F(convert_elements<To, T, Device>) \
   F(write_planes<T, To, Device>) \
-  SPVOX_BEYOND_PYTHON(F(write_dense<T, To, Device>))
+  F(write_dense<T, To, Device>)
+#define SPVOX_CONVERSION_INSTANCES(F, T, Device) \
+  SPVOX_CONVERSION_TO(F, T, double, Device) \
+  SPVOX_CONVERSION_TO(F, T, float, Device) \
+  SPVOX_CONVERSION_TO(F, T, Tf32, Device) \
+  SPVOX_CONVERSION_TO(F, T, Half, Device) \
+  SPVOX_CONVERSION_TO(F, T, BFloat16, Device)
+#endif
 
 #define SPVOX_ACTIVATION_INSTANCES(F, T, Formula, Device) \
   F(map_values<T, Formula<Accumulator<T>>, Device>) \
@@ -127,15 +143,17 @@
   F(blend_corners<T, Device>) \
   F(scan_corners<T, Device>) \
   F(run_each<ScanBackward<T>, Device>) \
+  F(run_each<KeyScores<T>, Device>) \
   F(filter_onto_rows<T, Device>) \
   F(centre_gradient<T, Device>) \
+  F(pack_for_training<T, Device>) \
+  F(run_each<FoldNorms<T>, Device>) \
   F(sum_by_cell<T, T, Device>) \
   F(pool_repeats<T, Device>) \
   F(pool_repeats_gradient<T, Device>) \
   F(normalize_groups<T, Device>) \
   SPVOX_FOR_NETWORK(T, \
-    SPVOX_CONVERSION_INSTANCES(F, T, float, Device) \
-    SPVOX_CONVERSION_INSTANCES(F, T, Half, Device) \
+    SPVOX_CONVERSION_INSTANCES(F, T, Device) \
     SPVOX_ACTIVATION_INSTANCES(F, T, GeluFormula, Device) \
     SPVOX_ACTIVATION_INSTANCES(F, T, SiluFormula, Device) \
     SPVOX_ACTIVATION_INSTANCES(F, T, SigmoidFormula, Device) \
@@ -146,9 +164,6 @@
     F(merge_rows<T, Device>) \
     F(combine_rows<T, Device>)) \
   SPVOX_BEYOND_PYTHON( \
-    SPVOX_CONVERSION_INSTANCES(F, T, double, Device) \
-    SPVOX_CONVERSION_INSTANCES(F, T, Tf32, Device) \
-    SPVOX_CONVERSION_INSTANCES(F, T, BFloat16, Device) \
     SPVOX_ACTIVATION_INSTANCES(F, T, ReluFormula, Device) \
     SPVOX_ACTIVATION_INSTANCES(F, T, LeakyFormula, Device) \
     SPVOX_INDEX_INSTANCES(F, T, std::int64_t, Device) \
@@ -164,7 +179,6 @@
     F(softmax_rows<T, Device>) \
     F(drop_values<T, Device>) \
     F(run_each<FindLargest<T>, Device>) \
-    F(run_each<KeyScores<T>, Device>) \
     F(run_each<DecodeHead<T>, Device>) \
     F(mean_square<T, Device>) \
     F(mean_square_slopes<T, Device>))

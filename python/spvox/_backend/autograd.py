@@ -1,8 +1,8 @@
-"""Derivatives for a registered operator, in every mode that PyTorch has.
+"""Derivatives for an operator, in every mode that PyTorch has.
 
-An operator's own formula serves reverse mode, compiled or not. Forward mode and `torch.func` need
-an `autograd.Function`, which the compiler cannot trace. So each operator has both, from one set of
-formulas.
+A registered operator's own formula serves the compiler. Eager code has a plain `autograd.Function`,
+and forward mode and `torch.func` one of the slower kind that they need. All three come from one set
+of formulas.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+
+from spvox._backend.operators import Operator, are_plain, is_eager
 
 Context: TypeAlias = Any
 """What autograd gives a formula to keep its operands in."""
@@ -32,19 +34,35 @@ def unwrapped(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def applier(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """Its `apply`, without the steps that only `torch.func` needs."""
+    apply: Callable[..., Any] = super(torch.autograd.Function, function).apply  # type: ignore[misc]
+    return apply
+
+
 def differentiable(
-    operator: Any,  # noqa: ANN401
+    operator: Operator,
     keep: Callable[..., None],
     differentiate: Callable[..., Any],
     push_forward: Callable[..., Any],
 ) -> Callable[..., Any]:
     """`operator`, with the `setup_context`, `backward` and `jvp` of an `autograd.Function`."""
-    operator.register_autograd(differentiate, setup_context=keep)
+    plain, registered = operator.plain, operator.registered
+    registered.register_autograd(differentiate, setup_context=keep)
+
+    class Eager(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Context, *arguments: object) -> object:
+            output = plain(*arguments)
+            keep(ctx, arguments, output)
+            return output
+
+        backward = staticmethod(differentiate)
 
     class Transformed(torch.autograd.Function):
         @staticmethod
         def forward(*arguments: object) -> object:
-            return operator(*arguments)
+            return registered(*arguments)
 
         @staticmethod
         def setup_context(ctx: Context, inputs: tuple[Any, ...], output: object) -> None:
@@ -72,9 +90,12 @@ def differentiable(
             return tuple(map(torch.stack, zip(*results, strict=True))), 0
 
     apply: Callable[..., Any] = torch.compiler.disable(Transformed.apply)  # type: ignore[no-untyped-call]
+    record = applier(Eager)
 
     def call(*arguments: object) -> Any:  # noqa: ANN401
-        return apply(*arguments) if is_transformed() else operator(*arguments)
+        if is_eager() and are_plain(arguments):
+            return (record if torch.is_grad_enabled() else plain)(*arguments)
+        return apply(*arguments) if is_transformed() else registered(*arguments)
 
     return call
 

@@ -13,46 +13,40 @@ Signed cells have the grid `[batch_size, *-tensor_stride]`. Their pairs lead ont
 *target*, through the window `[transposed, *kernel_size, *stride, *dilation, from_zero]`.
 """
 
-import inspect
 import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from torch.library import custom_op
 
 from spvox import _native
 from spvox._backend.autograd import unwrapped
+from spvox._backend.codes import STRIDED, SUBMANIFOLD
 from spvox._backend.counted_rows import new_row_count
 from spvox._backend.device import Device, device_of
+from spvox._backend.operators import operator_on_cells
 from spvox._errors import InvalidArgument
 
-if TYPE_CHECKING:
-    from torch._library.custom_ops import CustomOpDef
-
-_INT32 = torch.iinfo(torch.int32)
-
-
-def operator_on_cells(name: str, schema: str) -> Callable[[Callable[..., Any]], "CustomOpDef"]:
-    """Registers an operator that finds its work in the cache, or else waits to build it. The
-    compiler's CUDA graphs, which replay their work on other indices, must leave it out."""
-    tag = getattr(torch.Tag, "cudagraph_unsafe", None)
-    known = tag is not None and "tags" in inspect.signature(custom_op).parameters
-    options: dict[str, Any] = {"tags": (tag,)} if known else {}
-    return custom_op(f"spvox::{name}", mutates_args=(), schema=schema, **options)
+Window = tuple[int, ...]
+_trails: WeakKeyDictionary[object, list[Window]] = WeakKeyDictionary()
 
 
 class Coordinates:
+    trail: list[Window] | None = None
+    """The windows that a model has asked for on its way down to these cells, and on them."""
+    checked: tuple[object, ...] = ()
+    """On a GPU, the `_identity` of the caller's indices that were last found equal to these."""
+
     def __init__(
         self, device: Device, native: _native.Cells, grid: Sequence[int] | None = None
     ) -> None:
         self.device, self.native = device, native
         self.rows, self.repeats, own = native.describe()
         self.grid = list(grid or own)
-        self._pairs: dict[tuple[int, ...], Pairs] = {}
-        self._indices: Tensor | None = None
+        self.built: dict[Window, Pairs] = {}
         device.report_changes()
 
     def pairs(self, window: Sequence[int], target: Tensor | None = None) -> "Pairs":
@@ -60,23 +54,41 @@ class Coordinates:
             # Only the library caches these, since it knows when the target has gone.
             output = coordinates_of(target, grid_after(self.grid, window))
             return Pairs(self.native.pairs_onto(output.native, window), output)
-        if (key := tuple(window)) not in self._pairs:
-            native = self.native.pairs(window)
-            pairs = Pairs(native, Coordinates(self.device, native.output()))
-            if self.device.is_capturing():  # they exist only while that graph runs
-                return pairs
-            self._pairs[key] = pairs
-        return self._pairs[key]
+        if pairs := self.built.get(key := tuple(window)):
+            return pairs
+        native = self.native.pairs(key)
+        pairs = Pairs(native, Coordinates(self.device, native.output()))
+        if (trail := self.trail) is not None and key[0] in (SUBMANIFOLD, STRIDED):
+            trail.append(key)
+            if key[0] == STRIDED:
+                self.trail, pairs.output.trail = None, trail
+        if not self.device.is_capturing():  # in which case they exist only while that graph runs
+            self.built[key] = pairs
+        return pairs
+
+    def enter_model(self, first_layer: object) -> None:
+        """Builds at once the pairs that followed this layer the last time, so that they share their
+        launches. That changes no result."""
+        if self.built or self.trail is not None or self.device.home.gpu is None:
+            return
+        earlier = _trails.get(first_layer)
+        self.trail = _trails[first_layer] = []
+        if earlier:
+            with suppress(InvalidArgument):  # that is for the layer to raise, if it runs
+                self.native.prepare(earlier)
+
+    def copy_indices(self, like: Tensor) -> Tensor:
+        """Outside `inference_mode`, so that PyTorch counts their changes and can save them."""
+        if torch.is_inference_mode_enabled():
+            with torch.inference_mode(False):
+                return self.copy_indices(like)
+        indices = like.new_empty(self.rows, len(self.grid), dtype=torch.int32)
+        device_of(like).native.indices(self.native, indices)
+        return indices
 
     def as_cells(self, like: Tensor) -> Tensor:
-        with torch.inference_mode(False):
-            indices = self._indices
-            if indices is None:
-                indices = like.new_empty(self.rows, len(self.grid))
-                self.device.native.indices(self.native, indices)
-                self._indices = None if self.device.is_capturing() else indices
-            cells = adopt(indices.clone())
-        _cache[cells.untyped_storage()][self.device, tuple(self.grid)] = self
+        cells = self.copy_indices(like)
+        _cache[cells.untyped_storage()] = {(self.device, tuple(self.grid)): self}
         return cells
 
     def find(self, queries: Tensor) -> Tensor:
@@ -123,7 +135,7 @@ def cached(cells: Tensor, grid: Sequence[int]) -> Coordinates | None:
     return found
 
 
-def _build(cells: Tensor, grid: Sequence[int]) -> Coordinates:
+def build_coordinates(cells: Tensor, grid: Sequence[int]) -> Coordinates:
     device = device_of(cells)
     device.require_no_capture()
     return Coordinates(device, device.native.cells(cells, grid), grid)
@@ -139,7 +151,7 @@ def first_positions(values: Tensor, count: int) -> Tensor:
 def coordinates_of(cells: Tensor, grid: Sequence[int]) -> Coordinates:
     found = cached(cells, grid)
     if not found:
-        found = _build(cells, grid)
+        found = build_coordinates(cells, grid)
         _built_from(cells)[found.device, tuple(grid)] = found
     return found
 
@@ -152,48 +164,12 @@ def may_repeat(cells: Tensor, grid: Sequence[int]) -> bool:
     return found is None or found.repeats
 
 
-def as_int32(indices: Tensor) -> Tensor:
-    """A copy, in which a huge index cannot wrap round into the grid."""
-    if indices.dtype == torch.int64:
-        indices = indices.clamp(_INT32.min, _INT32.max)
-    return indices.to(torch.int32, memory_format=torch.contiguous_format, copy=True)
-
-
 def require_rows(features: Tensor, rows: int) -> None:
     if len(features) != rows:
         raise InvalidArgument(
             f"spvox::SparseConvTensor: the features have {len(features)} rows but the indices "
             f"have {rows}; give them a row for each"
         )
-
-
-@operator_on_cells(
-    "check_indices",
-    "(Tensor indices, SymInt[] grid, Tensor? earlier) -> Tensor",
-)
-def check_indices(indices: Tensor, grid: Sequence[int], earlier: Tensor | None) -> Tensor:
-    """`indices` as cells. If they equal the `earlier` cells, they share their pairs."""
-    if not 2 <= len(grid) <= 5 or not all(1 <= extent <= _INT32.max for extent in grid):
-        raise InvalidArgument(
-            "spvox::SparseConvTensor: batch_size and the 1 to 4 values of spatial_shape must each "
-            f"be 1 to 2^31 - 1, got {grid[0]} and {grid[1:]}"
-        )
-    device = device_of(indices)
-    device.require_no_capture()
-    with torch.inference_mode(False):
-        cells = adopt(as_int32(indices))
-    if earlier is not None and earlier.device == cells.device:
-        built = _built_from(earlier)
-        if built and torch.equal(cells, earlier):
-            _cache[cells.untyped_storage()] = built
-            device.report_changes()
-    coordinates_of(cells, grid)
-    return cells
-
-
-@check_indices.register_fake
-def _(indices: Tensor, grid: Sequence[int], earlier: Tensor | None) -> Tensor:
-    return indices.new_empty(indices.shape, dtype=torch.int32)
 
 
 @operator_on_cells(

@@ -6,17 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from spvox import _native
 from spvox._backend import cuda
 from spvox._backend.autograd import Context, differentiable
 from spvox._backend.cells import (
     Pairs,
     cached,
     coordinates_of,
-    operator_on_cells,
     require_rows,
 )
 from spvox._backend.codes import INVERSE, STRIDED, SUBMANIFOLD
 from spvox._backend.device import kernels_for, sum_type
+from spvox._backend.operators import operator_on_cells
 from spvox._backend.rows import sum_rows, take_rows
 
 _Gradients = tuple[Tensor, Tensor, Tensor]
@@ -28,14 +29,40 @@ def _in_tf32(x: Tensor, weight: Tensor, groups: int) -> bool:
     return suits and cuda.allows_tf32()
 
 
-def _allocate_gradients(x: Tensor, weight: Tensor, wanted: Sequence[bool]) -> _Gradients:
-    """One that is not wanted has no elements."""
+def gradients_on(
+    pairs: Pairs,
+    x: Tensor,
+    weight: Tensor,
+    dy: Tensor,
+    groups: int,
+    wanted: Sequence[bool],
+    turned: _native.Turned | None = None,
+) -> tuple[Tensor | None, ...]:
+    gradients = _allocate_gradients(x, weight, wanted)
+    tf32 = _in_tf32(x, weight, groups)
+    kernels_for(x).convolve_backward(pairs.native, x, weight, groups, tf32, dy, *gradients, turned)
+    return gradients
+
+
+def _allocate_gradients(
+    x: Tensor, weight: Tensor, wanted: Sequence[bool]
+) -> tuple[Tensor | None, ...]:
     sums = sum_type(x.dtype)
     return (
-        x.new_empty(x.shape if wanted[0] else [0]),
-        x.new_empty(weight.shape if wanted[1] else [0], dtype=sums),
-        x.new_empty(weight.shape[0] if wanted[2] else 0, dtype=sums),
+        x.new_empty(x.shape) if wanted[0] else None,
+        x.new_empty(weight.shape, dtype=sums) if wanted[1] else None,
+        x.new_empty(weight.shape[0], dtype=sums) if wanted[2] else None,
     )
+
+
+def _filled(x: Tensor, gradients: Sequence[Tensor | None]) -> _Gradients:
+    """An operator gives a tensor with no elements for one that is not wanted."""
+    types = x.dtype, sum_type(x.dtype), sum_type(x.dtype)
+    dx, dw, db = (
+        x.new_empty(0, dtype=dtype) if gradient is None else gradient
+        for gradient, dtype in zip(gradients, types, strict=True)
+    )
+    return dx, dw, db
 
 
 def route(
@@ -109,18 +136,16 @@ def _convolve_backward(
     wanted: Sequence[bool],
 ) -> _Gradients:
     """The gradients of `x`, and in the type of the sums, those of the weight and the bias."""
-    pairs, x, places = route(x, cells, target, grid, window)
-    dx, dw, db = gradients = _allocate_gradients(x, weight, wanted)
-    kernels_for(x).convolve_backward(
-        *(pairs.native, x, weight, groups, _in_tf32(x, weight, groups), dy),
-        *[gradient if asked else None for gradient, asked in zip(gradients, wanted, strict=True)],
-    )
-    return take_rows(dx, places) if places is not None and wanted[0] else dx, dw, db
+    pairs, rows, places = route(x, cells, target, grid, window)
+    dx, dw, db = gradients_on(pairs, rows, weight, dy, groups, wanted)
+    if dx is not None and places is not None:
+        dx = take_rows(dx, places)
+    return _filled(x, (dx, dw, db))
 
 
 @_convolve_backward.register_fake
 def _(x: Tensor, weight: Tensor, *others: Any) -> _Gradients:  # noqa: ANN401
-    return _allocate_gradients(x, weight, others[-1])
+    return _filled(x, _allocate_gradients(x, weight, others[-1]))
 
 
 def _keep(ctx: Context, inputs: tuple[Any, ...], output: Tensor) -> None:

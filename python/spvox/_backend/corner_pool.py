@@ -5,26 +5,22 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.library import custom_op
 
 from spvox._backend.autograd import Context, differentiable
 from spvox._backend.codes import SIDES
 from spvox._backend.device import kernels_for
+from spvox._backend.operators import operator
 from spvox._backend.rows import take_rows
 
 
-@custom_op("spvox::corner_pool", mutates_args=(), schema="(Tensor x, int side) -> Tensor")
+@operator("corner_pool", "(Tensor x, int side) -> Tensor")
 def _corner_pool(x: Tensor, side: int) -> Tensor:
     y = x.new_empty(x.shape)
     kernels_for(x).corner_pool(x, side, y)
     return y
 
 
-@custom_op(
-    "spvox::corner_pool_backward",
-    mutates_args=(),
-    schema="(Tensor x, int side, Tensor dy) -> Tensor",
-)
+@operator("corner_pool_backward", "(Tensor x, int side, Tensor dy) -> Tensor")
 def _corner_pool_backward(x: Tensor, side: int, dy: Tensor) -> Tensor:
     dx = x.new_empty(x.shape)
     kernels_for(x).corner_pool_backward(x, side, dy, dx)

@@ -9,7 +9,7 @@ def current_stream(device: torch.device) -> int:
     """Its `cudaStream_t`."""
     if device.type != "cuda":
         raise InvalidArgument(f"spvox: there are no kernels for {device}; use the CPU or CUDA")
-    return int(torch.cuda.current_stream(device).cuda_stream)
+    return torch._C._cuda_getCurrentRawStream(device.index)
 
 
 def allows_tf32() -> bool:

@@ -1,12 +1,10 @@
 """The library's devices, which work on PyTorch's streams, threads and memory."""
 
-import threading
-
 import torch
 from torch import Tensor
 
 from spvox import _native
-from spvox._backend import cuda
+from spvox._backend import cuda, memory
 from spvox._errors import DeviceMismatch, InvalidArgument
 
 
@@ -15,28 +13,20 @@ class _Home:
 
     def __init__(self, where: torch.device, stream_or_threads: int) -> None:
         self.where, self.gpu = where, None if where.type == "cpu" else where.index
-        self.blocks: dict[int, Tensor] = {}
         self._first: _native.Device | None = None
         self._first = self.open(stream_or_threads)
-        self.watch, self.watching = self._first.watch(), threading.Lock()
-        self.surprises = 0
-        """How often a GPU has found indices changed."""
 
     def open(self, stream_or_threads: int) -> _native.Device:
         """Further streams share the first one's state, since one may be in a capture."""
         if self._first and self.gpu is not None:
             return self._first.on_stream(stream_or_threads)
-        # A built-in function runs no signal handler, so freeing cannot swallow a Ctrl-C.
-        memory = self._allocate, self.blocks.pop
-        return _native.open_device(self.where, self.gpu, stream_or_threads, *memory)
+        allocator = memory.FUNCTIONS, memory.type_number(self.where), self._explain
+        return _native.open_device(self.where, self.gpu, stream_or_threads, *allocator)
 
-    def _allocate(self, size: int) -> int:
-        # CUDA serves the work of a capture, so this would be for work that it leaves out.
-        if self.gpu is not None:
-            _device_at(self.where).require_no_capture()
-        block = torch.empty(size, dtype=torch.uint8, device=self.where)
-        self.blocks[block.data_ptr()] = block
-        return block.data_ptr()
+    def _explain(self, size: int) -> None:
+        """Raises the reason why the library got no memory, which cannot pass through C."""
+        device_at(self.where).require_no_capture()
+        torch.empty(size, dtype=torch.uint8, device=self.where)
 
 
 class Device:
@@ -44,6 +34,9 @@ class Device:
 
     Its memory is allocated and used on that stream alone, so PyTorch may reuse it once it is freed.
     """
+
+    surprises = 0
+    """How often any GPU has found indices changed."""
 
     def __init__(self, home: _Home, stream_or_threads: int) -> None:
         self.home, self.native = home, home.open(stream_or_threads)
@@ -53,55 +46,49 @@ class Device:
         if self.is_capturing():
             raise InvalidArgument(
                 "spvox: a CUDA graph can capture only layers whose pairs are cached; run them once "
-                "before, on the same sparse tensor and at best on the stream of the capture"
+                "before, on the same sparse tensor and at best on the stream of the capture, or "
+                "give optimize_for_inference capacities"
             )
-
-    def seem_equal(self, indices: Tensor, cells: Tensor) -> bool:
-        """A GPU only queues the comparison, and leaves a difference to `report_changes`."""
-        if self.home.gpu is not None:
-            self.native.compare(self.home.watch, indices, cells)
-            return True
-        with self.home.watching:
-            self.native.compare(self.home.watch, indices, cells)
-            return self.home.watch.take() < 0
 
     def report_changes(self) -> None:
         """Does not wait. After a wait, it knows of all comparisons so far."""
-        if self.home.gpu is None or (row := self.home.watch.take()) < 0:
+        if self.home.gpu is None or (row := self.native.enter()) < 0:
             return
-        self.home.surprises += 1
+        Device.surprises += 1
         raise InvalidArgument(
             f"spvox::SparseConvTensor: row {row} of some indices on {self.home.where} was changed "
-            "where PyTorch does not count it, as through .data, and the layers since then took the "
-            "old ones; run them again, and change `indices` itself or make a new tensor"
+            "where PyTorch does not count it, as through .data or under inference_mode, and the "
+            "layers since then took the old ones; run them again, and assign `indices` a new tensor"
         )
 
 
 # What was made on a device calls its allocator, so none is ever dropped, even if two threads race.
 _homes: dict[torch.device, _Home] = {}
 _devices: dict[tuple[torch.device, int], Device] = {}
+_CPU = torch.device("cpu")
 
 
-def _device_at(where: torch.device) -> Device:
-    which = torch.get_num_threads() if where.type == "cpu" else cuda.current_stream(where)
-    if found := _devices.get((where, which)):
-        return found
+def _device_for(where: torch.device, which: int) -> Device:
     home = _homes.get(where) or _homes.setdefault(where, _Home(where, which))
     return _devices.setdefault((where, which), Device(home, which))
 
 
+def device_at(where: torch.device) -> Device:
+    key = where, torch.get_num_threads() if where == _CPU else cuda.current_stream(where)
+    return _devices.get(key) or _device_for(*key)
+
+
 def device_of(tensor: Tensor) -> Device:
-    device = _device_at(tensor.device)
+    if tensor.is_cpu:
+        key = _CPU, torch.get_num_threads()
+        return _devices.get(key) or _device_for(*key)
+    device = device_at(tensor.device)
     device.report_changes()
     return device
 
 
 def kernels_for(tensor: Tensor) -> _native.Device:
     return device_of(tensor).native
-
-
-def surprises_on(where: torch.device) -> int:
-    return _homes[where].surprises if where in _homes else 0
 
 
 def require_tensor(operation: str, name: str, value: object) -> None:

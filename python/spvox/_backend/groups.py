@@ -9,18 +9,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.library import custom_op
 
 from spvox._backend.autograd import Context, differentiable
 from spvox._backend.codes import MAX, MEAN
 from spvox._backend.device import kernels_for
+from spvox._backend.operators import operator
 from spvox._backend.rows import pool_rows, sum_rows, take_rows
 
 
-@custom_op(
-    "spvox::pool_groups",
-    mutates_args=(),
-    schema="(Tensor x, Tensor? dy, Tensor groups, SymInt count, int reduction) -> Tensor",
+@operator(
+    "pool_groups", "(Tensor x, Tensor? dy, Tensor groups, SymInt count, int reduction) -> Tensor"
 )
 def _pool_groups(
     x: Tensor, dy: Tensor | None, groups: Tensor, count: int, reduction: int
@@ -66,10 +64,8 @@ def _push_pooling(ctx: Context, saved: Sequence[Tensor], tx: Tensor, tdy: Tensor
 pool_groups = differentiable(_pool_groups, _keep, _differentiate_pooling, _push_pooling)
 
 
-@custom_op(
-    "spvox::normalize_groups",
-    mutates_args=(),
-    schema="(Tensor x, Tensor? dy, Tensor groups, SymInt count, float eps) -> Tensor",
+@operator(
+    "normalize_groups", "(Tensor x, Tensor? dy, Tensor groups, SymInt count, float eps) -> Tensor"
 )
 def _normalize_groups(
     x: Tensor, dy: Tensor | None, groups: Tensor, count: int, eps: float

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from spvox._backend.autograd import Context, differentiable
-from spvox._backend.cells import coordinates_of, operator_on_cells, require_rows
+from spvox._backend.cells import coordinates_of, require_rows
 from spvox._backend.codes import CLAMPED_MAX, MAX, MEAN, SUM
 from spvox._backend.device import kernels_for
+from spvox._backend.operators import operator_on_cells
 
 
 @operator_on_cells(

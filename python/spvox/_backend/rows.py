@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
-from torch.library import custom_op
 
 from spvox._backend.autograd import Context, differentiable
 from spvox._backend.codes import SUM
 from spvox._backend.device import kernels_for
+from spvox._backend.operators import operator
 
 
 def pool_rows(x: Tensor, dy: Tensor | None, groups: Tensor, count: int, reduction: int) -> Tensor:
@@ -21,7 +21,7 @@ def pool_rows(x: Tensor, dy: Tensor | None, groups: Tensor, count: int, reductio
     return y
 
 
-@custom_op("spvox::take_rows", mutates_args=(), schema="(Tensor table, Tensor rows) -> Tensor")
+@operator("take_rows", "(Tensor table, Tensor rows) -> Tensor")
 def _take_rows(table: Tensor, rows: Tensor) -> Tensor:
     """`table[rows]` of a matrix, with zeros where a row is -1."""
     if len(table) == 0:
@@ -34,11 +34,7 @@ def _(table: Tensor, rows: Tensor) -> Tensor:
     return table.new_empty(rows.shape[0], table.shape[1])
 
 
-@custom_op(
-    "spvox::sum_rows",
-    mutates_args=(),
-    schema="(Tensor values, Tensor rows, SymInt count) -> Tensor",
-)
+@operator("sum_rows", "(Tensor values, Tensor rows, SymInt count) -> Tensor")
 def _sum_rows(values: Tensor, rows: Tensor, count: int) -> Tensor:
     """`[count, channels]`: for each row, the sum of the `values` that `rows` sends there."""
     return pool_rows(values, None, rows, count, SUM)
@@ -68,10 +64,8 @@ sum_rows: Callable[..., Any] = differentiable(
 )
 
 
-@custom_op(
-    "spvox::blend",
-    mutates_args=(),
-    schema="(Tensor values, Tensor rows, Tensor weights, SymInt count, bool to_cells) -> Tensor",
+@operator(
+    "blend", "(Tensor values, Tensor rows, Tensor weights, SymInt count, bool to_cells) -> Tensor"
 )
 def _blend(values: Tensor, rows: Tensor, weights: Tensor, count: int, to_cells: bool) -> Tensor:
     """`[count, channels]`: from cells to the points whose corners they are, or the transpose.

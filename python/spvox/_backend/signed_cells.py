@@ -13,10 +13,10 @@ from spvox._backend.cells import (
     adopt,
     coordinates_of,
     grid_after,
-    operator_on_cells,
 )
 from spvox._backend.counted_rows import new_row_count
 from spvox._backend.device import kernels_for, require_tensor
+from spvox._backend.operators import operator_on_cells
 from spvox._errors import InvalidArgument
 
 _INT32 = torch.iinfo(torch.int32)

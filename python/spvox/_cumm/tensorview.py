@@ -1,8 +1,22 @@
-"""As much of `cumm.tensorview` as spconv's voxel generators take and give."""
+"""As much of `cumm.tensorview` as spconv's layers and voxel generators take and give."""
 
+import enum
+from types import SimpleNamespace
 from typing import Any
 
 from numpy.typing import NDArray
+
+
+class Activation(enum.Enum):
+    """A convolution's `act_type`."""
+
+    None_ = 0
+    ReLU = 1
+    Sigmoid = 2
+    LeakyReLU = 3
+
+
+gemm = SimpleNamespace(Activation=Activation)
 
 
 class Tensor:

@@ -1,5 +1,7 @@
 """spconv's interface for PyTorch: `import spvox.pytorch as spconv`."""
 
+from spvox._cumm.tensorview import Activation
+from spvox.pytorch import _fusion as _fusion
 from spvox.pytorch import boxes, functional, ops
 from spvox.pytorch import spatial as spatial
 from spvox.pytorch import utils as utils
@@ -35,6 +37,7 @@ from spvox.pytorch.modules import (
     ToDense,
     assign_name_for_sparse_modules,
 )
+from spvox.pytorch.optimize import check_capacities, network_report, optimize_for_inference
 from spvox.pytorch.pool import (
     CornerPool,
     SparseAvgPool1d,
@@ -51,6 +54,7 @@ from spvox.pytorch.pool import (
 from spvox.pytorch.tables import AddTable, ConcatTable, JoinTable
 
 __all__ = [
+    "Activation",
     "AddTable",
     "ConcatTable",
     "ConvAlgo",
@@ -95,7 +99,10 @@ __all__ = [
     "assign_name_for_sparse_modules",
     "boxes",
     "calibrate",
+    "check_capacities",
     "export_onnx",
     "functional",
+    "network_report",
     "ops",
+    "optimize_for_inference",
 ]

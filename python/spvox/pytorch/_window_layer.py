@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spvox._backend.cells import output_cells
+from spvox._backend.cells import Window, output_cells
 from spvox._backend.codes import INVERSE, STRIDED, SUBMANIFOLD, TRANSPOSED
+from spvox._backend.indices import traced_copy
 from spvox._backend.layers import Place, expand_nd
 from spvox._errors import InvalidArgument
 from spvox.pytorch.core import ConvAlgo, IndiceData, SparseConvTensor, _Checked
@@ -20,7 +21,8 @@ _VOXEL_COUNT = "max_num_voxels_during_training"
 
 def _public_copy(cells: Tensor) -> Tensor:
     if torch.compiler.is_compiling():
-        return cells.clone()
+        copy: Tensor = traced_copy(cells)
+        return copy
     with torch.inference_mode(False):  # so that PyTorch counts its changes
         return cells.clone()
 
@@ -93,35 +95,49 @@ class WindowLayer(SparseModule):
         moves = any(size != 1 for size in self.stride) or any(self.padding + self.output_padding)
         return single and (self.subm or not moves)
 
+    def _window(self, keeps_rows: bool = False) -> Window:
+        moves = TRANSPOSED if self.transposed else STRIDED
+        kind = SUBMANIFOLD if self.subm or keeps_rows else moves
+        return (
+            kind,
+            *self.kernel_size,
+            *self.stride,
+            *self.padding,
+            *self.dilation,
+            *self.output_padding,
+        )
+
+    def _record(
+        self, records: dict[str, IndiceData], source: _Checked, target: _Checked, window: Window
+    ) -> dict[str, IndiceData]:
+        """`records` with this layer's, if it has a key. `window` is as `_window()` gives it."""
+        if self.record_voxel_count and target is not source:
+            getattr(self, _VOXEL_COUNT).clamp_(min=target.cells.shape[0])
+        if self.indice_key is None:
+            return records
+        # A submanifold layer needs no record, so it never replaces one that may yet be undone.
+        if self.subm and not getattr(records.get(self.indice_key), "is_subm", True):
+            return records
+        records = dict(records)
+        records[self.indice_key] = IndiceData(source, target, window, self.algo)
+        return records
+
     def _route(
         self, x: SparseConvTensor, keeps_rows: bool = False
     ) -> tuple[Place, SparseConvTensor]:
         """What the operator needs to find its pairs, and the output, as yet with `x`'s features."""
         source = target = x._check(type(self).__name__)
-        geometry = self.kernel_size, self.stride, self.padding, self.dilation
-        kind = SUBMANIFOLD if self.subm else TRANSPOSED if self.transposed else STRIDED
-        window = [kind, *[size for sizes in geometry for size in sizes], *self.output_padding]
+        window = self._window()
         if not self.subm and not keeps_rows:
-            cells = output_cells(source.cells, source.grid, window)
+            cells = output_cells(source.cells, source.grid, list(window))
+            geometry = self.kernel_size, self.stride, self.padding, self.dilation
             if self.transposed:
                 shape = get_deconv_output_size(source.grid[1:], *geometry, self.output_padding)
             else:
                 shape = get_conv_output_size(source.grid[1:], *geometry)
             target = _Checked(_public_copy(cells), [source.grid[0], *shape], cells)
-            if self.record_voxel_count:
-                getattr(self, _VOXEL_COUNT).clamp_(min=cells.shape[0])
-        y = self._moved(x, target)
-        # A submanifold layer needs no record, so it never replaces one that may yet be undone.
-        kept = self.subm and not getattr(x.find_indice_pair(self.indice_key), "is_subm", True)
-        if self.indice_key is not None and not kept:
-            y.indice_dict = dict(x.indice_dict)
-            y.indice_dict[self.indice_key] = IndiceData(source, target, window, self.algo)
-        return (
-            source.cells,
-            None,
-            source.grid,
-            [SUBMANIFOLD, *window[1:]] if keeps_rows else window,
-        ), y
+        y = x._on(target, x.features, self._record(x.indice_dict, source, target, window))
+        return (source.cells, None, source.grid, list(self._window(keeps_rows))), y
 
     def _route_back(self, x: SparseConvTensor) -> tuple[Place, SparseConvTensor]:
         """The same for an inverse layer."""
@@ -146,15 +162,9 @@ class WindowLayer(SparseModule):
         cells = x._cells_without_wait(type(self).__name__)
         if not source.is_current(source.indices, source.grid):
             source = _Checked(_public_copy(source.cells), source.grid, source.cells)
-        y = self._moved(x, source)
+        y = x._on(source, x.features, x.indice_dict)
         if source is not data._source:  # so that a tensor made from its parts finds the pairs
             y.indice_dict = x.indice_dict | {
                 key: IndiceData(source, data._target, data._window, data.algo)
             }
         return (source.cells, cells, source.grid, [INVERSE, *data._window[1:]]), y
-
-    @staticmethod
-    def _moved(x: SparseConvTensor, target: _Checked) -> SparseConvTensor:
-        y = x.shadow_copy()
-        y.indices, y.spatial_shape, y._checked = target.indices, target.grid[1:], target
-        return y

@@ -8,8 +8,13 @@ from torch import Tensor, nn
 
 from spvox._backend.codes import INVERSE, STRIDED, SUBMANIFOLD, TRANSPOSED
 from spvox._backend.layers import WeightedLayer, checked_operands, suits_linear
+from spvox._backend.operators import is_eager
+from spvox._cumm.tensorview import Activation
+from spvox.pytorch._direct import run_units
 from spvox.pytorch._window_layer import Size, WindowLayer
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
+
+_NO_ACTIVATION = Activation.None_
 
 
 class SparseConvolution(WindowLayer, WeightedLayer):
@@ -17,7 +22,12 @@ class SparseConvolution(WindowLayer, WeightedLayer):
 
     As in spconv, the values of a weight with one tap, stride 1 and one group lie in `[in, out]`
     order under that shape. `algo`, `fp32_accum` and `large_kernel_fast_algo` have no effect.
+
+    `act_type`, an `Activation`, is applied to the result, with `act_alpha` as a leaky ReLU's slope.
     """
+
+    act_type: Activation = Activation.None_
+    act_alpha = act_beta = 0.0
 
     def __init__(
         self,
@@ -38,6 +48,9 @@ class SparseConvolution(WindowLayer, WeightedLayer):
         algo: ConvAlgo | None = None,
         fp32_accum: bool | None = None,
         record_voxel_count: bool = False,
+        act_type: Activation = Activation.None_,
+        act_alpha: float = 0,
+        act_beta: float = 0,
         *,
         large_kernel_fast_algo: bool = False,
         name: str | None = None,
@@ -58,6 +71,8 @@ class SparseConvolution(WindowLayer, WeightedLayer):
             )
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.fp32_accum = fp32_accum
+        self.act_type, self.act_alpha, self.act_beta = act_type, act_alpha, act_beta
+        self._activation()
         one_tap = math.prod(self.kernel_size) == 1
         self.conv1x1 = one_tap and groups == 1 and (subm or math.prod(self.stride) == 1)
         shape = out_channels, *self.kernel_size, in_channels // groups
@@ -81,14 +96,46 @@ class SparseConvolution(WindowLayer, WeightedLayer):
     def forward(
         self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
     ) -> SparseConvTensor:
-        """`add_input`, on the output's rows, is added to the result."""
+        """`add_input`, on the output's rows, is added to the result before its activation."""
+        y, activation = None, None if self.act_type is _NO_ACTIVATION else self._activation()
+        if not self.conv1x1 and is_eager() and isinstance(input, SparseConvTensor):
+            fuses = activation and add_input is None and not torch.is_grad_enabled()
+            slope = self._slope() if fuses else None
+            y = run_units(input, ((self, None, slope),))
+            if y is not None and slope is not None:
+                return y
+        y = self._through_operators(input) if y is None else y
+        y = y if add_input is None else y + add_input
+        if activation is Activation.Sigmoid:
+            return y.replace_feature(y.features.sigmoid())
+        if activation is Activation.LeakyReLU:
+            return y.replace_feature(nn.functional.leaky_relu(y.features, self.act_alpha))
+        return y if activation is None else y.replace_feature(y.features.relu())
+
+    def _activation(self) -> Activation | None:
+        """`act_type` may also be a member of cumm's own enumeration."""
+        name = getattr(self.act_type, "name", None)
+        if name not in ("None_", "ReLU", "Sigmoid", "LeakyReLU"):
+            raise self._error(f"act_type must be a member of Activation, got {self.act_type!r}")
+        return None if name == "None_" else getattr(Activation, name)
+
+    def _slope(self) -> float | None:
+        """That of its activation, if a kernel can apply it."""
+        slopes = {Activation.ReLU: 0.0, Activation.LeakyReLU: float(self.act_alpha), None: None}
+        return slopes.get(self._activation())
+
+    def _by_outputs(self, weight: Tensor) -> Tensor:
+        """That of a `conv1x1`, as `[out, in]`."""
+        return weight.reshape(self.in_channels, self.out_channels).T
+
+    def _through_operators(self, input: SparseConvTensor) -> SparseConvTensor:
         self._require_sparse(input)
         bias: Tensor | None = self.bias
         features, weight = checked_operands(
             type(self).__name__, self.in_channels, input.features, self.weight, bias
         )
         if self.conv1x1:
-            weight = weight.reshape(self.in_channels, self.out_channels).T
+            weight = self._by_outputs(weight)
         keeps_rows = self._is_pointwise() and not self.inverse
         if self.conv1x1 and keeps_rows and suits_linear(features, weight):
             y = input if self.subm or self.indice_key is None else self._route(input, True)[1]
@@ -99,8 +146,7 @@ class SparseConvolution(WindowLayer, WeightedLayer):
             place, y = self._route_back(input) if self.inverse else self._route(input, keeps_rows)
             rows = y.indices.shape[0]
             features = self._multiply(features, weight, bias, place, self.groups, rows)
-        y = y.replace_feature(features)
-        return y if add_input is None else y + add_input
+        return y.replace_feature(features)
 
 
 class _Strided(SparseConvolution):
@@ -127,6 +173,8 @@ class _Strided(SparseConvolution):
         name: str | None = None,
         *,
         use_hash: bool = False,
+        act_type: Activation = Activation.None_,
+        act_alpha: float = 0,
     ) -> None:
         super().__init__(
             *(self._ndim, in_channels, out_channels, kernel_size, stride, padding, dilation),
@@ -137,6 +185,8 @@ class _Strided(SparseConvolution):
             algo=algo,
             fp32_accum=fp32_accum,
             record_voxel_count=record_voxel_count,
+            act_type=act_type,
+            act_alpha=act_alpha,
             name=name,
         )
 
@@ -163,6 +213,8 @@ class _Submanifold(SparseConvolution):
         name: str | None = None,
         *,
         use_hash: bool = False,
+        act_type: Activation = Activation.None_,
+        act_alpha: float = 0,
     ) -> None:
         super().__init__(
             *(self._ndim, in_channels, out_channels, kernel_size, stride, padding, dilation),
@@ -172,6 +224,8 @@ class _Submanifold(SparseConvolution):
             indice_key=indice_key,
             algo=algo,
             fp32_accum=fp32_accum,
+            act_type=act_type,
+            act_alpha=act_alpha,
             name=name,
         )
 
@@ -192,6 +246,9 @@ class _Inverse(SparseConvolution):
         fp32_accum: bool | None = None,
         large_kernel_fast_algo: bool = False,
         name: str | None = None,
+        *,
+        act_type: Activation = Activation.None_,
+        act_alpha: float = 0,
     ) -> None:
         super().__init__(
             *(self._ndim, in_channels, out_channels, kernel_size),
@@ -200,6 +257,8 @@ class _Inverse(SparseConvolution):
             indice_key=indice_key,
             algo=algo,
             fp32_accum=fp32_accum,
+            act_type=act_type,
+            act_alpha=act_alpha,
             name=name,
         )
 

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import enum
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -13,15 +13,16 @@ from torch.utils import _pytree
 
 from spvox._backend.autograd import unwrapped
 from spvox._backend.cells import (
-    as_int32,
+    Coordinates,
     cell_keys,
-    check_indices,
+    coordinates_of,
     first_rows,
     may_repeat,
     require_rows,
 )
 from spvox._backend.codes import SUBMANIFOLD
-from spvox._backend.device import device_of, require_same_device, require_tensor, surprises_on
+from spvox._backend.device import Device, device_of, require_same_device, require_tensor
+from spvox._backend.indices import as_int32, changes_of, check_indices
 from spvox._backend.layers import expand_nd
 from spvox._backend.rows import sum_rows
 from spvox._errors import InvalidArgument
@@ -39,19 +40,11 @@ class ConvAlgo(enum.Enum):
 
 def _extents(given: Iterable[int]) -> list[int]:
     try:
-        return [int(extent) for extent in given]
+        return list(map(int, given))
     except (TypeError, ValueError):
         raise InvalidArgument(
             f"spvox::SparseConvTensor: spatial_shape needs an integer for each axis, got {given}"
         ) from None
-
-
-def _stamp(indices: Tensor) -> tuple[int, int] | None:
-    """The count of its changes in place, where PyTorch keeps one, and of those on its GPU that
-    PyTorch did not count."""
-    if torch.compiler.is_compiling() or indices.is_inference():
-        return None
-    return indices._version, surprises_on(indices.device)
 
 
 class _Checked:
@@ -59,15 +52,46 @@ class _Checked:
 
     made_in = -1
     """The backward pass, if any."""
+    version: tuple[int, int] | None = None
+    """The changes that the indices had had, and those on GPUs that PyTorch had not counted."""
+    coordinates: Coordinates | None = None
+    """Those of the cells, as they were last looked up."""
+    is_padded = False
+    """Whether the cells are the indices themselves, and end in rows of -1."""
 
     def __init__(self, indices: Tensor, grid: list[int], cells: Tensor) -> None:
         self.indices, self.grid, self.cells = indices, grid, cells
         if not torch.compiler.is_compiling():
             self.cells, self.made_in = unwrapped(cells), torch._C._current_graph_task_id()
-        self.version = _stamp(indices)
+            self.version = changes_of(indices), Device.surprises
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"version": None}  # a copy of the indices counts anew
+        return self.__dict__ | {"version": None, "coordinates": None}  # a copy counts anew
+
+    @staticmethod
+    def of(coordinates: Coordinates, like: Tensor) -> "_Checked":
+        made = _Checked(
+            coordinates.copy_indices(like), coordinates.grid, coordinates.as_cells(like)
+        )
+        made.coordinates = coordinates
+        return made
+
+    def coordinates_on(self, device: Device) -> Coordinates:
+        known = self.coordinates
+        if known is None or known.device is not device:
+            known = self.coordinates = coordinates_of(self.cells, self.grid)
+        return known
+
+    def seems_of(self, x: "SparseConvTensor") -> bool:
+        """Whether nothing that PyTorch counts has changed. It leaves the values to the caller."""
+        indices, shape = self.indices, x.spatial_shape
+        return (
+            indices is x.indices
+            and type(shape) is list
+            and not self.is_padded
+            and self.grid == [x.batch_size, *shape]
+            and self.version == (changes_of(indices), Device.surprises)
+        )
 
     def first_rows(self, features: Tensor) -> Tensor:
         """For each row of `features`, the first that has its cell."""
@@ -80,33 +104,66 @@ class _Checked:
         compared too. On a GPU that does not wait, and a difference is an error of a later call."""
         if torch.compiler.is_compiling() or self.indices is not indices or self.grid != grid:
             return False
+        if self.is_padded:
+            return False
         if torch.is_grad_enabled() and torch._C._current_graph_task_id() not in (-1, self.made_in):
             return True  # a checkpoint runs its layers again, which need the indices that they had
         now, cells = unwrapped(indices), self.cells
         same_place = now.shape == cells.shape and now.device == cells.device
         if type(now) is not Tensor or now.is_meta or not same_place:
             return False
-        device, stamp = device_of(now), _stamp(indices)
-        if stamp != self.version or (stamp is None and not device.is_capturing()):
-            return False
-        return device.seem_equal(now, cells)
+        kernels = device_of(now).native
+        counted = self.version == (changes_of(indices), Device.surprises)
+        return counted and kernels.seem_equal(now, cells)
 
 
 class IndiceData:
     """What a layer leaves under its `indice_key`, for an inverse convolution to undo it."""
 
     def __init__(
-        self, source: _Checked, target: _Checked, window: list[int], algo: ConvAlgo | None
+        self, source: _Checked, target: _Checked, window: Sequence[int], algo: ConvAlgo | None
     ) -> None:
-        self._source, self._target, self._window = source, target, window
-        self.indices, self.spatial_shape = source.indices, source.grid[1:]
-        self.out_indices, self.out_spatial_shape = target.indices, target.grid[1:]
-        ndim = len(self.spatial_shape)
-        self.ksize, self.stride, self.padding, self.dilation = [
-            window[1 + i * ndim : 1 + (i + 1) * ndim] for i in range(4)
-        ]
-        self.is_subm = window[0] == SUBMANIFOLD
-        self.algo = algo
+        self._source, self._target, self._window, self.algo = source, target, window, algo
+
+    @property
+    def indices(self) -> Tensor:
+        return self._source.indices
+
+    @property
+    def out_indices(self) -> Tensor:
+        return self._target.indices
+
+    @property
+    def spatial_shape(self) -> list[int]:
+        return self._source.grid[1:]
+
+    @property
+    def out_spatial_shape(self) -> list[int]:
+        return self._target.grid[1:]
+
+    @property
+    def ksize(self) -> list[int]:
+        return self._sizes(0)
+
+    @property
+    def stride(self) -> list[int]:
+        return self._sizes(1)
+
+    @property
+    def padding(self) -> list[int]:
+        return self._sizes(2)
+
+    @property
+    def dilation(self) -> list[int]:
+        return self._sizes(3)
+
+    @property
+    def is_subm(self) -> bool:
+        return self._window[0] == SUBMANIFOLD
+
+    def _sizes(self, which: int) -> list[int]:
+        ndim = len(self._source.grid) - 1
+        return list(self._window[1 + which * ndim : 1 + (which + 1) * ndim])
 
 
 @dataclasses.dataclass(init=False, repr=False, eq=False)
@@ -114,7 +171,8 @@ class SparseConvTensor:
     """`features`, `[rows, channels]`, at `indices`, `[rows, 1 + ndim]` with the batch index first.
 
     Any attribute may be assigned or changed in place. They are checked when a layer uses them. The
-    arguments after `batch_size` are kept, and but for `indice_dict` they have no effect.
+    arguments after `batch_size` are kept. Of those, layers read only `indice_dict`, and a network
+    with capacities takes `voxel_num`, one int32 on the device, as the number of rows in use.
     """
 
     # As a dataclass and a pytree, it shows its features to FSDP and DistributedDataParallel.
@@ -186,11 +244,14 @@ class SparseConvTensor:
 
     def dense(self, channels_first: bool = True) -> Tensor:
         """`[batch, channels, *spatial_shape]`, or with the channels last. Rows of a cell add up."""
-        checked = self._check("dense")
+        padded = self._padded()
+        checked = padded or self._check("dense")
         features, grid = self.features, checked.grid
         keys, spare = cell_keys(checked.cells, grid), math.prod(grid)
         whole = not features.is_floating_point()  # the order of such a sum does not matter
-        if not whole and may_repeat(checked.cells, grid):
+        if padded:
+            keys = keys.masked_fill(keys < 0, spare)
+        elif not whole and may_repeat(checked.cells, grid):
             first = checked.first_rows(features)
             features = sum_rows(features, first, first.shape[0])
             keys = keys.masked_fill(
@@ -207,11 +268,29 @@ class SparseConvTensor:
     def replace_feature(self, feature: Tensor) -> "SparseConvTensor":
         """Other features on the same indices, which share their pairs."""
         return SparseConvTensor(
-            *(feature, self.indices, self.spatial_shape, self.batch_size),
-            *(self.grid, self.voxel_num, self.indice_dict, self.benchmark),
+            feature,
+            self.indices,
+            self.spatial_shape,
+            self.batch_size,
+            self.grid,
+            self.voxel_num,
+            self.indice_dict,
+            self.benchmark,
             force_algo=self.force_algo,
             _checked=self._checked,
         )
+
+    def _on(
+        self, checked: _Checked, features: Tensor, records: dict[str, IndiceData]
+    ) -> "SparseConvTensor":
+        """A layer's result for this input."""
+        bare = type(self) is SparseConvTensor and not torch.compiler.is_compiling()
+        y = object.__new__(SparseConvTensor) if bare else self.shadow_copy()
+        y.features, y.indices, y.spatial_shape = features, checked.indices, checked.grid[1:]
+        y.batch_size, y.indice_dict = self.batch_size, records
+        y.grid, y.voxel_num = self.grid, self.voxel_num
+        y.benchmark, y.force_algo, y._checked = self.benchmark, self.force_algo, checked
+        return y
 
     def shadow_copy(self) -> "SparseConvTensor":
         return self.replace_feature(self.features)
@@ -246,10 +325,23 @@ class SparseConvTensor:
                 f"spvox::SparseConvTensor: batch_size must be an integer, got {self.batch_size}"
             ) from None
 
+    def _padded(self) -> _Checked | None:
+        """Its cells, if it is still as a network with capacities gave it."""
+        known = self._checked
+        if known is None or not known.is_padded or known.indices is not self.indices:
+            return None
+        counted = known.version is None or known.version[0] == changes_of(known.indices)
+        return known if counted and known.grid == self._grid() else None
+
     def _check(self, operation: str) -> _Checked:
         """The cells of the indices as they are now."""
         if known := self._known(operation):
             return known
+        if self._padded():
+            raise InvalidArgument(
+                f"spvox::{operation}: this tensor is padded to its capacity; keep its first "
+                "voxel_num rows with select_by_index, or optimize this layer too"
+            )
         earlier, grid = self._checked, self._grid()
         cells = check_indices(self.indices, grid, earlier and earlier.cells)
         self._checked = _Checked(self.indices, grid, cells)
@@ -262,8 +354,8 @@ class SparseConvTensor:
         known = self._known(operation)
         return known.cells if known else as_int32(self.indices)
 
-    def _known(self, operation: str) -> _Checked | None:
-        indices, grid = self.indices, self._grid()
+    def _require_parts(self, operation: str) -> None:
+        indices = self.indices
         require_tensor(operation, "indices", indices)
         require_same_device(operation, self.features, indices=indices)
         if self.features.ndim != 2:
@@ -276,6 +368,10 @@ class SparseConvTensor:
                 f"spvox::{operation}: indices must be int32 or int64, got {indices.dtype}; "
                 "convert them with .int()"
             )
+
+    def _known(self, operation: str) -> _Checked | None:
+        indices, grid = self.indices, self._grid()
+        self._require_parts(operation)
         if self._checked is None:
             self._checked = self._recorded(indices)
         return self._checked if self._checked and self._checked.is_current(indices, grid) else None

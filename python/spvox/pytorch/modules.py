@@ -4,9 +4,12 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor, nn
 
+import spvox.pytorch  # for `_fusion`, which needs the classes here
 from spvox._backend.counted_rows import call_on_rows
+from spvox._backend.operators import is_eager
 from spvox._errors import InvalidArgument
 from spvox.pytorch.core import SparseConvTensor
 
@@ -72,6 +75,9 @@ def assign_name_for_sparse_modules(module: nn.Module) -> None:
 class SparseSequential(SparseModule):
     """Modules in order, given by position, by keyword or as one `OrderedDict`.
 
+    With gradients off, a convolution runs as one kernel with the batch norm and the ReLU after it,
+    unless a hook would see the difference.
+
     Every module runs on an input with no rows too, so that each rank of a distributed job reaches
     the same parameters and the same collectives.
     """
@@ -101,16 +107,26 @@ class SparseSequential(SparseModule):
         return list(self)[idx]
 
     def forward(self, input: Any) -> Any:  # noqa: ANN401
+        if not torch.is_grad_enabled() and is_eager() and not _has_global_hooks():
+            return spvox.pytorch._fusion.run_fused(self, input)
         for module in self._modules.values():
-            if module is None:
-                continue
-            if not isinstance(input, SparseConvTensor):
-                input = module(input)
-            elif is_spconv_module(module):
-                input = call_on_rows(module, input, input.features)
-            else:
-                input = input.replace_feature(call_on_rows(module, input.features, input.features))
+            if module is not None:
+                input = call_member(module, input)
         return input
+
+
+def _has_global_hooks() -> bool:
+    hooks = nn.modules.module
+    return bool(hooks._global_forward_hooks or hooks._global_forward_pre_hooks)
+
+
+def call_member(module: nn.Module, x: Any) -> Any:  # noqa: ANN401
+    """As a `SparseSequential` does."""
+    if not isinstance(x, SparseConvTensor):
+        return module(x)
+    if is_spconv_module(module):
+        return call_on_rows(module, x, x.features)
+    return x.replace_feature(call_on_rows(module, x.features, x.features))
 
 
 class ToDense(SparseModule):

@@ -109,15 +109,16 @@ class PointToVoxel:
 
         def allocate(rows: int) -> list[Tensor]:
             results.append(points.new_empty(rows, limits[0], points.shape[1]))
-            for shape in [rows, self.ndim], [rows], [len(points)]:
+            for shape in [rows, self.ndim], [rows]:
                 results.append(points.new_empty(shape, dtype=torch.int32))
+            results.append(points.new_empty(len(points), dtype=torch.int64))
             return results
 
         kernels_for(points).voxelize(
             *(points, self.grid_size, bounds[self.ndim :], bounds[: self.ndim], in_float),
             *(*limits, bool(empty_mean), allocate),
         )
-        return results[0], results[1], results[2], results[3].long()
+        return results[0], results[1], results[2], results[3]
 
 
 def gather_features_by_pc_voxel_id(

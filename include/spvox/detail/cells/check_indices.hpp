@@ -3,14 +3,13 @@
 
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "spvox/core/error.hpp"
 #include "spvox/detail/cells/cells.hpp"
+#include "spvox/detail/cells/index_report.hpp"
 #include "spvox/detail/kernel/first_fault.hpp"
 #include "spvox/detail/kernel/select.hpp"
 #include "spvox/sparse/repeats.hpp"
@@ -64,76 +63,18 @@ struct FindRepeats {
   }
 };
 
-/// The same, where each cell knows its first row.
-struct FindLaterRows {
-  const std::int32_t* ranks;  // of each row's cell, or -1
-  const std::int32_t* first_rows;
-  FirstFault::View faults;
-
-  SPVOX_HOST_DEVICE void operator()(std::int64_t row) const {
-    if (ranks[row] >= 0 && first_rows[ranks[row]] != row) faults.note(row);
-  }
-};
-
-/// The words that tell the host of the first bad row.
-struct IndexReport {
-  /// Where each thing lies: the rows before it, whether there is one, an earlier row in its cell,
-  /// and its index.
-  static constexpr int good_rows = 0;
-  static constexpr int has_bad_row = 1;
-  static constexpr int twin = 2;
-  static constexpr int index = 3;
-  static constexpr int size = index + 1 + max_dimensions;
-
-  static void raise(std::string_view operation, const Grid& grid, const std::int32_t* words) {
-    if (words[has_bad_row] == 0) return;
-    const int row = words[good_rows];
-    const std::span cell(words + index, grid.columns());
-    const int column = grid.column_outside(cell.data());
-    if (column < 0) {
-      std::vector<int> placed(cell.begin(), cell.end());
-      for (int axis = 0; axis < grid.dimensions(); ++axis)
-        placed[1 + axis] = (cell[1 + axis] + grid.first[axis]) * grid.stride[axis];
-      fail(operation, "rows ", words[twin], " and ", row, " are both at ", placed,
-           "; use merge_duplicates to make them one");
-    }
-    if (column == 0) {
-      fail(operation, "row ", row, " has batch index ", cell[0], ", outside a batch_size of ",
-           grid.batch_size, "; samples count from 0");
-    }
-    fail(operation, "row ", row, " has ", grid.shape.name(column - 1), " = ", cell[column],
-         ", outside the grid ", grid.shape, "; drop the row or change the grid");
-  }
-};
-
 template <class Key>
 struct WriteIndexReport {
   PackIndices<Key> sorted;
-  std::int32_t* words;                  // zero
-  const std::int32_t* ranks = nullptr;  // if they are known, the keys need not be sorted
+  std::int32_t* words;
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t /*i*/) const {
-    const std::uint32_t row = *sorted.faults.position;
-    if (row == FirstFault::none) {
-      words[IndexReport::good_rows] = greater(sorted.given.count(), 0);
-      return;
-    }
-    words[IndexReport::good_rows] = static_cast<std::int32_t>(row);
-    words[IndexReport::has_bad_row] = 1;
-    const std::int32_t* cell = sorted.indices + std::int64_t{row} * sorted.grid.columns();
-    for (int i = 0; i < sorted.grid.columns(); ++i) words[IndexReport::index + i] = cell[i];
-    if (sorted.grid.column_outside(cell) >= 0) return;
+    const std::int32_t* cell = IndexReport::write(words, sorted.grid, sorted.indices, sorted.given,
+                                                  *sorted.faults.position);
+    if (!cell) return;
     const Key key = sorted.grid.template pack<Key>(cell);
-    words[IndexReport::twin] =
-        sorted.order[ranks ? ranks[row] : lower_bound(sorted.keys, sorted.given.capacity, key)];
+    words[IndexReport::twin] = sorted.order[lower_bound(sorted.keys, sorted.given.capacity, key)];
   }
-};
-
-/// Cells that are valid only if `report` finds nothing.
-template <class Device>
-struct UncheckedCells {
-  CellSet<Device> cells;
-  Buffer<std::int32_t> report;
 };
 
 /// Copies `source`, so that the caller cannot change what has been checked.
@@ -164,31 +105,6 @@ UncheckedCells<Device> sort_indices(const Device& device,
   });
 }
 
-/// As `sort_indices` for a known number of rows, through a map of the grid.
-template <class Device>
-UncheckedCells<Device> map_indices(std::string_view operation, const Device& device,
-                                   const Tensor<const std::int32_t, 2, Device>& source,
-                                   const Grid& grid, int rows) {
-  const auto indices = copy_onto_grid(device, grid, source);
-  const auto keys = allocate<std::uint32_t>(device, rows);
-  const auto ranks = allocate<std::int32_t>(device, rows);
-  const FirstFault faults(device);
-  PackIndices<std::uint32_t> packing{grid,       {rows},      indices.data(),
-                                     keys.get(), ranks.get(), faults.view()};
-  for_each(device, rows, packing);
-  auto found = first_members(operation, device, keys.get(), rows, grid, rows, 1, ranks.get());
-
-  CellSet<Device>& cells = found.cells;
-  cells.rows = {rows};
-  cells.indices = indices;
-  cells.order = std::reinterpret_pointer_cast<std::int32_t>(found.items);
-  packing.order = cells.order.get();
-  for_each(device, rows, FindLaterRows{ranks.get(), packing.order, faults.view()});
-  const auto report = allocate_zeros<std::int32_t>(device, IndexReport::size);
-  for_each(device, 1, WriteIndexReport<std::uint32_t>{packing, report.get(), ranks.get()});
-  return {std::move(cells), report};
-}
-
 /// The check of such cells.
 template <class Device>
 PendingCheck bad_row_check(std::string_view operation, const UncheckedCells<Device>& unchecked) {
@@ -207,8 +123,11 @@ UncheckedCells<Device> unchecked_cells(std::string_view operation,
   const Device& device = source.device();
   require_no_capture(operation, device, "build Coordinates with a count");
   if constexpr (MapsCells<Device>) {
-    if (suits_cell_map(device, grid.key_bits(), grid.cells(), rows))
-      return map_indices(operation, device, source, grid, rows);
+    if (suits_cell_map(device, grid.key_bits(), grid.cells(), rows)) {
+      auto mapped = map_indices(operation, copy_onto_grid(device, grid, source), grid, Rows{rows});
+      mapped.cells.rows = {rows};
+      return mapped;
+    }
   }
   return sort_indices(device, source, grid, {rows}, Repeats::rejected);
 }
@@ -231,6 +150,24 @@ struct InUse {
   SPVOX_HOST_DEVICE bool operator()(std::int64_t i) const { return order[i] < rows.count(); }
 };
 
+/// Of the `given` rows it keeps those before the first bad one.
+template <class Device>
+UncheckedCells<Device> sort_good_rows(std::string_view operation,
+                                      const Tensor<const std::int32_t, 2, Device>& source,
+                                      const Grid& grid, Rows given) {
+  const Device& device = source.device();
+  auto unchecked = sort_indices(device, source, grid, given, Repeats::rejected);
+  CellSet<Device>& cells = unchecked.cells;
+  cells.rows.device_count = {unchecked.report, unchecked.report.get() + IndexReport::good_rows};
+  const Selection kept = select_where(operation, device, given.capacity,
+                                      InUse{cells.rows.view(), cells.order.get()}, given.capacity);
+  cells.keys = grid.with_key_type([&]<class Key>(Key) -> Buffer<void> {
+    return pick(device, kept, cells.template keys_as<Key>());
+  });
+  cells.order = pick(device, kept, cells.order.get());
+  return unchecked;
+}
+
 /// Does not wait. Of the first `count` rows it keeps those before the first bad one.
 template <class Device>
 Cells<Device> cells_from_counted_indices(std::string_view operation,
@@ -241,19 +178,23 @@ Cells<Device> cells_from_counted_indices(std::string_view operation,
   const int capacity = checked_index_rows(operation, source.shape(), grid.dimensions());
   check_count(operation, "the indices are", device, count);
   const RowCount given = counted_rows(device, capacity, count);
-  auto unchecked = sort_indices(device, source, grid, given.view(), Repeats::rejected);
-
-  CellSet<Device>& cells = unchecked.cells;
-  cells.rows.device_count = {unchecked.report, unchecked.report.get() + IndexReport::good_rows};
-  const Selection kept = select_where(operation, device, capacity,
-                                      InUse{cells.rows.view(), cells.order.get()}, capacity);
-  cells.keys = grid.with_key_type([&]<class Key>(Key) -> Buffer<void> {
-    return pick(device, kept, cells.template keys_as<Key>());
-  });
-  cells.order = pick(device, kept, cells.order.get());
-
+  auto unchecked = sort_good_rows(operation, source, grid, given.view());
   const PendingChecks bad_row(bad_row_check(operation, unchecked));
-  return {share(std::move(cells)), bad_row.after(count_check(operation, "rows", given))};
+  return {share(std::move(unchecked.cells)), bad_row.after(count_check(operation, "rows", given))};
+}
+
+/// The same by the quicker way, for a pass that is void after a bad row: it may then keep none.
+template <class Device>
+UncheckedCells<Device> cells_without_wait(std::string_view operation,
+                                          const Tensor<const std::int32_t, 2, Device>& source,
+                                          const Grid& grid, const std::int32_t* count) {
+  const Rows given{checked_index_rows(operation, source.shape(), grid.dimensions()), count};
+  if constexpr (MapsCells<Device>) {
+    const Device& device = source.device();
+    if (suits_cell_map(device, grid.key_bits(), grid.cells(), given.capacity))
+      return map_indices(operation, copy_onto_grid(device, grid, source), grid, given);
+  }
+  return sort_good_rows(operation, source, grid, given);
 }
 
 }  // namespace spvox::detail

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <type_traits>
 
 #include "spvox/detail/cpu/bands.hpp"
@@ -60,15 +61,18 @@ struct BandProduct {
   Matrix<const Sum> input;  // from the group's first word
   const Sum* weights;
   Sum* sums;  // [slots, panels.width]
+  int first_tap = 0;
+  int end_tap = panels.taps;
+  std::int64_t skipped = 0;  // the words of `panels` that come before `weights`
 
   template <class Registers>
   SPVOX_INLINE void run() const {
     TapProduct<Sum> product;
     product.depth = panels.depth;
     product.width = panels.width;
-    for (int tap = 0; tap < panels.taps; ++tap) {
+    for (int tap = first_tap; tap < end_tap; ++tap) {
       if (band.of_tap(tap).empty()) continue;
-      product.weights = weights + panels.offset(tap, group, 0, 0);
+      product.weights = weights + (panels.offset(tap, group, 0, 0) - skipped);
       if constexpr (Dot::shifted) {
         product.corrections =
             weights + panels.size() + (std::int64_t{group} * panels.taps + tap) * panels.width;
@@ -103,24 +107,35 @@ struct BandEpilogue {
   }
 };
 
+/// Takes the place of packed weights. `pack(tap, group, scratch)` writes that tap's panels, and
+/// gives their address.
+template <class Sum>
+struct TapPacker {
+  std::int64_t scratch_words;
+  std::function<const Sum*(int, int, Sum*)> pack;
+};
+
 /// `input` is in the words of `Dot`, and `run` runs a `BandProduct` with instructions that have it.
 template <class Dot, class Types, class Run>
 void multiply_bands(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
                     const FilterShape& shape, const Panels& panels, const typename Dot::Sum* input,
-                    const typename Dot::Sum* weights, const Run& run) {
+                    const typename Dot::Sum* weights, const Run& run,
+                    const TapPacker<typename Dot::Sum>* packer = nullptr) {
   using Sum = typename Dot::Sum;
   const int words = static_cast<int>(panels.depth) * Dot::parts;
   for_each_band(cpu, problem.pairs, problem.output_rows, [&](const Band& band) {
     const std::int64_t size = std::int64_t{band.slots} * panels.width;
     const auto sums = allocate<Sum>(cpu, size);
+    const auto scratch = allocate<Sum>(cpu, packer ? packer->scratch_words : 0);
     for (int group = 0; group < shape.groups; ++group) {
       std::fill_n(sums.get(), size, Sum{0});
-      run(BandProduct<Dot>{band,
-                           panels,
-                           group,
-                           {input ? input + group * words : nullptr, shape.groups * words},
-                           weights,
-                           sums.get()});
+      const Matrix<const Sum> rows{input ? input + group * words : nullptr, shape.groups * words};
+      if (!packer) run(BandProduct<Dot>{band, panels, group, rows, weights, sums.get()});
+      for (int tap = 0; tap < panels.taps && packer; ++tap) {
+        if (band.of_tap(tap).empty()) continue;
+        run(BandProduct<Dot>{band, panels, group, rows, packer->pack(tap, group, scratch.get()),
+                             sums.get(), tap, tap + 1, panels.offset(tap, group, 0, 0)});
+      }
       run_vectorized(cpu.instruction_set(),
                      BandEpilogue<Sum, typename Types::Output>{band,
                                                                {sums.get(), panels.width},
@@ -132,24 +147,37 @@ void multiply_bands(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
 }
 
 template <class Types>
+bool multiplies_pairs(const Cpu& cpu, const FilterLayout<Types, Cpu>& layout) {
+  return layout.has_bfloat16_pairs() && Access::state(cpu)->dots.bfloat16;
+}
+
+template <class Types>
 void multiply_windows(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
-                      const FilterShape& shape, const void* filter) {
+                      const FilterShape& shape, const void* filter,
+                      const TapPacker<typename Types::Sum>* packer) {
   using Sum = typename Types::Sum;
   const FilterLayout<Types, Cpu> layout(shape);
   const auto* weights = static_cast<const Sum*>(filter);
 #ifdef SPVOX_X86_VECTORS
   if constexpr (std::is_same_v<typename Types::Weight, BFloat16>) {
-    if (layout.has_bfloat16_pairs() && Access::state(cpu)->dots.bfloat16) {
+    if (multiplies_pairs(cpu, layout)) {
       return multiply_bands<BFloat16Pairs>(
           cpu, problem, shape, Panels(shape, 2), reinterpret_cast<const float*>(problem.input.data),
-          weights + layout.size(), [](const auto& band) { run_avx512(band); });
+          packer ? nullptr : weights + layout.size(), [](const auto& band) { run_avx512(band); },
+          packer);
     }
   }
 #endif
   const auto input = widened<Sum>(cpu, problem.input, problem.input_rows);
   multiply_bands<MultiplyAdd<Sum>>(
       cpu, problem, shape, layout, input.get(), weights,
-      [&](const auto& band) { run_vectorized(cpu.instruction_set(), band); });
+      [&](const auto& band) { run_vectorized(cpu.instruction_set(), band); }, packer);
+}
+
+template <class Types>
+void multiply_windows(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
+                      const FilterShape& shape, const void* filter) {
+  multiply_windows(cpu, problem, shape, filter, nullptr);
 }
 
 }  // namespace spvox::detail

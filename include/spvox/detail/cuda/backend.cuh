@@ -7,7 +7,7 @@
 #include "spvox/detail/cuda/conv/weight_gradient.cuh"
 #include "spvox/detail/cuda/pairs/build.cuh"
 #include "spvox/detail/cuda/pairs/distinct_keys.cuh"
-#include "spvox/detail/cuda/pairs/first_members.cuh"
+#include "spvox/detail/cuda/pairs/map_indices.cuh"
 #include "spvox/detail/cuda/pairs/reach_in_turn.cuh"
 #include "spvox/detail/cuda/pairs/reverse.cuh"
 #include "spvox/devices/graph.hpp"

@@ -32,11 +32,13 @@ class Pass {
         operands_("Network", cells.device()),
         values_(loaded.program.values.size()),
         checks_(cells.checks) {
+    loaded.check_input(cells.distinct("Network").grid, input.extent(1));
     operands_.add("the network is", loaded.device);
     const bool aligned = operands_.read("its features are", input).data == input.data();
     values_[0] = {aligned ? input : input.to(device()), Cells<Device>{cells.set}};
     for (const auto& target : targets) targets_.add(loaded.program, operands_, target);
     targets_.deliver(device(), 0, input);
+    prepare_pairs(loaded.plan, cells);
   }
 
   void run(const Step& step) {
@@ -62,6 +64,11 @@ class Pass {
     };
     return Access::make<NetworkTensor<T, Device>>(device(), values, shape, value.cells, info.sparse,
                                                   checks_);
+  }
+
+  /// Of a value whose step has run.
+  [[nodiscard]] const std::optional<Cells<Device>>& cells_of(int number) const {
+    return values_[number].cells;
   }
 
  private:
@@ -321,9 +328,7 @@ NetworkOutputs<T, Device> run_program(const LoadedProgram<T, Device>& loaded,
                                       const Cells<Device>& cells,
                                       const std::vector<NetworkTarget<T, Device>>& targets,
                                       [[maybe_unused]] Observe&& observe = nullptr) {
-  loaded.check_input(cells.distinct("Network").grid, features.extent(1));
   Pass<T, Device> pass(loaded, features, cells, targets);
-  prepare_pairs(loaded.plan, cells);
   for (const Step& step : loaded.program.steps) {
     pass.run(step);
     if constexpr (!std::is_null_pointer_v<std::remove_cvref_t<Observe>>)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "spvox/core/device.hpp"
 #include "spvox/detail/kernel/conv_problem.hpp"
@@ -12,12 +13,77 @@ namespace spvox::detail {
 /// their own reverse take it with mirrored taps.
 enum class Orientation : std::uint8_t { forward, transposed, transposed_and_mirrored };
 
-template <class T, class Stored, class Element, class Layout>
-struct PackWeights {
+/// Where the values of a product lie.
+template <class Stored>
+struct WeightSource {
+  const Stored* first;
+  std::int64_t tap_step;
+  std::int64_t group_step;
+  std::int64_t in_step;
+  std::int64_t out_step;
+
+  [[nodiscard]] SPVOX_HOST_DEVICE const Stored* at(int tap, int group, int in, int out) const {
+    return first + tap * tap_step + group * group_step + in * in_step + out * out_step;
+  }
+};
+
+/// Those of the forward product, in `[out_channels, taps, group_inputs]`.
+template <class Stored>
+WeightSource<Stored> source_of(const FilterShape& shape, const Stored* weight) {
+  const std::int64_t output_step = std::int64_t{shape.taps} * shape.group_inputs;
+  return {weight, shape.group_inputs, output_step * shape.group_outputs, 1, output_step};
+}
+
+/// A weight as its owner keeps it, `[out_channels, taps, group_inputs]`, for a product in `T`.
+template <class T>
+struct GivenWeight {
   FilterShape shape;
   Orientation orientation;
+  const void* values;
+  bool narrow;  // whether they are of `T`, and not of `Accumulator<T>`
+  /// From one output's values to the next one's.
+  std::int64_t output_step = std::int64_t{shape.taps} * shape.group_inputs;
+
+  /// That of the product.
+  [[nodiscard]] FilterShape turned() const {
+    if (orientation == Orientation::forward) return shape;
+    return {shape.taps, shape.groups, shape.group_outputs, shape.group_inputs};
+  }
+
+  /// Calls `body` with the values in their type.
+  template <class Body>
+  auto visit(const Body& body) const {
+    if (narrow) return body(static_cast<const T*>(values));
+    return body(static_cast<const Accumulator<T>*>(values));
+  }
+
+  template <class Stored>
+  [[nodiscard]] WeightSource<Stored> source(const Stored* first) const {
+    WeightSource<Stored> found{first, shape.group_inputs, output_step * shape.group_outputs, 1,
+                               output_step};
+    if (orientation != Orientation::forward) std::swap(found.in_step, found.out_step);
+    if (orientation == Orientation::transposed_and_mirrored) {
+      found.first += (shape.taps - 1) * found.tap_step;
+      found.tap_step = -found.tap_step;
+    }
+    return found;
+  }
+
+  [[nodiscard]] GivenWeight centre_tap() const {
+    GivenWeight centre = *this;
+    centre.shape.taps = 1;
+    centre.values = visit([&](const auto* first) -> const void* {
+      return first + std::int64_t{shape.taps / 2} * shape.group_inputs;
+    });
+    return centre;
+  }
+};
+
+template <class T, class Stored, class Element, class Layout>
+struct PackWeights {
+  FilterShape shape;  // of the product
   Layout layout;
-  const Stored* weight;  // [out_channels, taps, group_inputs]
+  WeightSource<Stored> source;
   Element* packed = nullptr;
 
   /// A call packs this many input channels, which share its divisions.
@@ -33,15 +99,11 @@ struct PackWeights {
     const int first = static_cast<int>(i - std::int64_t{line} * batches) * batch;
     const int group = line / shape.taps / shape.group_outputs;
     const int out = line / shape.taps % shape.group_outputs;
-    const bool mirrored = orientation == Orientation::transposed_and_mirrored;
-    const int tap = mirrored ? shape.taps - 1 - line % shape.taps : line % shape.taps;
+    const int tap = line % shape.taps;
     for (int in = first; in < lesser(first + batch, shape.group_inputs); ++in) {
-      const std::int64_t offset = orientation == Orientation::forward
-                                      ? layout.offset(tap, group, in, out)
-                                      : layout.offset(tap, group, out, in);
       // Through `T`, so that a device which computes in a wider type still uses the same weights.
-      packed[offset] =
-          convert<Element>(convert<T>(weight[std::int64_t{line} * shape.group_inputs + in]));
+      packed[layout.offset(tap, group, in, out)] =
+          convert<Element>(convert<T>(*source.at(tap, group, in, out)));
     }
   }
 };

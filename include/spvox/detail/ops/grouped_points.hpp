@@ -1,11 +1,14 @@
 // The voxelizer as spconv has it: 1 to 4 axes, padded points, and voxels in order of arrival.
 //
-// It sorts as voxel_steps.hpp does. The running count of first points is then each voxel's row.
+// A GPU sorts the points as voxel_steps.hpp does, and the running count of first points is then
+// each voxel's row. The host takes them in turn through a hash table.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <functional>
+#include <type_traits>
 
 #include "spvox/detail/kernel/matrix.hpp"
 #include "spvox/detail/kernel/select.hpp"
@@ -29,7 +32,7 @@ struct GroupedPoints {
   Real* voxels;              // [rows, max_points, channels]
   std::int32_t* indices;     // [rows, dimensions]
   std::int32_t* counts;      // [rows]
-  std::int32_t* point_rows;  // [points]
+  std::int64_t* point_rows;  // [points]
 };
 
 template <class Key, class Real>
@@ -38,7 +41,7 @@ struct KeyPositions {
   Key outside;
   Matrix<const Real> points;
   Key* keys;
-  std::int32_t* order;
+  std::int32_t* order;  // may be null
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t point) const {
     const int dim = groups.grid.dimensions();
@@ -48,10 +51,10 @@ struct KeyPositions {
       if (axis >= dim) continue;
       const double cell = along(axis, points.data[point * points.pitch + dim - 1 - axis]);
       inside &= is_finite(cell) && cell >= 0 && cell < groups.grid.shape[axis];
-      key = key * groups.grid.shape[axis] + (inside ? static_cast<Key>(cell) : 0);
+      key = key * groups.grid.shape[axis] + static_cast<std::int32_t>(inside ? cell : 0);
     }
     keys[point] = inside ? key : outside;
-    order[point] = static_cast<std::int32_t>(point);
+    if (order) order[point] = static_cast<std::int32_t>(point);
   }
 
   /// Rounding the quotient of doubles gives that of floats, whatever fast-math does to those.
@@ -62,35 +65,30 @@ struct KeyPositions {
   }
 };
 
+/// Each has room for every point.
+template <class Key>
+struct Arrivals {
+  std::int32_t* rows;    // of each point's voxel, or -1
+  std::int32_t* places;  // of each point in its voxel
+  std::int32_t* totals;  // the points of each voxel
+  Key* keys;             // of each voxel
+};
+
 /// A call takes one point, in sorted order.
-template <class Key, class Real>
-struct PlacePoints {
-  PointGroups groups;
+template <class Key>
+struct NumberSorted {
   SortedPoints<Key> sorted;
-  const std::int32_t* arrivals;
-  Matrix<const Real> points;
-  GroupedPoints<Real> output;
+  const std::int32_t* so_far;
+  Arrivals<Key> found;
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    const std::int64_t point = sorted.order[i];
     const int first = first_of_run(static_cast<int>(i));
-    const std::int64_t row = arrivals[sorted.order[first]] - 1;
-    const bool kept = sorted.in_grid(i) && row < groups.max_voxels;
-    output.point_rows[point] = kept ? static_cast<std::int32_t>(row) : -1;
-    const int place = static_cast<int>(i) - first;
-    if (!kept || place >= groups.max_points) return;
-
-    Real* target = output.voxels + (row * groups.max_points + place) * points.pitch;
-    for (int c = 0; c < points.pitch; ++c) target[c] = points.data[point * points.pitch + c];
-    Key key = sorted.keys[i];
-    if (place + 1 < groups.max_points && i + 1 < sorted.count && sorted.keys[i + 1] == key) return;
-    output.counts[row] = place + 1;
-    const int dim = groups.grid.dimensions();
-    for (int axis = max_dimensions - 1; axis >= 0; --axis) {
-      if (axis >= dim) continue;
-      output.indices[row * dim + axis] = static_cast<std::int32_t>(key % groups.grid.shape[axis]);
-      key /= groups.grid.shape[axis];
-    }
+    const int row = found.rows[sorted.order[i]] =
+        sorted.in_grid(i) ? so_far[sorted.order[first]] - 1 : -1;
+    const int place = found.places[sorted.order[i]] = static_cast<int>(i) - first;
+    if (row < 0 || (i + 1 < sorted.count && sorted.keys[i + 1] == sorted.keys[i])) return;
+    found.totals[row] = place + 1;
+    found.keys[row] = sorted.keys[i];
   }
 
   /// Most runs are short, so the search gallops back.
@@ -99,6 +97,87 @@ struct PlacePoints {
     while (back <= i && sorted.keys[i - back] == sorted.keys[i]) back *= 2;
     const auto from = static_cast<int>(greater<std::int64_t>(i - back + 1, 0));
     return from + lower_bound(sorted.keys + from, i - from, sorted.keys[i]);
+  }
+};
+
+/// Gives the number of voxels. `slots` are zero, and at least half as many again as the points.
+template <class Key>
+int number_in_turn(const Key* keys, int count, Key outside, std::int32_t* slots, int slot_bits,
+                   const Arrivals<Key> found) {
+  const std::uint64_t last = (std::uint64_t{1} << slot_bits) - 1;
+  int voxels = 0;
+  for (int point = 0; point < count; ++point) {
+    const Key key = keys[point];
+    found.rows[point] = -1;
+    if (key == outside) continue;
+    std::uint64_t slot = key * std::uint64_t{0x9e3779b97f4a7c15} >> (64 - slot_bits);
+    // The steps grow, so that no pattern of cells makes long runs.
+    for (int step = 1; slots[slot] != 0 && found.keys[slots[slot] - 1] != key; ++step)
+      slot = (slot + step) & last;
+    if (slots[slot] == 0) {
+      found.keys[voxels] = key;
+      found.totals[voxels] = 0;
+      slots[slot] = ++voxels;
+    }
+    const int row = found.rows[point] = slots[slot] - 1;
+    found.places[point] = found.totals[row]++;
+  }
+  return voxels;
+}
+
+/// Gives the number of voxels.
+template <class Key, class Real, class Device>
+int number_points(const Device& device, Matrix<const Real> points, int count,
+                  const PointGroups& groups, const Arrivals<Key>& found) {
+  constexpr bool on_host = std::is_base_of_v<HostPolicy, Device>;
+  const auto outside = static_cast<Key>(groups.grid.cells());
+  auto keys = allocate<Key>(device, count);
+  auto order = allocate<std::int32_t>(device, on_host ? 0 : count);
+  for_each(device, count,
+           KeyPositions<Key, Real>{groups, outside, points, keys.get(), order.get()});
+  if constexpr (on_host) {
+    const auto bits = static_cast<int>(std::bit_width(std::uint64_t{3} * count / 2 + 1));
+    const auto slots = allocate_zeros<std::int32_t>(device, std::int64_t{1} << bits);
+    return number_in_turn(keys.get(), count, outside, slots.get(), bits, found);
+  } else {
+    sort_by_key(device, keys, order, count, groups.grid.key_bits());
+    const SortedPoints<Key> sorted{outside, outside, count, keys.get(), order.get()};
+    const auto so_far = allocate<std::int32_t>(device, count);
+    for_each(device, count, MarkArrivals<Key>{sorted, so_far.get()});
+    const int voxels = count_marks("PointToVoxel", device, so_far, count, {}).capacity;
+    for_each(device, count, NumberSorted<Key>{sorted, so_far.get(), found});
+    return voxels;
+  }
+}
+
+/// A call takes one point, and the voxel of that number if there is one.
+template <class Key, class Real>
+struct PlacePoints {
+  PointGroups groups;
+  int voxels;
+  Arrivals<Key> found;
+  Matrix<const Real> points;
+  GroupedPoints<Real> output;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    if (i < voxels) describe_voxel(i);
+    const int row = found.rows[i] < voxels ? found.rows[i] : -1;
+    output.point_rows[i] = row;
+    if (row < 0 || found.places[i] >= groups.max_points) return;
+    Real* target =
+        output.voxels + (std::int64_t{row} * groups.max_points + found.places[i]) * points.pitch;
+    for (int c = 0; c < points.pitch; ++c) target[c] = points.data[i * points.pitch + c];
+  }
+
+  SPVOX_HOST_DEVICE void describe_voxel(std::int64_t row) const {
+    output.counts[row] = lesser(found.totals[row], groups.max_points);
+    const int dim = groups.grid.dimensions();
+    Key key = found.keys[row];
+    for (int axis = max_dimensions - 1; axis >= 0; --axis) {
+      if (axis >= dim) continue;
+      output.indices[row * dim + axis] = static_cast<std::int32_t>(key % groups.grid.shape[axis]);
+      key /= groups.grid.shape[axis];
+    }
   }
 };
 
@@ -126,22 +205,17 @@ void group_points(const Device& device, Matrix<const Real> points, int count,
                   const PointGroups& groups,
                   const std::function<GroupedPoints<Real>(int)>& memory_for) {
   groups.grid.with_key_type([&]<class Key>(Key) {
-    const auto outside = static_cast<Key>(groups.grid.cells());
-    auto keys = allocate<Key>(device, count);
-    auto order = allocate<std::int32_t>(device, count);
-    for_each(device, count,
-             KeyPositions<Key, Real>{groups, outside, points, keys.get(), order.get()});
-    sort_by_key(device, keys, order, count, groups.grid.key_bits());
-    const SortedPoints<Key> sorted{outside, outside, count, keys.get(), order.get()};
-    const auto arrivals = allocate<std::int32_t>(device, count);
-    for_each(device, count, MarkArrivals<Key>{sorted, arrivals.get()});
-    const int found = count_marks("PointToVoxel", device, arrivals, count, {}).capacity;
-
-    const std::int64_t rows = lesser(found, groups.max_voxels);
+    const auto words = [&] { return allocate<std::int32_t>(device, count); };
+    const Buffer<std::int32_t> memory[] = {words(), words(), words()};
+    const auto keys = allocate<Key>(device, count);
+    const Arrivals<Key> found{memory[0].get(), memory[1].get(), memory[2].get(), keys.get()};
+    const std::int64_t rows =
+        lesser(number_points(device, points, count, groups, found), groups.max_voxels);
     const GroupedPoints<Real> output = memory_for(static_cast<int>(rows));
     if (rows > 0)
       fill_bytes(device, output.voxels, 0, rows * groups.max_points * points.pitch * sizeof(Real));
-    for_each(device, count, PlacePoints<Key, Real>{groups, sorted, arrivals.get(), points, output});
+    for_each(device, count,
+             PlacePoints<Key, Real>{groups, static_cast<int>(rows), found, points, output});
     for_each(device, groups.pad_with_mean ? rows * points.pitch : 0,
              PadWithMean<Real>{groups.max_points, points.pitch, output});
   });

@@ -70,9 +70,10 @@ Int8Filter<Device> pack_int8(std::string_view operation, const Device& device,
   }
   const Tensor<std::int8_t, 1, Device> rounded(device, {shape.weights()}, bytes);
   using Layout = FilterLayout<Int8Types, Device>;
-  const auto packed =
-      run_packing(device, PackWeights<std::int8_t, std::int8_t, std::int8_t, Layout>{
-                              shape, Orientation::forward, Layout(shape), rounded.data()});
+  const WeightSource<std::int8_t> source = source_of(shape, rounded.data());
+  const auto packed = run_packing(
+      device,
+      PackWeights<std::int8_t, std::int8_t, std::int8_t, Layout>{shape, Layout(shape), source});
   return {shape, input, packed, {device, {2, pitch}, units}};
 }
 

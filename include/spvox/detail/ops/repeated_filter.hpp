@@ -11,39 +11,18 @@
 
 namespace spvox::detail {
 
-/// Copies the centre tap out of a weight, `[outputs, taps, inputs]`, or into it.
+/// Copies a centre tap into a weight, `[outputs, taps, inputs]`.
 template <class T>
 struct CopyCentre {
   FilterShape shape;
-  bool outward;
-  const T* source;
-  T* target;
+  const T* centre;
+  T* weight;
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const std::int64_t line = i / shape.group_inputs * shape.taps + shape.taps / 2;
-    const std::int64_t in_weight = line * shape.group_inputs + i % shape.group_inputs;
-    target[outward ? i : in_weight] = source[outward ? in_weight : i];
+    weight[line * shape.group_inputs + i % shape.group_inputs] = centre[i];
   }
 };
-
-inline FilterShape one_tap_of(FilterShape shape) {
-  shape.taps = 1;
-  return shape;
-}
-
-template <class T, class Device>
-Filter centre_filter(const Device& device, const WeightState<T, Device>& weight,
-                     Orientation orientation) {
-  const FilterShape one = one_tap_of(weight.filter.shape);
-  const auto pack = [&]<class Stored>(Stored) {
-    const auto centre = allocate<Stored>(device, one.weights());
-    for_each(device, one.weights(),
-             CopyCentre<Stored>{weight.filter.shape, true,
-                                static_cast<const Stored*>(weight.values.get()), centre.get()});
-    return pack_filter<TypesOf<T>>(device, one, centre.get(), orientation);
-  };
-  return weight.narrow_values ? pack(T{}) : pack(Accumulator<T>{});
-}
 
 /// What a product of cells needs to reach the rows of its output.
 template <class T, class Device>
@@ -53,16 +32,15 @@ struct RepeatedOutput {
   Matrix<const T> own{};
 };
 
-/// `filter` is `weight` in that `orientation`. A `product` may take the place of `apply_filter`.
+/// A `product` may take the place of the weight's own.
 template <class T, class Device>
 void filter_onto_rows(const Device& device, const WeightState<T, Device>& weight,
-                      Orientation orientation, const Filter& filter,
-                      const FilterProduct<T, Device>* product,
+                      Orientation orientation, const FilterProduct<T, Device>* product,
                       ConvProblem<TypesOf<T>, Device> problem,
                       const RepeatedOutput<T, Device>& output) {
   const auto apply = [&] {
-    if (product) return product->apply(device, filter, problem);
-    apply_filter<TypesOf<T>, Device>(device, filter, problem);
+    if (product) return product->apply(device, weight.filter, problem);
+    weight.apply(device, orientation, problem);
   };
   if (!output.rows) return apply();
 
@@ -84,8 +62,8 @@ void filter_onto_rows(const Device& device, const WeightState<T, Device>& weight
   const Tensor<T, 2, Device> of_centre(device, {rows.capacity, channels});
   spread_cells(device, *output.rows, SpreadCells<T>{problem.input, -1, output.own},
                plain(differences));
-  apply_filter<TypesOf<T>, Device>(
-      device, centre_filter(device, weight, orientation),
+  apply_given<T, Device>(
+      device, weight.given(orientation).centre_tap(),
       {nullptr, {differences.data(), output.own.pitch}, rows, rows, plain(of_centre)});
   sums.own = {of_centre.data(), channels};
   spread_cells(device, *output.rows, sums, steps);
@@ -96,11 +74,12 @@ void filter_onto_rows(const Device& device, const WeightState<T, Device>& weight
 template <class T, class Device>
 void centre_gradient(const Device& device, WeightGradientProblem<T, Device> problem,
                      Accumulator<T>* gradient) {
-  const FilterShape whole = std::exchange(problem.shape, one_tap_of(problem.shape));
+  const FilterShape whole = problem.shape;
+  problem.shape.taps = 1;
   const auto centre = allocate<Accumulator<T>>(device, problem.shape.weights());
   weight_gradient(device, problem, centre.get());
   for_each(device, problem.shape.weights(),
-           CopyCentre<Accumulator<T>>{whole, false, centre.get(), gradient});
+           CopyCentre<Accumulator<T>>{whole, centre.get(), gradient});
 }
 
 }  // namespace spvox::detail

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -40,10 +41,10 @@ inline Axes kernel_of(NoPairs /*pairs*/) { return {}; }
 
 inline void require_kernel(std::string_view operation, const std::vector<std::int64_t>& shape,
                            const Axes& kernel) {
+  if (std::ranges::equal(std::span(shape).subspan(1, shape.size() - 2), kernel)) return;
   std::vector<std::int64_t> needed{shape.front()};
   needed.insert(needed.end(), kernel.begin(), kernel.end());
   needed.push_back(shape.back());
-  if (shape == needed) return;
   fail(operation, "the weight has the shape ", shape, " but this kernel size takes ", needed,
        "; give it [out_channels, kernel..., in_channels / groups]");
 }
@@ -85,7 +86,7 @@ ResultFor<X> convolve_as(std::string_view operation, const X& x, const FindPairs
   auto result = joined_residual(operation, on_output(x, pairs, features), steps);
   const CellSums<T, Device> input(x.device(), rows.repeated_input, operands.input);
   filter_onto_rows<T, Device>(
-      x.device(), state, Orientation::forward, state.filter, product,
+      x.device(), state, Orientation::forward, product,
       {rows.table, input.matrix, rows.inputs, rows.outputs, epilogue},
       {rows.repeated_output, rows.repeated_input ? operands.input : Matrix<const T>{}});
   return result;
@@ -99,6 +100,12 @@ void parameter_gradients(const Device& device, const WeightGradientProblem<T, De
     sum_rows(device, problem.output_rows, problem.gradient.pitch, problem.gradient, targets.bias);
 }
 
+/// How the input's gradient reads the weight.
+template <class Device>
+Orientation way_back(const Pairs<Device>& pairs) {
+  return pairs.mirrored ? Orientation::transposed_and_mirrored : Orientation::transposed;
+}
+
 /// `back` leads from the outputs of `rows` to their inputs. `sums` are those of the `gradient`.
 template <class T, class Device>
 void input_gradient(const Device& device, const WeightState<T, Device>& weight,
@@ -108,8 +115,7 @@ void input_gradient(const Device& device, const WeightState<T, Device>& weight,
   const Epilogue<T> store{
       .channels = target.pitch, .output = target.data, .unrounded = weight.unrounded};
   filter_onto_rows<T, Device>(
-      device, weight, orientation, weight.turned(device, orientation), nullptr,
-      {back, sums, rows.outputs, rows.inputs, store},
+      device, weight, orientation, nullptr, {back, sums, rows.outputs, rows.inputs, store},
       {rows.repeated_input, rows.repeated_output ? gradient : Matrix<const T>{}});
 }
 
@@ -142,11 +148,8 @@ void convolve_backward_as(std::string_view operation, const X& x, const FindPair
   const PairTable<Device>* back = rows.table;
   Orientation orientation = Orientation::transposed;
   if constexpr (!std::is_same_v<decltype(pairs), const NoPairs>) {
-    if (pairs.mirrored) {
-      orientation = Orientation::transposed_and_mirrored;
-    } else {
-      back = read_reversed(operands, pairs);
-    }
+    orientation = way_back(pairs);
+    if (!pairs.mirrored) back = read_reversed(operands, pairs);
   }
   input_gradient(device, state, orientation, back, rows, values, sums.matrix, targets.input);
 }

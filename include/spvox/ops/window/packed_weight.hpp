@@ -59,20 +59,18 @@ struct Filter {
   Buffer<const void> packed;
 };
 
-/// `shape` is that of `weight`.
+/// `shape` is that of the product.
 template <class Types, class Stored, class Device>
-Filter pack_filter(const Device& device, const FilterShape& shape, const Stored* weight,
-                   Orientation orientation) {
+Filter pack_filter(const Device& device, const FilterShape& shape,
+                   const WeightSource<Stored>& source) {
   using Element = typename FilterLayout<Types, Device>::Element;
-  FilterShape turned = shape;
-  if (orientation != Orientation::forward) std::swap(turned.group_inputs, turned.group_outputs);
   const auto pack = [&]<class Layout>(FilterKernel kernel, const Layout& layout) {
     using Packing = PackWeights<typename Types::Weight, Stored, Element, Layout>;
-    return Filter{turned, kernel, run_packing(device, Packing{shape, orientation, layout, weight})};
+    return Filter{shape, kernel, run_packing(device, Packing{shape, layout, source})};
   };
   return shape.depthwise()
-             ? pack(FilterKernel::reduce_windows, DepthwiseLayout{turned})
-             : pack(FilterKernel::multiply_windows, FilterLayout<Types, Device>(turned));
+             ? pack(FilterKernel::reduce_windows, DepthwiseLayout{shape})
+             : pack(FilterKernel::multiply_windows, FilterLayout<Types, Device>(shape));
 }
 
 template <class Types, class Device>
@@ -88,26 +86,52 @@ void apply_filter(const Device& device, const Filter& filter,
   }
 }
 
+/// Reads the weight where it lies if the device can, and else packs it for this one product.
+template <class T, class Device>
+void apply_given(const Device& device, const GivenWeight<T>& weight,
+                 const ConvProblem<TypesOf<T>, Device>& problem) {
+  if (!weight.shape.depthwise() && multiply_in_place(device, problem, weight)) return;
+  const Filter filter = weight.visit([&](const auto* values) {
+    return pack_filter<TypesOf<T>>(device, weight.turned(), weight.source(values));
+  });
+  apply_filter<TypesOf<T>, Device>(device, filter, problem);
+}
+
 template <class T, class Device>
 struct WeightState {
   Device device;
   std::vector<std::int64_t> shape;
+  /// It holds only its shape if the weight serves one call alone.
   Filter filter;
   /// The weight as it was given, of `T` or else of `Accumulator<T>`.
   Buffer<const void> values;
   bool narrow_values;
   /// Sets `Epilogue::unrounded` for the output and for the input's gradient.
   bool unrounded = false;
+  /// For that gradient, if it was packed ahead.
+  Filter turned{};
 
-  /// For the input's gradient.
-  [[nodiscard]] Filter turned(const Device& on, Orientation orientation) const {
-    const auto pack = [&]<class Stored>(Stored) {
-      return pack_filter<TypesOf<T>>(on, filter.shape, static_cast<const Stored*>(values.get()),
-                                     orientation);
-    };
-    return narrow_values ? pack(T{}) : pack(Accumulator<T>{});
+  [[nodiscard]] GivenWeight<T> given(Orientation orientation) const {
+    return {filter.shape, orientation, values.get(), narrow_values};
+  }
+
+  void apply(const Device& on, Orientation orientation,
+             const ConvProblem<TypesOf<T>, Device>& problem) const {
+    const Filter& own = orientation == Orientation::forward ? filter : turned;
+    if (own.packed) return apply_filter<TypesOf<T>, Device>(on, own, problem);
+    apply_given(on, given(orientation), problem);
   }
 };
+
+/// If `weight` needs a launch to be packed, that launch also packs it for the way `back`.
+template <class T, class Device>
+void pack_for_training(WeightState<T, Device>& weight, Orientation back) {
+  if (weight.filter.shape.depthwise()) return;
+  const GivenWeight<T> given = weight.given(back);
+  const auto [forward, turned] = pack_both_ways(weight.device, given);
+  weight.filter = {given.shape, FilterKernel::multiply_windows, forward};
+  weight.turned = {given.turned(), FilterKernel::multiply_windows, turned};
+}
 
 /// Takes the place of `apply_filter` in a layer. It is virtual, so that a program compiles the
 /// kernels of int8 only if it asks for them, or copies a layer to another device.
@@ -181,11 +205,11 @@ namespace detail {
 template <class T, class Stored, class Device>
 PackedWeight<T, Device> pack_values(const Tensor<const Stored, 1, Device>& values,
                                     std::span<const std::int64_t> shape, int groups) {
+  const FilterShape filter = filter_of(shape, groups);
   return Access::make<PackedWeight<T, Device>>(WeightState<T, Device>{
       values.device(),
       {shape.begin(), shape.end()},
-      pack_filter<TypesOf<T>>(values.device(), filter_of(shape, groups), values.data(),
-                              Orientation::forward),
+      pack_filter<TypesOf<T>>(values.device(), filter, source_of(filter, values.data())),
       {std::make_shared<Tensor<const Stored, 1, Device>>(values), values.data()},
       is_narrow<Stored>});
 }

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from spvox._cumm.tensorview import Activation
 from spvox.pytorch._onnx.counts import SAMPLES, Count
 from spvox.pytorch._onnx.functions import add_range, add_rows
 from spvox.pytorch._onnx.overlay import describe_overlay, is_sorted, output_bound, sparse_rows
@@ -68,18 +69,23 @@ def convolution(
     rows, cells = sparse_rows(trace, input)
     weight = trace.constant(layer.weight)
     if layer.conv1x1:
-        weight = weight.reshape(layer.in_channels, layer.out_channels).T.reshape(weight.shape)
+        weight = layer._by_outputs(weight).reshape(weight.shape)
     bias = (
         weight.new_zeros(layer.out_channels) if layer.bias is None else trace.constant(layer.bias)
     )
     window, output = _window(trace, layer, input, cells, y)
     node = trace.node("SparseConvolution", [rows.node], weight, bias, groups=layer.groups, **window)
     add_range(node, layer)
-    if add_input is None:
-        return Rows(node, output)
-    if add_input.features.shape != y.features.shape:
-        raise Unexportable("a sum that broadcasts")
-    return add_rows(trace, [Rows(node, output), trace.expect(Rows, add_input.features)])
+    result = Rows(node, output)
+    if add_input is not None:
+        if add_input.features.shape != y.features.shape:
+            raise Unexportable("a sum that broadcasts")
+        result = add_rows(trace, [result, trace.expect(Rows, add_input.features)])
+    if (activation := layer._activation()) is None:
+        return result
+    if activation is Activation.LeakyReLU:
+        return Rows(trace.node("LeakyRelu", [result.node], alpha=float(layer.act_alpha)), output)
+    return Rows(trace.node(activation.name.title(), [result.node]), output)
 
 
 def pooling(trace: Trace, y: SparseConvTensor, layer: WindowLayer, input: SparseConvTensor) -> Rows:

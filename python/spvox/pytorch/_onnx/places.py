@@ -22,7 +22,7 @@ def model_line() -> str:
     """Such as `, at net.py:12 (y = x.relu())`. It is empty if only a library's modules run."""
     frame: FrameType | None = sys._getframe()
     while frame and is_library(frame):
-        if frame.f_globals["__name__"] == "spvox.pytorch.export":
+        if frame.f_globals["__name__"] == "spvox.pytorch._onnx.recording":
             return ""
         frame = frame.f_back
     if not frame:

@@ -36,11 +36,13 @@ def probe(example: Voxels, grid: list[int], batch_size: int, rows: int = _ROWS) 
     )
 
 
-def first_difference(ours: Sequence[Node], theirs: Sequence[Node]) -> Node | None:
-    """Between two graphs, each in the order that it ran."""
+def first_difference(
+    ours: Sequence[Node], theirs: Sequence[Node], ignored: str = ""
+) -> Node | None:
+    """Between two graphs, each in the order that it ran, but for the `ignored` attribute."""
     twins: dict[Node, Node] = {}
     for a, b in zip(ours, theirs, strict=False):
-        attributes = [node.attributes | {"output_bound": 0} for node in (a, b)]
+        attributes = [node.attributes | {"output_bound": 0, ignored: 0} for node in (a, b)]
         same = (a.type, [twins[node] for node in a.inputs], attributes[0]) == (
             b.type,
             b.inputs,

@@ -88,10 +88,10 @@ class Recorder(TorchFunctionMode):
         self._in_layer = False
 
     @contextmanager
-    def watching(self, model: nn.Module) -> Iterator[None]:
+    def watching(self, model: nn.Module, prefix: str) -> Iterator[None]:
         names = self._trace.modules
         with ExitStack() as stack:
-            for name, module in model.named_modules():
+            for name, module in model.named_modules(prefix=prefix):
                 stack.enter_context(
                     module.register_forward_pre_hook(lambda *_, name=name: names.append(name))
                 )

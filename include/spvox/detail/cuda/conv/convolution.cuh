@@ -4,30 +4,13 @@
 #include <cstdint>
 
 #include "spvox/detail/cuda/conv/implicit_gemm.cuh"
+#include "spvox/detail/cuda/conv/pack_weights.cuh"
 #include "spvox/detail/cuda/conv/tuning.cuh"
 #include "spvox/detail/cuda/pairs/table.cuh"
 #include "spvox/detail/cuda/runs.cuh"
 #include "spvox/detail/kernel/int8.hpp"
 
 namespace spvox::detail {
-
-/// `[taps, out_channels, depth]`.
-template <class Types>
-struct FilterLayout<Types, Cuda> {
-  using Element = typename Types::Weight;
-
-  FilterShape shape;
-  std::int64_t depth;
-
-  explicit FilterLayout(const FilterShape& filter)
-      : shape(filter), depth(round_up(filter.group_inputs, tap_multiple<Element>)) {}
-
-  [[nodiscard]] std::int64_t size() const { return offset(shape.taps, 0, 0, 0); }
-
-  [[nodiscard]] SPVOX_HOST_DEVICE std::int64_t offset(int tap, int group, int in, int out) const {
-    return ((std::int64_t{tap} * shape.groups + group) * shape.group_outputs + out) * depth + in;
-  }
-};
 
 /// Copies each group of each row into whole chunks, padded with zeros.
 template <class T>
@@ -66,19 +49,21 @@ Buffer<const T> in_whole_chunks(const Cuda& gpu, Matrix<const T> input, Rows row
   return padded;
 }
 
+/// `filter` has a line of the layout's depth for each tap and output, so many elements apart.
 template <class Types>
-void multiply_windows(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
-                      const FilterShape& shape, const void* filter) {
+void multiply_lines(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
+                    const FilterShape& shape, const void* filter, std::int64_t tap_step,
+                    std::int64_t output_step) {
+  constexpr std::int64_t weight_bytes = sizeof(typename Types::Weight);
   using Input = typename Types::Input;
   using Output = typename Types::Output;
   const auto input = in_whole_chunks(gpu, problem.input, problem.input_rows, shape.groups);
   const int chunks = ceil_div(shape.group_inputs, run_length<Input>);
   const auto group_bytes = static_cast<unsigned>(chunks * chunk_bytes);
-  const auto tap_bytes = static_cast<unsigned>(FilterLayout<Types, Cuda>(shape).depth *
-                                               sizeof(typename Types::Weight));
+  const auto tap_bytes =
+      static_cast<unsigned>(FilterLayout<Types, Cuda>(shape).depth * weight_bytes);
   const GemmArguments<Types> arguments{
       .plan = {.pairs = PairView(problem.pairs),
-               .channels = shape.out_channels(),
                .group_channels = shape.group_outputs,
                .row_bytes = group_bytes * shape.groups,
                .group_bytes = group_bytes,
@@ -86,7 +71,9 @@ void multiply_windows(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
                .step_taps = static_cast<int>(line_bytes / tap_bytes),
                .step_rest = line_bytes % tap_bytes,
                .input = input.get(),
-               .filter = filter},
+               .filter = filter,
+               .tap_pitch = static_cast<unsigned>(tap_step * weight_bytes),
+               .channel_pitch = static_cast<unsigned>(output_step * weight_bytes)},
       .rows = problem.output_rows,
       .epilogue = problem.epilogue,
       .whole_runs = shape.group_outputs % output_run<Output> == 0,
@@ -96,6 +83,22 @@ void multiply_windows(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
   with_tile(Tiles<Types>{}, gpu_state(gpu), rows, parts, shape, [&]<class Tile>(Tile) {
     launch_implicit_gemm<Types, Tile>(gpu, arguments, shape.groups);
   });
+}
+
+template <class Types>
+void multiply_windows(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
+                      const FilterShape& shape, const void* filter) {
+  const std::int64_t depth = FilterLayout<Types, Cuda>(shape).depth;
+  multiply_lines(gpu, problem, shape, filter, shape.out_channels() * depth, depth);
+}
+
+template <class T>
+bool multiply_in_place(const Cuda& gpu, const ConvProblem<TypesOf<T>, Cuda>& problem,
+                       const GivenWeight<T>& weight) {
+  if (!lies_as_packed(weight)) return false;
+  multiply_lines(gpu, problem, weight.shape, weight.values, weight.shape.group_inputs,
+                 weight.output_step);
+  return true;
 }
 
 }  // namespace spvox::detail

@@ -11,7 +11,6 @@ namespace spvox::detail {
 
 struct GatherPlan {
   PairView pairs;
-  int channels;          // of the output
   int group_channels;    // of one group of the output
   unsigned row_bytes;    // of `input`
   unsigned group_bytes;  // of one group's part of that row; whole chunks
@@ -19,7 +18,9 @@ struct GatherPlan {
   int step_taps;         // a step is this many whole taps
   unsigned step_rest;    // and this many bytes
   const void* input;     // [input rows, row_bytes]
-  const void* filter;    // [taps, channels, tap_bytes]
+  const void* filter;    // a line of `tap_bytes` for each tap and output channel
+  unsigned tap_pitch;    // from one tap's line to the next one's
+  unsigned channel_pitch;
 
   /// The first output channel of this block's group.
   [[nodiscard]] __device__ int group_start() const {
@@ -105,7 +106,7 @@ class Gatherer {
       // Columns past the group's last channel repeat it; nothing stores them.
       const int channel = Tile::first_channel() + Sums::channel_of_column(column);
       weight_offsets_[pass] =
-          (plan.group_start() + lesser(channel, plan.group_channels - 1)) * plan.tap_bytes;
+          (plan.group_start() + lesser(channel, plan.group_channels - 1)) * plan.channel_pitch;
     }
     const unsigned start = chunk(thread) * chunk_bytes;
     advance(start / plan.tap_bytes, start % plan.tap_bytes);
@@ -160,7 +161,7 @@ class Gatherer {
   __device__ void copy_weights(Swizzled target) const {
     if (lines_per_pass > Tile::cols && line(thread_id()) >= Tile::cols) return;
     const std::uint64_t column = address_of(reinterpret_cast<std::uint64_t>(plan_.filter) + offset_,
-                                            (first_tap_ + tap_) * plan_.channels, plan_.tap_bytes);
+                                            first_tap_ + tap_, plan_.tap_pitch);
     SPVOX_UNROLL
     for (int pass = 0; pass < weight_passes; ++pass) {
       copy_async(target.at(pass * lines_per_pass, 0), column + weight_offsets_[pass],

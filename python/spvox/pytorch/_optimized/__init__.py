@@ -1,0 +1,1 @@
+"""The parts of `optimize_for_inference`."""

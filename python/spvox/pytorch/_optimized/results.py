@@ -1,0 +1,139 @@
+"""Makes a module's result from its network's outputs, with the cells and keys that it would have.
+
+A *path* is the windows that lead from the input's cells to others. Following one costs no work,
+since the network has left those pairs in the cache.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from spvox._backend.cells import Window
+from spvox._backend.codes import STRIDED, TRANSPOSED
+from spvox.minkowski._keys import BoundKey, Stride
+from spvox.minkowski._manager import CoordinateMapKey
+from spvox.minkowski._tensors import SparseTensor, on_cells
+from spvox.pytorch._onnx.overlay import sparse_rows
+from spvox.pytorch._onnx.recording import Pass
+from spvox.pytorch._onnx.symbols import Cells, Indices, Unexportable
+from spvox.pytorch.core import ConvAlgo, IndiceData, SparseConvTensor, _Checked
+
+Path = tuple[Window, ...]
+Output = tuple[Tensor, list[int], Tensor, Tensor]
+"""Its values, and if they were asked for its grid, its indices and their count."""
+
+
+def _path_to(own: Pass, cells: Cells) -> Path | None:
+    path: list[Window] = []
+    while cells.origin:
+        transposed, *sizes = next(k for k, made in cells.origin.reached.items() if made is cells)
+        path.insert(0, (TRANSPOSED if transposed else STRIDED, *sizes))  # type: ignore[arg-type]
+        cells = cells.origin
+    return tuple(path) if cells is own.trace.cells else None
+
+
+class _Record(NamedTuple):
+    key: str
+    source: Path
+    target: Path
+    window: Window
+    algo: ConvAlgo | None
+
+
+class OnGrid:
+    """A result of spconv's interface. It has the records that an inverse layer could need."""
+
+    def __init__(self, own: Pass, y: SparseConvTensor, is_whole: bool) -> None:
+        self.path = _path_to(own, sparse_rows(own.trace, y)[1])
+        self.records: list[_Record] = []
+        for key, data in y.indice_dict.items():
+            if data.is_subm:
+                continue
+            source, target = (self._path_of(own, side) for side in (data._source, data._target))
+            if source is not None and target is not None:
+                self.records.append(_Record(key, source, target, tuple(data._window), data.algo))
+            elif not is_whole:
+                raise Unexportable(f"the indice_key {key!r} on indices that the model computed")
+
+    @staticmethod
+    def _path_of(own: Pass, side: _Checked) -> Path | None:
+        symbol = own.trace.symbol(side.indices)
+        if not isinstance(symbol, Indices) or symbol.merge or len(symbol.parts) != 1:
+            return None
+        same = symbol.factors.tolist() == torch.eye(len(side.grid)).tolist()
+        cells = symbol.parts[0]
+        return _path_to(own, cells) if same and cells.shape == side.grid[1:] else None
+
+    def needs_indices(self, x: SparseConvTensor, is_bounded: bool) -> bool:
+        if is_bounded:
+            return self.path != () or x.voxel_num is not None
+        return self.path is None
+
+    def made(
+        self, x: SparseConvTensor, output: Output, known: dict[Path, _Checked]
+    ) -> SparseConvTensor:
+        """`known` has the input's cells under the empty path, unless there are capacities."""
+        features, grid, indices, count = output
+        records = x.indice_dict
+        if known and self.records:
+            records = dict(records)
+            for key, source, target, window, algo in self.records:
+                sides = _follow(known, source), _follow(known, target)
+                records[key] = IndiceData(*sides, window, algo)
+        if indices is None:
+            if not known:
+                return x.replace_feature(features)
+            return x._on(_follow(known, self.path or ()), features, records)
+        y = SparseConvTensor(features, indices, grid[1:], x.batch_size, None, count, records)
+        if count is not None:
+            y._checked = _Checked(indices, grid, indices)
+            y._checked.is_padded = True
+        return y
+
+
+def _follow(known: dict[Path, _Checked], path: Path) -> _Checked:
+    if path not in known:
+        coordinates = known[()].coordinates
+        assert coordinates is not None
+        for window in path:
+            coordinates = coordinates.pairs(window).output
+        known[path] = _Checked.of(coordinates, known[()].cells)
+    return known[path]
+
+
+class OnSignedCells:
+    """A result of MinkowskiEngine's interface."""
+
+    def __init__(self, own: Pass, y: SparseTensor, is_whole: bool, is_bounded: bool) -> None:
+        assert isinstance(own.input, SparseTensor)
+        given, key = own.input._key(), y._key()
+        self.stride: Stride = key.tensor_stride
+        self.is_own = key.cells is given.cells or not any(self.stride)
+        self.is_floor = given.root.coarser.get(self.stride) is key.cells
+        self.name = key.string_id
+        if is_bounded and not self.is_own:
+            raise Unexportable("a result whose number of cells only the device knows")
+        if not (self.is_own or self.is_floor or is_whole):
+            raise Unexportable("a result on cells that it has made")
+
+    def needs_indices(self, x: SparseTensor, is_bounded: bool) -> bool:
+        return not (self.is_own or self.is_floor)
+
+    def made(
+        self, x: SparseTensor, output: Output, known: dict[CoordinateMapKey, BoundKey]
+    ) -> SparseTensor:
+        features, _, indices, _ = output
+        manager, given = x.coordinate_manager, x._key()
+        if not any(self.stride):
+            return on_cells(x, manager._origin_of(given), features[: len(given.cells.samples)])
+        if self.is_own:
+            return x._with(features)
+        if self.is_floor:
+            return on_cells(x, manager._floor(given, self.stride), features)
+        if (name := CoordinateMapKey(self.stride, self.name)) not in known:
+            lineage = given.handed_on(self.stride)
+            known[name] = manager._add(
+                indices, self.stride, self.name, given.cells.samples, finer=lineage
+            )
+        return on_cells(x, known[name], features)
