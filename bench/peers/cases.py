@@ -27,6 +27,8 @@ class Case:
     """The relative L2 distance of spvox's results from the peer's; infinite for other cells."""
     package: Callable[[], Tensors] | None = None
     """The peer's own code on spvox.pytorch."""
+    optimized: Callable[[], Tensors] | None = None
+    """The same through `optimize_for_inference`."""
 
 
 def models_on_the_package() -> ModuleType:
@@ -156,19 +158,21 @@ def calibrated(name: str, x: spconv.SparseConvTensor) -> nn.Module:
 def forward(name: str, x: spconv.SparseConvTensor) -> Case:
     model = calibrated(name, x)
     twin = twin_of(model, name, x)
+    optimized = package.optimize_for_inference(twin, fresh(x, package))
     return Case(
         {"task": "forward", "model": name},
         job_of(x, model),
         lambda: model(fresh(x)),
         lambda ours: sparse_distance(ours, model(fresh(x))),
         lambda: results_of(twin(fresh(x, package))),
+        lambda: results_of(optimized(fresh(x, package))),
     )
 
 
 def forward_in_int8(name: str, x: spconv.SparseConvTensor) -> Case:
     """Against the peer's fp32. spvox calibrates on the same voxels."""
     case = forward(name, x)
-    return replace(case, options=case.options | {"int8": "1"}, package=None)
+    return replace(case, options=case.options | {"int8": "1"}, package=None, optimized=None)
 
 
 def training(name: str, x: spconv.SparseConvTensor) -> Case:

@@ -59,16 +59,16 @@ def favour_the_peer(probe: Case) -> str:
 def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -> float | None:
     """Prints a line. Returns the ratio, unless the results differ."""
     if options.instruction_set:  # the package cannot be held to it, as the peer is
-        case = replace(case, package=None)
+        case = replace(case, package=None, optimized=None)
     with contextlib.ExitStack() as stack:
         ours = stack.enter_context(Worker(setup, case.tensors, case.options))
         threaded = stack.enter_context(Worker(setup, case.tensors, case.options, options.threads))
         clocks: list[Callable[[], float]] = [partial(seconds, case.peer), ours.seconds]
         clocks += [threaded.seconds, ours.peak_flops]
         distance = case.distance(ours.results)
-        if case.package:
-            clocks.append(partial(seconds, case.package))
-            distance = max(distance, case.distance(case.package()))
+        for way in filter(None, (case.package, case.optimized)):
+            clocks.append(partial(seconds, way))
+            distance = max(distance, case.distance(way()))
         # Slow cases get the least number of rounds, and quick ones more.
         rounds: list[list[float]] = []
         start = time.perf_counter()
@@ -79,11 +79,10 @@ def compare(title: str, case: Case, setup: Setup, options: argparse.Namespace) -
     flop = 0 if "int8" in case.options else float(ours.results.get("flop", 0))
     line = f"{title:<50}{1e3 * peer:9.2f}{1e3 * own:9.2f}{peer / own:7.2f}{own / shared:9.2f}"
     line += f"{flop / own / peak:7.0%}" if flop else " " * 7
-    if package:
-        line += f"{1e3 * package[0]:10.2f}{peer / package[0]:7.2f}"
+    line += "".join(f"{1e3 * each:10.2f}{peer / each:7.2f}" for each in package)
     tolerance = GRADIENT_TOLERANCE if case.options["task"] == "train" else TOLERANCE
     agreed = distance <= (INT8_TOLERANCE if "int8" in case.options else tolerance)
-    print(f"{line:<108}{distance:10.1e}{'' if agreed else '  DIFFERENT'}", flush=True)
+    print(f"{line:<124}{distance:10.1e}{'' if agreed else '  DIFFERENT'}", flush=True)
     return peer / own if agreed else None
 
 
@@ -151,7 +150,7 @@ def main() -> int:
         threads = f"{options.threads} threads"
         print(
             f"{'':<50}{'peer':>9}{'C++':>9}{'ratio':>7}{threads:>10}{'peak':>6}"
-            f"{'PyTorch':>10}{'ratio':>7}{'distance':>10}"
+            f"{'PyTorch':>10}{'ratio':>7}{'optimized':>10}{'ratio':>7}{'distance':>10}"
         )
         chosen = [(title, make) for title, make in planned if re.search(options.only, title)]
         results = {title: compare(title, make(), setup, options) for title, make in chosen}

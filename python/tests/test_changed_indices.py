@@ -126,3 +126,17 @@ def test_a_checkpoint_runs_again_on_the_indices_that_it_had(near, device):
     y.indices[:, 3] *= 2
     near(y).features.sum().backward()
     assert x.features.grad.flatten().tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("way", ["inference_mode", "aot_eager", "eager"])
+def test_a_change_in_place_between_two_layers_needs_no_wait_to_be_seen(way, near, device):
+    def run(x):
+        near(x)
+        x.indices[1, 3] = 5
+        return near(x).features
+
+    torch.compiler.reset()
+    model = run if way == "inference_mode" else torch.compile(run, backend=way, fullgraph=True)
+    with torch.inference_mode(way == "inference_mode"):
+        for _ in range(2):
+            assert model(line([0, 1], [1, 10], device)).flatten().tolist() == [1, 10]

@@ -116,3 +116,13 @@ def test_tf32_rounds_its_operands_to_nearest_and_not_its_results(gpu, monkeypatc
     exact = y, *torch.autograd.grad(y, [x.features, conv.weight], rounded(seed)), seed.sum(0)
     for actual, expected in zip(ours, exact, strict=True):
         close(actual, expected, 5e-6)
+
+
+def test_the_flag_for_tf32_may_change_before_the_backward_pass(gpu, monkeypatch):
+    x, conv = random_tensor([6, 6], 40, 4, gpu, torch.float32), spconv.SubMConv2d(4, 12, 3).to(gpu)
+    seed = torch.randn(40, 12).to(gpu)
+    with monkeypatch.context() as patch:
+        patch.setattr(_cuda, "allows_tf32", lambda: True)
+        y = conv(x).features
+    found, expected = (torch.autograd.grad(z, x.features, seed) for z in (y, conv(x).features))
+    assert same_bits(found, expected)

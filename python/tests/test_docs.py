@@ -12,7 +12,7 @@ CHECKOUT = Path(__file__).parents[2]
 
 @pytest.mark.skipif(not (CHECKOUT / "pyproject.toml").exists(), reason="it needs the checkout")
 def test_the_blocks_run_in_order():
-    names = "README.md", "docs/pytorch.md", "docs/minkowski.md"
+    names = "README.md", "docs/pytorch.md", "docs/optimize.md", "docs/minkowski.md"
     pages = [(CHECKOUT / name).read_text() for name in names]
     blocks = [re.findall(r"```python\n(.*?)```", page, re.DOTALL) for page in pages]
     assert all(blocks)

@@ -53,7 +53,7 @@ class _Convolve(torch.autograd.Function):
         cells, ctx.grid, ctx.window = place
         ctx.groups, ctx.turned = links[0][3], None
         if device.home.gpu is not None and ctx.needs_input_grad[0] and not device.is_capturing():
-            ctx.turned = _native.Turned()
+            ctx.turned, ctx.tf32 = _native.Turned(), cuda.allows_tf32()
         ctx.save_for_backward(x, weight, cells, None)  # as the operator does, for a checkpoint
         return run_chain(device, x, indices, links, shape, ctx.turned)
 
@@ -63,7 +63,8 @@ class _Convolve(torch.autograd.Function):
         wanted = ctx.needs_input_grad[:3]
         if not torch.is_grad_enabled() and is_eager() and are_plain((x, weight, dy, cells)):
             pairs = coordinates_of(cells, ctx.grid).pairs(ctx.window)
-            turned, ctx.turned = ctx.turned, None
+            turned = ctx.turned if ctx.turned and ctx.tf32 == cuda.allows_tf32() else None
+            ctx.turned = None
             return *gradients_on(pairs, x, weight, dy, ctx.groups, wanted, turned), None, None
         place = cells, None, ctx.grid, list(ctx.window)
         gradients = convolve_backward(x, weight, dy, *place, ctx.groups, wanted)

@@ -50,9 +50,10 @@ class Device:
                 "give optimize_for_inference capacities"
             )
 
-    def report_changes(self) -> None:
-        """Does not wait. After a wait, it knows of all comparisons so far."""
-        if self.home.gpu is None or (row := self.native.enter()) < 0:
+    def report_changes(self, is_current: bool = False) -> None:
+        """Does not wait. After a wait, it knows of all comparisons so far. The allocator needs to
+        know which device `is_current`, since it serves no other during that one's capture."""
+        if self.home.gpu is None or (row := self.native.changed_row(is_current)) < 0:
             return
         Device.surprises += 1
         raise InvalidArgument(
@@ -83,7 +84,7 @@ def device_of(tensor: Tensor) -> Device:
         key = _CPU, torch.get_num_threads()
         return _devices.get(key) or _device_for(*key)
     device = device_at(tensor.device)
-    device.report_changes()
+    device.report_changes(True)
     return device
 
 

@@ -9,7 +9,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from spvox._backend.cells import build_coordinates, cached
 from spvox._backend.device import Device, device_of
-from spvox._backend.operators import operator_on_cells
+from spvox._backend.operators import are_plain, is_eager, operator_on_cells
 from spvox._errors import InvalidArgument
 
 _INT32 = torch.iinfo(torch.int32)
@@ -25,6 +25,16 @@ def as_int32(indices: Tensor) -> Tensor:
 def changes_of(indices: Tensor) -> int:
     """Their changes in place, or -1 where PyTorch does not count them."""
     return -1 if indices.is_inference() else indices._version
+
+
+def counted(indices: Tensor) -> Tensor:
+    """`indices`, or if they are on a GPU and PyTorch does not count their changes, a tensor on the
+    same memory whose changes it does count."""
+    if not is_eager() or indices.is_cpu or not indices.is_inference() or not are_plain([indices]):
+        return indices
+    with torch.inference_mode(False):
+        place = indices.storage_offset(), indices.shape, indices.stride()
+        return indices.new_empty(0).set_(indices.untyped_storage(), *place)
 
 
 def _identity(indices: Tensor) -> tuple[object, ...]:

@@ -21,6 +21,7 @@ from spvox.pytorch.modules import (
 )
 
 _CONVOLVE, _IN_ORDER = SparseConvolution.forward, SparseSequential.forward
+_CALL = nn.Module.__call__
 _NORMS = {nn.BatchNorm1d, nn.SyncBatchNorm, SparseBatchNorm, SparseSyncBatchNorm}
 _RELUS = {nn.ReLU, SparseReLU}
 
@@ -31,7 +32,8 @@ def _members(sequence: nn.Module) -> Iterator[tuple[Any, Callable[..., Any] | No
         if module is None:
             continue
         watched = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
-        forward = None if watched else type(module).forward
+        kind = type(module)
+        forward = None if watched or kind.__call__ is not _CALL else kind.forward
         if forward is _IN_ORDER:
             yield from _members(module)
         else:

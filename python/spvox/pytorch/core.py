@@ -22,7 +22,7 @@ from spvox._backend.cells import (
 )
 from spvox._backend.codes import SUBMANIFOLD
 from spvox._backend.device import Device, device_of, require_same_device, require_tensor
-from spvox._backend.indices import as_int32, changes_of, check_indices
+from spvox._backend.indices import as_int32, changes_of, check_indices, counted
 from spvox._backend.layers import expand_nd
 from spvox._backend.rows import sum_rows
 from spvox._errors import InvalidArgument
@@ -113,8 +113,8 @@ class _Checked:
         if type(now) is not Tensor or now.is_meta or not same_place:
             return False
         kernels = device_of(now).native
-        counted = self.version == (changes_of(indices), Device.surprises)
-        return counted and kernels.seem_equal(now, cells)
+        unchanged = self.version == (changes_of(indices), Device.surprises)
+        return unchanged and kernels.seem_equal(now, cells)
 
 
 class IndiceData:
@@ -330,8 +330,8 @@ class SparseConvTensor:
         known = self._checked
         if known is None or not known.is_padded or known.indices is not self.indices:
             return None
-        counted = known.version is None or known.version[0] == changes_of(known.indices)
-        return known if counted and known.grid == self._grid() else None
+        unchanged = known.version is None or known.version[0] == changes_of(known.indices)
+        return known if unchanged and known.grid == self._grid() else None
 
     def _check(self, operation: str) -> _Checked:
         """The cells of the indices as they are now."""
@@ -343,6 +343,7 @@ class SparseConvTensor:
                 "voxel_num rows with select_by_index, or optimize this layer too"
             )
         earlier, grid = self._checked, self._grid()
+        self.indices = counted(self.indices)
         cells = check_indices(self.indices, grid, earlier and earlier.cells)
         self._checked = _Checked(self.indices, grid, cells)
         return self._checked

@@ -18,7 +18,7 @@ from spvox.minkowski import SparseTensor
 from spvox.minkowski._keys import divides
 from spvox.pytorch._onnx.counts import Count
 from spvox.pytorch._onnx.probes import first_difference, probe
-from spvox.pytorch._onnx.recording import Pass, Sparse, compare_on, record
+from spvox.pytorch._onnx.recording import LOCK, Pass, Sparse, compare_on, record
 from spvox.pytorch._onnx.symbols import Node, Unexportable
 from spvox.pytorch._onnx.trace import Voxels
 from spvox.pytorch._optimized.results import OnGrid, OnSignedCells
@@ -85,7 +85,7 @@ class Plan:
             raise Unexportable("a grid other than its input's")
         self._shape, self._is_bounded = example.shape, capacities is not None
         self._channels = example.features.shape[1]
-        with torch.inference_mode(False), torch.no_grad():
+        with torch.inference_mode(False), torch.no_grad(), LOCK:
             self._read_result(own, is_whole=not name)
             self._try_others(module, own)
 
