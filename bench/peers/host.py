@@ -13,6 +13,7 @@ from torch import nn
 
 import cases
 import library
+import models
 import spvox.pytorch as package
 import voxels
 from models import Sparse
@@ -85,7 +86,7 @@ def time_layers() -> None:
 
 
 def time_networks() -> None:
-    theirs = cases.models.sp_middle_fhd().eval()
+    theirs = models.sp_middle_fhd().eval()
     ours = cases.models_on_the_package().sp_middle_fhd().eval()
     peer, own = tiny(4, library.spconv), tiny(4, package)
     optimized = package.optimize_for_inference(ours, own())

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import torch
+from torch.autograd.profiler_util import FunctionEvent
 from torch.profiler import profile
 
 import cases
@@ -19,7 +20,11 @@ import voxels
 from spvox._backend import cuda
 
 WAYS = "unedited", "autocast", "optimized", "capacities"
-NO_KERNEL = re.compile(r"aten::(new_)?empty.*|aten::(view|reshape|as_strided|detach|to|slice)$")
+NO_KERNEL = re.compile(r"aten::(new_)?empty.*|aten::(view|reshape|as_strided|detach|slice)$")
+
+
+def does_nothing(event: FunctionEvent) -> bool:
+    return bool(event.name == "aten::to" and not event.cpu_children)
 
 
 def run_passes(scan: Path, way: str, passes: int) -> None:
@@ -46,7 +51,11 @@ def run_passes(scan: Path, way: str, passes: int) -> None:
             for given in others[:passes]:
                 model(given)
     importlib.import_module("simtorch").synchronize("sim:0")
-    outer = [event.name for event in seen.events() if event.cpu_parent is None]
+    outer = [
+        event.name
+        for event in seen.events()
+        if event.cpu_parent is None and not does_nothing(event)
+    ]
     print(sum(name.startswith("aten::") and not NO_KERNEL.match(name) for name in outer))
 
 

@@ -1,7 +1,7 @@
 """The way from a caller's indices, which may change at any time, to cells."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 
 import torch
 from torch import Tensor
@@ -80,7 +80,7 @@ def _(indices: Tensor, *others: object) -> Tensor:
     return indices.new_empty(indices.shape, dtype=torch.int32)
 
 
-_copies = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+_copies: MutableMapping[Tensor, tuple[weakref.ref[Tensor], int]] = WeakIdKeyDictionary()
 """For traced cells, the indices that equal them, and the changes that those have had."""
 
 

@@ -344,7 +344,7 @@ class SparseConvTensor:
             )
         earlier, grid = self._checked, self._grid()
         self.indices = counted(self.indices)
-        cells = check_indices(self.indices, grid, earlier and earlier.cells)
+        cells = check_indices(self.indices, grid, earlier.cells if earlier else None)
         self._checked = _Checked(self.indices, grid, cells)
         return self._checked
 

@@ -82,7 +82,7 @@ def _numbers(capacities: object) -> dict[str, int] | None:
     """By name, with "*" for all others."""
     if capacities is None or isinstance(capacities, bool):
         return {} if capacities else None
-    given = capacities if isinstance(capacities, Mapping) else {"*": capacities}
+    given: Mapping[str, Any] = capacities if isinstance(capacities, Mapping) else {"*": capacities}
     if not all(isinstance(n, SupportsIndex) and 1 <= int(n) <= 2 * 10**9 for n in given.values()):
         raise _error(f"a capacity must be an integer of 1 to 2,000,000,000, got {capacities!r}")
     return {name: int(number) for name, number in given.items()}

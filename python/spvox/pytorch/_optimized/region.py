@@ -38,7 +38,7 @@ class Region:
         self._example = small._replace(features=small.features.cpu(), indices=small.indices.cpu())
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_plans": {}, "_watch": None, "_example": tuple(self._example)}
+        return self.__dict__ | {"_plans": {}, "_watch": None}
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __call__(self, *args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
@@ -63,7 +63,7 @@ class Region:
                 plan.program.report(device_at(mode.where).native)
 
     def _plan_for(self, x: object) -> Plan | str:
-        kind = SparseTensor if self._example[-1] else SparseConvTensor
+        kind = SparseTensor if self._example.is_signed else SparseConvTensor
         if not isinstance(x, kind) or not isinstance(features := x.features, torch.Tensor):
             return f"its input is no {kind.__name__}"
         if not are_plain((features,)) or (features.requires_grad and torch.is_grad_enabled()):
@@ -84,9 +84,11 @@ class Region:
             return obstacle
         if mode not in self._plans:
             device_at(mode.where).require_no_capture()
-            features, indices, *rest = self._example
             with torch.inference_mode(False):
-                given = Voxels(features.to(mode.where, mode.dtype), indices.to(mode.where), *rest)
+                given = self._example._replace(
+                    features=self._example.features.to(mode.where, mode.dtype),
+                    indices=self._example.indices.to(mode.where),
+                )
             try:
                 self._plans[mode] = Plan(self.module, self.name, given, self.capacities)
             except (InvalidArgument, Unexportable) as error:
