@@ -158,3 +158,8 @@ def test_errors_are_those_of_the_layers():
             spconv.SparseSequential(unit(), unit(5, 5))(x)
         with pytest.raises(RuntimeError, match="running_mean should contain 8 elements"):
             spconv.SparseSequential(unit()[0], nn.BatchNorm1d(3).eval())(x)
+
+
+def test_a_class_whose_forward_was_replaced_runs_it(monkeypatch):
+    monkeypatch.setattr(nn.ReLU, "forward", lambda self, y: y.tanh())
+    check(unit().double(), random_tensor([9, 9], 30, 4))

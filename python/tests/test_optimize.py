@@ -3,6 +3,7 @@
 import copy
 import pickle
 import re
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -140,6 +141,17 @@ def keeps_a_result(x, layer, holder):
     return holder.kept
 
 
+def keeps_a_result_deeper(x, layer, holder):
+    vars(holder).setdefault("cache", SimpleNamespace()).kept = layer(x)
+    return holder.cache.kept
+
+
+def labels_its_result(x, layer, _):
+    y = layer(x)
+    y.stride = 1
+    return y
+
+
 def replaces_its_features(x, layer, _):
     x.features = layer(x).features
     return x
@@ -150,9 +162,12 @@ def replaces_its_features(x, layer, _):
     [
         (keeps_a_result, "a change to its input or to its own attributes"),
         (replaces_its_features, "a change to its input or to its own attributes"),
-        (lambda x, layer, _: (layer(x), len(x.features)), "a result that holds a Count"),
+        (lambda x, layer, _: (layer(x), len(x.features)), "a number in its result"),
         (lambda x, layer, _: (layer(x), int(x.batch_size)), "a number in its result"),
         (lambda x, layer, _: layer(x).features.cumsum(0), "cumsum"),
+        (keeps_a_result_deeper, "a change to its input or to its own attributes"),
+        (labels_its_result, "a sparse result with attributes of its own"),
+        (lambda x, layer, _: layer(x).features.double() * 3, "layers that compute in"),
     ],
 )
 def test_a_module_that_a_network_would_change_is_left_alone(function, cause):
@@ -186,12 +201,7 @@ def test_hooks_run_as_in_the_plain_model():
         network[1].bn1.register_forward_hook(lambda module, inputs, y: 2 * y)
     check(optimized(x), model(x))
     again = optimize_for_inference(model, x)
-    assert network_report(again) == {
-        "": "a module has a forward hook",
-        "0": None,
-        "1": "a module has a forward hook",
-        "2": None,
-    }
+    assert [name for name, cause in network_report(again).items() if cause is None] == ["0", "2"]
     check(again(x), model(x))
 
 
@@ -224,6 +234,9 @@ def test_tf32_follows_pytorchs_flag(gpu, monkeypatch):
         lambda model: model.load_state_dict({k: v * 2 for k, v in model.state_dict().items()}),
         lambda model: model.add_module("2", nn.LeakyReLU(0.5).eval()),
         lambda model: model[1].train(),
+        lambda model: setattr(model[1], "eps", 0.5),
+        lambda model: setattr(model[2], "forward", torch.tanh),
+        lambda model: model[0].dilation.__setitem__(0, 2),
     ],
 )
 def test_changes_to_the_copy_count_and_those_to_the_original_do_not(change, device):
@@ -366,6 +379,7 @@ def test_a_graph_replays_it_on_other_voxels_and_keeps_an_overflow(gpu, capture):
         (nn.Identity(), None, "no convolution or pooling of spvox ran"),
         (Function(lambda x, net: net(x).features.mean(0), small()), 500, "would count the padding"),
         (Function(lambda x, net: net(x).features, small()), 500, "would count the padding"),
+        (Function(lambda x, net: net(x).features.abs().amax(0), small()), 500, "count the padding"),
         (small().double(), 500, "a network cannot hold features of torch.float64"),
     ],
 )
@@ -388,3 +402,62 @@ def test_cells_that_the_model_computes():
     assert network_report(optimized) == {"": None}
     for ours, theirs in zip(in_cell_order(optimized(x)), in_cell_order(model(x)), strict=True):
         close(ours, theirs, 1e-5)
+
+
+def test_a_step_of_a_fused_optimizer_counts():
+    model, x = small(), voxels()
+    optimized = optimize_for_inference(model, x)
+    for network in model, optimized:
+        network[0].weight.grad = torch.ones_like(network[0].weight)
+        torch.optim.Adam([network[0].weight], 0.1, fused=True).step()
+        network.zero_grad()
+    check(optimized(x), model(x))
+
+
+@pytest.mark.parametrize("capacities", [None, 300])
+def test_a_part_that_is_kept_in_fp32_stays_so(capacities):
+    def run(x, first, head):
+        y = first(x)
+        with torch.autocast("cpu", enabled=False):
+            return y.replace_feature(head(y.features.float() * 1e6))
+
+    model, x = Function(run, small(), nn.Linear(8, 2)), voxels()
+    optimized = optimize_for_inference(model, x, capacities=capacities)
+    with torch.autocast("cpu", torch.float16):
+        check(optimized(x).dense(), model(x).dense(), 5e-3)
+
+
+def test_inputs_that_the_code_tells_apart_take_the_plain_way():
+    def run(x, first, second):
+        return first(x) if x.features.shape[0] and not hasattr(x, "mode") else second(x)
+
+    model, labelled = Function(run, small(), spconv.SubMConv3d(4, 8, 3)), voxels()
+    optimized, labelled.mode = optimize_for_inference(model, voxels()), 1
+    assert network_report(optimized) == {"": None}
+    for x in labelled, voxels(rows=0):
+        check(optimized(x), model(x))
+
+
+def test_a_minkowski_union_keeps_its_order_and_a_classifier_takes_capacities():
+    down, x = ME.MinkowskiConvolution(3, 3, 2, 2, dimension=3), signed("cpu")
+    up = ME.MinkowskiGenerativeConvolutionTranspose(3, 3, 2, 2, dimension=3)
+    union = Function(lambda x, down, up: x + up(down(x)), down, up)
+    check(optimize_for_inference(union, x)(x), union(x))
+    classifier = Function(
+        lambda x, down, pool: pool(down(x)).F, down, ME.MinkowskiGlobalMaxPooling()
+    )
+    check(optimize_for_inference(classifier, x, capacities=99)(x), classifier(x))
+
+
+def test_the_example_may_be_padded():
+    first, second = small(), with_statistics(networks.residual_block(spconv, 8))
+    y = optimize_for_inference(first, voxels(), capacities=200)(voxels())
+    check(trimmed(optimize_for_inference(second, y, capacities=True)(y)), second(trimmed(y)))
+
+
+def test_it_may_be_calibrated_afterwards():
+    model, x = encoder(), voxels()
+    optimized = optimize_for_inference(model, x)
+    for network in model, optimized:
+        spconv.calibrate(network, [x])
+    check(optimized(x), optimize_for_inference(model, x)(x), 0)

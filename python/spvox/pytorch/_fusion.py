@@ -22,8 +22,14 @@ from spvox.pytorch.modules import (
 
 _CONVOLVE, _IN_ORDER = SparseConvolution.forward, SparseSequential.forward
 _CALL = nn.Module.__call__
-_NORMS = {nn.BatchNorm1d, nn.SyncBatchNorm, SparseBatchNorm, SparseSyncBatchNorm}
-_RELUS = {nn.ReLU, SparseReLU}
+_NORMS: set[type[nn.Module]] = {
+    nn.BatchNorm1d,
+    nn.SyncBatchNorm,
+    SparseBatchNorm,
+    SparseSyncBatchNorm,
+}
+_RELUS: set[type[nn.Module]] = {nn.ReLU, SparseReLU}
+_FORWARDS = {kind: kind.forward for kind in _NORMS | _RELUS | {nn.LeakyReLU}}
 
 
 def _members(sequence: nn.Module) -> Iterator[tuple[Any, Callable[..., Any] | None]]:
@@ -62,7 +68,7 @@ def run_fused(sequence: SparseSequential, x: Any) -> Any:  # noqa: ANN401
                 units.append((module, None, slope))
                 modules.append(module)
                 continue
-        elif forward and open_ended:
+        elif open_ended and forward and forward is _FORWARDS.get(type(module)):
             (conv, norm, _), kind = units[-1], type(module)
             if kind in _NORMS and norm is None and (found := _statistics(module)):
                 units[-1] = conv, found, None

@@ -340,7 +340,7 @@ class SparseConvTensor:
         if self._padded():
             raise InvalidArgument(
                 f"spvox::{operation}: this tensor is padded to its capacity; keep its first "
-                "voxel_num rows with select_by_index, or optimize this layer too"
+                "voxel_num rows with select_by_index, or give this layer capacities too"
             )
         earlier, grid = self._checked, self._grid()
         self.indices = counted(self.indices)

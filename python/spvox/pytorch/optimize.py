@@ -15,7 +15,9 @@ from spvox.minkowski import SparseTensor
 from spvox.minkowski._window_layers import _WindowLayer
 from spvox.pytorch._onnx.recording import Sparse, named_results, voxels_of
 from spvox.pytorch._onnx.trace import Voxels
+from spvox.pytorch._optimized.plan import padded_input
 from spvox.pytorch._optimized.region import Region, cause_of
+from spvox.pytorch._optimized.watch import HOOKED
 from spvox.pytorch._window_layer import WindowLayer
 from spvox.pytorch.core import SparseConvTensor
 
@@ -50,6 +52,8 @@ def optimize_for_inference(
         with _Detaching():
             optimized = copy.deepcopy(model).eval().requires_grad_(False)
         _remove_regions(optimized)
+        if numbers is not None:
+            example = _pytree.tree_map(_in_use, example, is_leaf=lambda x: isinstance(x, Sparse))
         inputs = _inputs_of(optimized, example)
         if not any(map(_has_window, inputs)):
             raise _error("no convolution or pooling of spvox ran on the example; import its layers")
@@ -62,9 +66,9 @@ def optimize_for_inference(
 def network_report(model: nn.Module) -> dict[str, str | None]:
     """For an optimized `model`, by the names of its modules: None for each that is a network, and
     for each that holds sparse layers and is none, the reason."""
-    networks = {region.module for region in _regions(model)}
-    named = model.named_modules()
-    return {name: vars(m).get(_CAUSE) for name, m in named if m in networks or _CAUSE in vars(m)}
+    causes = {module: vars(module)[_CAUSE] for module in model.modules() if _CAUSE in vars(module)}
+    causes |= {region.module: region.cause() for region in _regions(model)}
+    return {name: causes[module] for name, module in model.named_modules() if module in causes}
 
 
 def check_capacities(model: nn.Module) -> None:
@@ -119,6 +123,13 @@ def _has_window(module: nn.Module) -> bool:
     return isinstance(module, WindowLayer | _WindowLayer)
 
 
+def _in_use(x: object) -> object:
+    if not isinstance(x, SparseConvTensor) or x.voxel_num is None:
+        return x
+    rows = int(padded_input(x)[1] or 0)
+    return SparseConvTensor(x.features[:rows], x.indices[:rows], x.spatial_shape, x.batch_size)
+
+
 def _run_on_copy(model: nn.Module, example: object) -> object:
     """A model may change its input."""
     return model(_pytree.tree_map_only(Tensor, Tensor.clone, example))
@@ -165,11 +176,11 @@ def _place_regions(
         members = list(module.modules())
         try:
             if any(m._forward_hooks or m._forward_pre_hooks for m in members):
-                cause = "a module has a forward hook"
+                cause = HOOKED
             elif "forward" in vars(module):
                 cause = "it has a forward of its own"
             else:
-                module.forward = Region(module, name, given, capacities)
+                Region(module, name, given, capacities)  # which becomes its forward
                 done.update(members)
                 return
         except Exception as error:  # whatever the model's own code raises on its own
@@ -178,7 +189,9 @@ def _place_regions(
         vars(module)[_CAUSE] = cause if inputs[module] else _OTHER_CALL
     if capacities is not None and _has_window(module) and module in inputs:
         raise _error(
-            f"with capacities every layer must be in a network, but '{name}' is not: {cause}"
+            f"with capacities every layer must be in a network, but '{name}' is not: "
+            f"{cause}; put it, with the layers that it returns to, in a module that takes one "
+            "sparse tensor"
         )
     for key, child in module.named_children():
         _place_regions(child, f"{name}.{key}" if name else key, inputs, capacities, done, cause)
@@ -194,12 +207,16 @@ def _bound(model: nn.Module, example: object, inputs: _Inputs, capacities: dict[
         raise _error(
             f"capacities names {sorted(unknown)}, but the layers that find rows are {finders}"
         )
+    for region in _regions(model):
+        region.set_poison(True)
     try:
         result = _run_on_copy(model, example)
     except InvalidArgument as error:
         check_capacities(model)
         raise _error(f"the model does not take padded tensors: {error}") from error
     check_capacities(model)
+    for region in _regions(model):
+        region.set_poison(False)
     found, wanted = (dict(named_results(y, "")) for y in (result, expected))
     for name, y in wanted.items():
         if name not in found or not _agree(found[name], y):
@@ -215,5 +232,5 @@ def _agree(ours: Tensor | Sparse, theirs: Tensor | Sparse) -> bool:
         a = a[: int(ours.voxel_num or 0)]
     if a.shape != b.shape:
         return False
-    a, b = (y.double().nan_to_num(0, 0, 0) for y in (a, b))
+    a, b = (y.double().where(b.isfinite(), 0) for y in (a, b))
     return bool((a - b).norm() <= 0.02 * b.norm())

@@ -52,7 +52,7 @@ struct GivenWeight {
 
   /// Calls `body` with the values in their type.
   template <class Body>
-  auto visit(const Body& body) const {
+  auto visit(const Body& body) const {  // NOLINT(modernize-use-nodiscard): it may give nothing
     if (narrow) return body(static_cast<const T*>(values));
     return body(static_cast<const Accumulator<T>*>(values));
   }

@@ -62,7 +62,8 @@ struct KeepFaults {
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const auto& [words, kept, size, telling, limit] = reports[i];
     const auto value = static_cast<std::uint32_t>(words[telling]);
-    if (value <= limit || value <= static_cast<std::uint32_t>(kept[telling])) return;
+    if (value <= limit) return;
+    if (const auto worst = static_cast<std::uint32_t>(kept[telling]); value <= worst) return;
     volatile std::int32_t* in_order = kept;
     for (int word = 0; word < size; ++word) {
       if (word != telling) in_order[word] = words[word];

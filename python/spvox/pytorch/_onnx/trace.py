@@ -84,6 +84,8 @@ class Trace:
         self.input = self.node("input", [])
         self.cell_sets: dict[object, Cells] = {}
         """Those of a coordinate manager."""
+        self.types: dict[Node, torch.dtype] = {}
+        """That in which PyTorch computed each."""
         self.rounding = 0.0
         """The largest relative step of a type that the pass has used."""
 
@@ -102,6 +104,8 @@ class Trace:
         kept = self._keeps_values and not isinstance(symbol, Opaque | Dense)
         if tensor.is_floating_point():
             self.rounding = max(self.rounding, torch.finfo(tensor.dtype).eps)
+        if isinstance(symbol, Rows):
+            self.types.setdefault(symbol.node, tensor.dtype)
         version = 0 if tensor.is_inference() else tensor._version
         known = _Known(tensor, symbol, version, _bits(tensor) if kept else None)
         self._known.setdefault(memory_of(tensor), {})[id(tensor)] = known

@@ -1,6 +1,9 @@
 """A module's network, for one device and one choice of types."""
 
+from collections import deque
 from collections.abc import Mapping
+from logging import Logger
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
@@ -21,10 +24,11 @@ from spvox.pytorch._onnx.probes import first_difference, probe
 from spvox.pytorch._onnx.recording import LOCK, Pass, Sparse, compare_on, record
 from spvox.pytorch._onnx.symbols import Node, Unexportable
 from spvox.pytorch._onnx.trace import Voxels
-from spvox.pytorch._optimized.results import OnGrid, OnSignedCells
+from spvox.pytorch._optimized.results import OnGrid, OnSignedCells, Plain
 from spvox.pytorch.core import SparseConvTensor
 
-_PRODUCTS = "SparseConvolution", "MinkowskiConvolution", "Linear"
+_UNUSED = {"benchmark_record", "thrust_allocator", "int8_scale", "_timer"}
+"""Attributes of spconv's tensors that wrappers copy."""
 
 
 class Mode(NamedTuple):
@@ -52,17 +56,26 @@ def _constants(own: Pass) -> object:
     leaves, spec = _flattened(own)
     others = [None if isinstance(leaf, Tensor | Sparse) else leaf for leaf in leaves]
     for leaf in others:
-        if isinstance(leaf, Count) or not isinstance(leaf, int | float | str | None):
+        if isinstance(leaf, Count):
+            raise Unexportable("a number in its result that follows from its input")
+        if not isinstance(leaf, int | float | str | None):
             raise Unexportable(f"a result that holds a {type(leaf).__name__}")
     return spec, others
 
 
-def _attributes(module: nn.Module) -> list[object]:
-    """Those of it and of its modules, and the members of those that are lists or dicts."""
-    found: list[object] = []
-    for value in (value for member in module.modules() for value in vars(member).values()):
-        held = value.values() if isinstance(value, dict) else value if type(value) is list else ()
-        found += value, *held
+def _contents(root: object) -> list[object]:
+    """All that can be reached through attributes, lists and dicts, short of tensors and code."""
+    found, seen = [root], set()
+    for value in found:
+        if id(value) in seen or isinstance(value, Tensor | ModuleType | Logger):
+            continue
+        seen.add(id(value))
+        if isinstance(value, dict):
+            found += value.values()
+        elif isinstance(value, list | tuple | set | deque):
+            found += value
+        elif isinstance(value, nn.Module) or not callable(value):
+            found += getattr(value, "__dict__", {}).values()
     return found
 
 
@@ -72,29 +85,33 @@ class Plan:
     `capacities` are by the names of modules, and gain a number for each that finds rows.
     """
 
+    poisons_padding = False
+    """With NaN, which shows what depends on it."""
+
     def __init__(
         self, module: nn.Module, name: str, example: Voxels, capacities: dict[str, int] | None
     ) -> None:
         if example.features.dtype not in (torch.float32, torch.float16, torch.bfloat16):
             raise Unexportable(f"features of {example.features.dtype}")
-        before = _attributes(module)
+        before = _contents(module)
         contents, nodes, own = record(module, example, name)
-        if own.changes_input or [*map(id, before)] != [*map(id, _attributes(module))]:
+        if own.changes_input or [*map(id, before)] != [*map(id, _contents(module))]:
             raise Unexportable("a change to its input or to its own attributes")
         if own.trace.cells.shape != example.shape:
             raise Unexportable("a grid other than its input's")
         self._shape, self._is_bounded = example.shape, capacities is not None
-        self._channels = example.features.shape[1]
+        self._channels, self._asks_for_rows = example.features.shape[1], own.trace.asks_for_no_rows
+        self._attributes = {*vars(own.input), *_UNUSED}
         with torch.inference_mode(False), torch.no_grad(), LOCK:
             self._read_result(own, is_whole=not name)
             self._try_others(module, own)
 
         self._int8 = any("precision" in node.attributes for node in nodes.values())
-        self._dtype = self._type_for(mode := mode_of(example.features), own, nodes)
+        self._dtype = self._type_for(own)
         bounds = None if capacities is None else _bounds(nodes, capacities)
         self.finders = [nodes[finder].name for finder in bounds or ()]
         like = example.features.new_empty(0, dtype=self._dtype)
-        tf32 = mode.tf32 and self._dtype == torch.float32 and not self._int8
+        tf32 = mode_of(like).tf32 and self._dtype == torch.float32 and not self._int8
         model = parsed(contents, "the model")
         self.program = _native.Program(
             device_of(like).native, model, like, tf32, self._int8, bounds
@@ -105,10 +122,14 @@ class Plan:
         self._outputs: list[tuple[int, torch.dtype, Any]] = []
         for place, y in enumerate(self._leaves):
             if isinstance(y, Tensor | Sparse):
-                kind: Any = None
-                if isinstance(y, SparseConvTensor):
+                kind: Any
+                if isinstance(y, Tensor):
+                    kind = Plain(own, y, self._is_bounded)
+                elif type(y) is not type(own.input) or not self._attributes.issuperset(vars(y)):
+                    raise Unexportable("a sparse result with attributes of its own")
+                elif isinstance(y, SparseConvTensor):
                     kind = OnGrid(own, y, is_whole)
-                elif isinstance(y, SparseTensor):
+                else:
                     kind = OnSignedCells(own, y, is_whole, self._is_bounded)
                 values = y if isinstance(y, Tensor) else y.features
                 self._outputs.append((place, values.dtype, kind))
@@ -144,17 +165,23 @@ class Plan:
         except Exception:  # a model need not take another grid
             pass
 
-    def _type_for(self, mode: Mode, own: Pass, nodes: Mapping[str, Node]) -> torch.dtype:
-        """Autocast narrows the input only where it enters a product."""
-        readers = [node for node in nodes.values() if own.trace.input in node.inputs[:1]]
-        narrows = all(node.type in _PRODUCTS or node.type.endswith("Cells") for node in readers)
-        dtype = mode.autocast if mode.autocast and narrows else mode.dtype
+    def _type_for(self, own: Pass) -> torch.dtype:
+        """A network has one. Where the module has several, only fp32 is as safe as they are."""
+        computed = (own.trace.types.get(node) for node in own.graph()[1:])
+        types = {dtype for dtype in computed if dtype} or {own.given.features.dtype}
+        if torch.float64 in types or (len(types) > 1 and not (self._is_bounded or self._int8)):
+            raise Unexportable(f"layers that compute in {' and '.join(sorted(map(str, types)))}")
+        dtype = types.pop() if len(types) == 1 else torch.float32
         return torch.float32 if self._int8 and dtype == torch.bfloat16 else dtype
 
     def obstacle(self, x: Sparse) -> str | None:
         """Why it cannot take this input, if it cannot."""
         if x.features.ndim != 2 or x.features.shape[1] != self._channels:
             return f"the features are not [rows, {self._channels}]"
+        if self._asks_for_rows and x.features.shape[0] == 0:
+            return "the module has code of its own for an input with no rows"
+        if not self._attributes.issuperset(vars(x)):
+            return "the input has attributes of its own"
         if isinstance(x, SparseTensor):
             if x.tensor_stride != self._shape:
                 return f"the tensor stride is not {self._shape}"
@@ -178,7 +205,7 @@ class Plan:
             cells = coordinates_of(own.cells, own.grid()).native
             indices = own.cells if self._is_bounded else None
         elif self._is_bounded:
-            indices, count, grid = *_padded_input(x), x._grid()
+            indices, count, grid = *padded_input(x), x._grid()
         else:
             known[()] = x._check("optimize_for_inference")
             coordinates = known[()].coordinates_on(device)
@@ -186,13 +213,16 @@ class Plan:
                 return NotImplemented
             cells = coordinates.native
 
-        wanted = [bool(k and k.needs_indices(x, self._is_bounded)) for *_, k in self._outputs]
+        wanted = [kind.needs_indices(x, self._is_bounded) for *_, kind in self._outputs]
         features = features if features.dtype == self._dtype else features.to(self._dtype)
         outputs = self._launch(device, features, cells, indices, count, grid, wanted)
         leaves = list(self._leaves)
         for (place, dtype, kind), (values, *rest) in zip(self._outputs, outputs, strict=True):
             typed = values if dtype == self._dtype else values.to(dtype)
-            leaves[place] = kind.made(x, (typed, *rest), known) if kind else typed
+            leaves[place] = kind.made(x, (typed, *rest), known)
+            if self.poisons_padding:
+                used = count if isinstance(kind, Plain) and kind.is_on_input else rest[-1]
+                typed[len(typed) if used is None else int(used) :] = torch.nan
         return leaves[0] if self._spec.is_leaf() else _pytree.tree_unflatten(leaves, self._spec)
 
     def _launch(self, device: Device, *arguments: Any) -> list[Any]:  # noqa: ANN401
@@ -214,7 +244,7 @@ def _bounds(nodes: Mapping[str, Node], capacities: dict[str, int]) -> dict[str, 
     return bounds
 
 
-def _padded_input(x: SparseConvTensor) -> tuple[Tensor, Tensor | None]:
+def padded_input(x: SparseConvTensor) -> tuple[Tensor, Tensor | None]:
     x._require_parts("optimize_for_inference")
     count = x.voxel_num
     if count is not None and (

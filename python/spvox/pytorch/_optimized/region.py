@@ -21,6 +21,8 @@ from spvox.pytorch.core import SparseConvTensor
 def cause_of(error: Exception) -> str:
     if isinstance(error, Unexportable):
         return f"a network cannot hold {error}"
+    if "before it has the indice_key" in str(error):
+        return "it undoes a strided layer that lies outside it"
     return str(error).removeprefix("spvox::export_onnx: ")
 
 
@@ -33,9 +35,10 @@ class Region:
         self.finders = plan.finders
         self._plans: dict[Mode, Plan | str] = {mode_of(example.features): plan}
         """Or the reason why there is none."""
-        self._watch: Watch | None = Watch(module)
         small = probe(example, example.shape, max(example.batch_size, 1))
         self._example = small._replace(features=small.features.cpu(), indices=small.indices.cpu())
+        module.forward = self
+        self._watch: Watch | None = Watch(module)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_plans": {}, "_watch": None}
@@ -56,16 +59,26 @@ class Region:
                 )
         return type(self.module).forward(self.module, *args, **kwargs)
 
+    def cause(self) -> str | None:
+        """Why it is no network any more, if it is none."""
+        causes = [plan for plan in self._plans.values() if isinstance(plan, str)]
+        return causes[0] if causes and len(causes) == len(self._plans) else None
+
+    def set_poison(self, poison: bool) -> None:
+        for plan in self._plans.values():
+            if isinstance(plan, Plan):
+                plan.poisons_padding = poison
+
     def report(self) -> None:
         """Waits, and raises the first fault of the calls so far."""
         for mode, plan in self._plans.items():
             if isinstance(plan, Plan):
                 plan.program.report(device_at(mode.where).native)
 
-    def _plan_for(self, x: object) -> Plan | str:
+    def _plan_for(self, x: Any) -> Plan | str:  # noqa: ANN401
         kind = SparseTensor if self._example.is_signed else SparseConvTensor
-        if not isinstance(x, kind) or not isinstance(features := x.features, torch.Tensor):
-            return f"its input is no {kind.__name__}"
+        if type(x) is not kind or not isinstance(features := x.features, torch.Tensor):
+            return f"its input is no plain {kind.__name__}"
         if not are_plain((features,)) or (features.requires_grad and torch.is_grad_enabled()):
             return "its input needs a gradient, or is no plain tensor"
         mode, watch = mode_of(features), self._watch

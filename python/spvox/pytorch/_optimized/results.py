@@ -16,7 +16,7 @@ from spvox.minkowski._manager import CoordinateMapKey
 from spvox.minkowski._tensors import SparseTensor, on_cells
 from spvox.pytorch._onnx.overlay import sparse_rows
 from spvox.pytorch._onnx.recording import Pass
-from spvox.pytorch._onnx.symbols import Cells, Indices, Unexportable
+from spvox.pytorch._onnx.symbols import Cells, Indices, Rows, Unexportable
 from spvox.pytorch.core import ConvAlgo, IndiceData, SparseConvTensor, _Checked
 
 Path = tuple[Window, ...]
@@ -33,6 +33,29 @@ def _path_to(own: Pass, cells: Cells) -> Path | None:
     return tuple(path) if cells is own.trace.cells else None
 
 
+def _in_order(cells: Cells | None) -> None:
+    if cells and not cells.in_order:
+        raise Unexportable("a result whose rows it would give in another order")
+
+
+class Plain:
+    """A result that is a tensor of PyTorch."""
+
+    def __init__(self, own: Pass, y: Tensor, is_bounded: bool) -> None:
+        symbol = own.trace.symbol(y)
+        cells = symbol.cells if isinstance(symbol, Rows) else None
+        self.is_on_input = cells is own.trace.cells
+        self.is_by_sample = own.given.is_signed and isinstance(symbol, Rows) and cells is None
+        if is_bounded and cells and not self.is_on_input:
+            raise Unexportable("padded rows without their sparse tensor, which alone counts them")
+
+    def needs_indices(self, x: object, is_bounded: bool) -> bool:
+        return False
+
+    def made(self, x: SparseTensor, output: Output, known: object) -> Tensor:
+        return output[0][: len(x._key().cells.samples)] if self.is_by_sample else output[0]
+
+
 class _Record(NamedTuple):
     key: str
     source: Path
@@ -45,7 +68,8 @@ class OnGrid:
     """A result of spconv's interface. It has the records that an inverse layer could need."""
 
     def __init__(self, own: Pass, y: SparseConvTensor, is_whole: bool) -> None:
-        self.path = _path_to(own, sparse_rows(own.trace, y)[1])
+        _in_order(cells := sparse_rows(own.trace, y)[1])
+        self.path = _path_to(own, cells)
         self.records: list[_Record] = []
         for key, data in y.indice_dict.items():
             if data.is_subm:
@@ -108,14 +132,15 @@ class OnSignedCells:
     def __init__(self, own: Pass, y: SparseTensor, is_whole: bool, is_bounded: bool) -> None:
         assert isinstance(own.input, SparseTensor)
         given, key = own.input._key(), y._key()
+        _in_order(own.trace.cell_sets.get(key.cells))
         self.stride: Stride = key.tensor_stride
         self.is_own = key.cells is given.cells or not any(self.stride)
         self.is_floor = given.root.coarser.get(self.stride) is key.cells
         self.name = key.string_id
         if is_bounded and not self.is_own:
-            raise Unexportable("a result whose number of cells only the device knows")
+            raise Unexportable("a padded result on other cells than its input's")
         if not (self.is_own or self.is_floor or is_whole):
-            raise Unexportable("a result on cells that it has made")
+            raise Unexportable("a result on cells that do not follow from its own input alone")
 
     def needs_indices(self, x: SparseTensor, is_bounded: bool) -> bool:
         return not (self.is_own or self.is_floor)

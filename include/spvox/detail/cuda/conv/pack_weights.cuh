@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -37,7 +36,7 @@ bool lies_as_packed(const GivenWeight<T>& weight) {
   return weight.orientation == Orientation::forward && weight.narrow == is_narrow<T> &&
          weight.shape.group_inputs % tap_multiple<T> == 0 &&
          reinterpret_cast<std::uintptr_t>(weight.values) % chunk_bytes == 0 &&
-         bytes <= std::numeric_limits<unsigned>::max();
+         std::in_range<unsigned>(bytes);
 }
 
 /// A call writes one chunk of the layout, padding included.
