@@ -38,9 +38,9 @@ std::optional<Layer> read_layer(const Device& device, nb::handle given, std::int
   const auto part = [&](int i) { return nb::handle(PyTuple_GetItem(given.ptr(), i)); };
   const auto read = [&](nb::handle tensor, View& target) {
     auto view = device.plain_view(tensor);
-    if (view) target = *std::move(view);
-    const std::int32_t own = target.plain.type;
-    return view && (tensor.is_none() || own == type || own == sum_type(type));
+    if (!view) return false;
+    target = *std::move(view);
+    return tensor.is_none() || target.plain.type == type || target.plain.type == sum_type(type);
   };
   Layer layer{nb::cast<const Pairs*>(part(0)), {}, nb::cast<int>(part(3))};
   if (!read(part(1), layer.weight) || layer.weight.plain.rank < 3) return {};
@@ -187,16 +187,17 @@ struct Chain {
 /// False, and no work, unless all operands are plain and fit, and `indices` are still the input's.
 bool run_chain(const Device& device, nb::handle x, nb::handle indices, const nb::list& layers,
                bool tf32, nb::handle y, std::optional<Turned*> turned) {
-  std::optional<View> views[] = {device.plain_view(x), device.plain_view(indices),
-                                 device.plain_view(y)};
-  if (!views[0] || !views[1] || !views[2] || views[0]->plain.rank != 2) return false;
-  const std::int32_t type = views[0]->plain.type;
+  auto input = device.plain_view(x);
+  auto given_indices = device.plain_view(indices);
+  auto output = device.plain_view(y);
+  if (!input || !given_indices || !output || input->plain.rank != 2) return false;
+  const std::int32_t type = input->plain.type;
   if (type == SPVOX_INT32 || type == SPVOX_INT64) return false;
   Chain chain{device,
               {},
-              *std::move(views[0]),
-              *std::move(views[1]),
-              *std::move(views[2]),
+              *std::move(input),
+              *std::move(given_indices),
+              *std::move(output),
               tf32,
               turned ? (*turned)->get() : nullptr};
   chain.layers.reserve(layers.size());
