@@ -54,6 +54,7 @@ SPVOX_HOST_DEVICE SPVOX_INLINE bool has_nan(const Pack<float, N>& values) {
 struct MarkedRows {
   RoundedRows rounded;
   std::uint32_t* marks;
+  int parts = 1;  // how many of the rows that it is given make one that it marks
 
   template <class U, int N>
   SPVOX_HOST_DEVICE SPVOX_INLINE void store(const Pack<U, N>& run, std::int64_t row,
@@ -62,7 +63,22 @@ struct MarkedRows {
     if (rounded.rows.data) rounded.store(values, row, channel);
     if (!has_nan(values)) return;
     atomic_min(marks[0], NanRows::marked);
-    atomic_min(marks[1 + row], NanRows::marked);
+    atomic_min(marks[1 + row / parts], NanRows::marked);
+  }
+};
+
+/// Takes each run of a matrix as a row of its own, so that only a thread with a NaN divides.
+template <class T>
+struct RoundRun {
+  static constexpr int length = run_bytes / sizeof(T);
+
+  Rows rows;
+  const T* input;
+  MarkedRows output;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t run) const {
+    if (run >= std::int64_t{rows.count()} * output.parts) return;
+    output.store(Pack<T, length>::load(input + run * length), run, 0);
   }
 };
 
@@ -72,14 +88,18 @@ NanRows round_and_mark(const Device& device, Rows rows, Matrix<const T> input,
   const std::int64_t words = std::int64_t{rows.capacity} + 1;
   const NanRows found{allocate<std::uint32_t>(device, words)};
   fill_bytes(device, found.marks.get(), 0xff, words * sizeof(std::uint32_t));
-  const Transfer body{input, MarkedRows{rounded, found.marks.get()}};
   if constexpr (!std::is_base_of_v<HostPolicy, Device>) {
-    if (input.pitch % run_bytes == 0) {  // a thread then writes a whole run of steps
-      for_each_run<std::int8_t>(device, rows, input.pitch, body);
+    constexpr int length = RoundRun<T>::length;
+    if (input.pitch % length == 0) {
+      const MarkedRows runs{
+          {{rounded.rows.data, length}, rounded.scale}, found.marks.get(), input.pitch / length};
+      for_each(device, std::int64_t{rows.capacity} * runs.parts,
+               RoundRun<T>{rows, input.data, runs});
       return found;
     }
   }
-  for_each_run<T>(device, rows, input.pitch, body);
+  for_each_run<T>(device, rows, input.pitch,
+                  Transfer{input, MarkedRows{rounded, found.marks.get()}});
   return found;
 }
 
