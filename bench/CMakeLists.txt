@@ -16,6 +16,8 @@ endif()
 if(SPVOX_BUILD_COMPILED AND SPVOX_HAS_CUDA)
   add_executable(spvox_work cpp/work.cpp)
   target_link_libraries(spvox_work PRIVATE spvox::compiled)
+  add_executable(spvox_tune cpp/tune.cpp)
+  target_link_libraries(spvox_tune PRIVATE spvox::compiled)
 endif()
 
 add_executable(train_steps peers/train_steps.cpp)

@@ -31,12 +31,15 @@ if(NOT SPVOX_REQUIRE_CUDA)
 endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  # "native" is an error on a machine with no GPU. A library may be moved to any machine, so it gets
-  # machine code for each generation, and PTX for those to come. A Jetson Orin, sm_87, does not run
-  # sm_80's machine code.
-  execute_process(COMMAND nvidia-smi --list-gpus RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)
+  # "native" is an error on a machine with no GPU, and leaves out the instructions of sm_90a. A library
+  # may be moved to any machine, so it gets machine code for each generation, and PTX for those to
+  # come. A Jetson Orin, sm_87, does not run sm_80's machine code.
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    RESULT_VARIABLE no_gpu OUTPUT_VARIABLE spvox_capabilities ERROR_QUIET)
   if(NOT SPVOX_DEVELOP)
-    set(spvox_architectures 75-real 80 90)
+    set(spvox_architectures 75-real 80 90a)
+  elseif(no_gpu EQUAL 0 AND spvox_capabilities MATCHES "^(9\\.0\n)+$")
+    set(spvox_architectures 90a)
   elseif(no_gpu EQUAL 0)
     set(spvox_architectures native)
   else()
@@ -52,9 +55,17 @@ if(SPVOX_DEVELOP)
 endif()
 
 # spvox::cuda raises this to 20, which CMake before 3.25.2 cannot do while it enables the language.
+# Nor does CMake 3.24 take 90a until afterwards.
 set(CMAKE_CUDA_STANDARD 17)
+set(spvox_architectures "${CMAKE_CUDA_ARCHITECTURES}")
+if(spvox_architectures MATCHES 90a)
+  string(REPLACE 90a 90 CMAKE_CUDA_ARCHITECTURES "${spvox_architectures}")
+endif()
 enable_language(CUDA)
 unset(CMAKE_CUDA_STANDARD)
+if(spvox_architectures MATCHES 90a)
+  set(CMAKE_CUDA_ARCHITECTURES "${spvox_architectures}")
+endif()
 
 set(SPVOX_HAS_CUDA ON)
 message(STATUS "spvox: building with CUDA for architectures ${CMAKE_CUDA_ARCHITECTURES}")

@@ -15,16 +15,10 @@ file(CONFIGURE OUTPUT kernel_tests.cu CONTENT "${kernels}")
 
 add_test_program(cuda_tests ${plain} ${CMAKE_CURRENT_BINARY_DIR}/kernel_tests.cu cuda/main.cpp)
 set_source_files_properties(cuda/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_compile_definitions(cuda_tests PRIVATE TEST_ON_CUDA)
+target_compile_definitions(cuda_tests PRIVATE TEST_ON_CUDA "SPVOX_ARCHITECTURES=\"$<JOIN:${CMAKE_CUDA_ARCHITECTURES}, >\"")
 target_link_libraries(cuda_tests PRIVATE test_support spvox::cuda $<TARGET_NAME_IF_EXISTS:spvox_c>)
 # A whole scan takes a simulator too long.
 add_suites(cuda cuda_tests SOURCES ${gpu_tests} EXCEPT spconv_full_scan)
-
-# sm_75 has kernels of its own, without cp.async and the larger mma. The tests need it as the library
-# does, since the linker keeps their copy of a kernel that both hold. A simulator needs only PTX.
-if(SPVOX_TEST_MORE)
-  set_property(TARGET spvox_compiled cuda_tests APPEND PROPERTY CUDA_ARCHITECTURES 75-virtual)
-endif()
 
 if(SPVOX_BUILD_EXAMPLES)
   add_test(NAME example.quickstart_cuda COMMAND quickstart_cuda)

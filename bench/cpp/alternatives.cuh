@@ -1,9 +1,11 @@
-// Times each choice of detail/cuda/conv/tuning.cuh and detail/cuda/runtime/thresholds.hpp beside
-// its alternatives, in fp16. Lines that differ only in their last part are to be compared.
+// Times each choice of detail/cuda/runtime/thresholds.hpp beside its alternatives, in fp16, but for
+// the forward tiles, which tune.cpp times. Lines that differ only in their last part are to be
+// compared.
 #pragma once
 
 #include <spvox/training.cuh>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "suite.hpp"
@@ -61,6 +63,7 @@ class Alternatives {
     add(name + "flat_maps", {.flat_map_cells = 1 << 30}, pass);
     add(name + "two_level_maps", {.flat_map_cells = 0}, pass);
     add(name + "sorts", {.two_level_map_cells = 0}, pass);
+    add(name + "late_launches", {.early_launches = false}, pass);
     add(name + "layer_by_layer", {.pairs_together = false}, pass);
     for (const int segments : {1, 8, 128})
       add(name + "merged:" + std::to_string(segments), {.merged_segments = segments}, pass);
@@ -87,7 +90,15 @@ class Alternatives {
       add("taps" + size + "split", {.split_depth = 0, .split_outputs = 1 << 20}, forward);
     }
     if (level > 4) return;
-    add_tiles(spvox::detail::Tiles<spvox::detail::TypesOf<Half>>{}, "tile" + size, x, forward);
+    add("products" + size + "as_tuned", {}, forward);
+    add("products" + size + "by_warps", {.warpgroups = false}, forward);
+    // With the building of the pairs, and of their order.
+    const auto from_cells = [conv, x] {
+      x.coordinates().release_pairs();
+      return conv(x);
+    };
+    add("order" + size + "planes", {.fine_order_work = INT64_MAX}, from_cells);
+    add("order" + size + "fine", {.fine_order_work = 0}, from_cells);
     if (level == 3) return;
     add_gradient_tiles(spvox::detail::GradientTiles<Half>{}, "gradient" + size, x, [conv, x] {
       return spvox::backward(conv, x, x.features(), {.input = false});
@@ -95,28 +106,16 @@ class Alternatives {
   }
 
   template <class... Rows, class Work>
-  void add_tiles(spvox::detail::TileTable<Rows...> /*table*/, const std::string& name,
-                 const Sparse& x, const Work& work) const {
-    int index = 0;
-    const auto add_row = [&]<class Row>(Row) {
-      using Tile = typename Row::Tile;
-      const int row = index++;
-      if (!Row::fits(spvox::detail::gpu_state(gpu_)) || Tile::cols > x.channels() ||
-          8 * Tile::cols < x.channels())
-        return;
-      add(name + std::to_string(Tile::rows) + "x" + std::to_string(Tile::cols),
-          {.split_outputs = 0, .tile = row}, work);
-    };
-    (add_row(Rows{}), ...);
-  }
-
-  template <class... Rows, class Work>
   void add_gradient_tiles(spvox::detail::TileTable<Rows...> /*table*/, const std::string& name,
                           const Sparse& x, const Work& work) const {
     int row = 0;
-    for (const int size : {Rows::size...}) {
-      if (size <= x.channels() && 8 * size >= x.channels())
-        add(name + std::to_string(size), {.gradient_tile = row}, work);
+    for (const auto& [outs, ins, by_warpgroups] :
+         {std::tuple(Rows::Tile::outs, Rows::Tile::ins, Rows::Tile::by_warpgroups)...}) {
+      const std::string tile = std::to_string(outs) + "x" + std::to_string(ins);
+      const bool runs =
+          !by_warpgroups || spvox::detail::suits_warpgroups<Half>(gpu_, {1, 1, 128, 128});
+      if (runs && ins <= x.channels() && 8 * outs >= x.channels())
+        add(name + tile + (by_warpgroups ? "_wgmma" : ""), {.gradient_tile = row}, work);
       ++row;
     }
   }

@@ -24,7 +24,7 @@ int32_t spvox_c_api_version(void);
 /* The release, such as "1.1.0". */
 const char* spvox_version(void);
 
-/* As CMake names them, such as "75-real 90", or "" for a build without CUDA. */
+/* As CMake names them, such as "75-real 90a", or "" for a build without CUDA. */
 const char* spvox_cuda_architectures(void);
 
 /* ---- Errors ---- */
@@ -67,6 +67,10 @@ spvox_status spvox_cuda_create(int32_t ordinal, void* stream, const spvox_alloca
  * on the GPU, so the stream may be one that is being captured. From then on, the work of a capture
  * on these devices does not wait for their other streams: launch its graph after those are done. */
 spvox_status spvox_cuda_on_stream(const spvox_device* gpu, void* stream, spvox_device** device);
+
+/* With `on`, the first convolution of each kind and size times its kernels, which waits; never in a
+ * capture. No result changes. It holds for all streams of this GPU's handle. The CPU ignores it. */
+spvox_status spvox_device_set_tuning(const spvox_device* device, int32_t on);
 
 /* Whether its stream is being captured into a graph: 1 or 0. */
 int32_t spvox_device_is_capturing(const spvox_device* device);

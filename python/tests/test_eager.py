@@ -12,6 +12,7 @@ import spvox
 import spvox.minkowski as ME
 import spvox.pytorch as spconv
 from spvox import _native
+from spvox._backend.device import device_at
 from support import (
     UNet,
     close,
@@ -168,3 +169,17 @@ def test_it_waits_only_for_the_first_check_and_the_strided_layers(way, gpu, monk
     assert not compared
     for y in found:
         close(y, expected, 1e-5)
+
+
+def test_tuning_follows_cudnn_benchmark_and_changes_no_bit(gpu, monkeypatch):
+    indices = torch.ones(1, 4, 5, 6).nonzero().int().to(gpu)
+    features = torch.randn(len(indices), 96).to(gpu, torch.float16)
+    layer = spconv.SubMConv3d(96, 96, (1, 1, 3)).to(gpu, torch.float16)
+    results = []
+    for benchmark in (False, True, False):
+        monkeypatch.setattr(torch.backends.cudnn, "benchmark", benchmark)
+        results.append(
+            layer(spconv.SparseConvTensor(features, indices, [4, 5, 6], 1)).features.cpu()
+        )
+        assert device_at(gpu).home.tunes == benchmark
+    assert all(torch.equal(result, results[0]) for result in results)

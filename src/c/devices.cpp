@@ -132,6 +132,13 @@ spvox_status spvox_cuda_on_stream(const spvox_device* gpu, [[maybe_unused]] void
   });
 }
 
+spvox_status spvox_device_set_tuning(const spvox_device* device, [[maybe_unused]] int32_t on) {
+  return Call("device_set_tuning")
+      .visit(device, [&]<class Device>([[maybe_unused]] const Device& gpu) {
+        if constexpr (!std::is_same_v<Device, Cpu>) gpu.set_tuning(on != 0);
+      });
+}
+
 int32_t spvox_device_is_capturing(const spvox_device* device) {
   bool capturing = false;
   if (device) Call("").visit(device, [&](const auto& on) { capturing = current_capture(on) != 0; });

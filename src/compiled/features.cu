@@ -4,6 +4,7 @@
 #include "spvox/detail/cuda/conv/convolution.cuh"
 #include "spvox/detail/cuda/conv/reduce_windows.cuh"
 #include "spvox/detail/cuda/conv/weight_gradient.cuh"
+#include "spvox/detail/cuda/reduce_columns.cuh"
 
 namespace spvox::detail {
 

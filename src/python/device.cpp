@@ -58,6 +58,8 @@ void bind_device(nb::module_& module, nb::class_<Device>& device) {
                   d.watch};
   });
   device.def("is_capturing", [](const Device& d) { return spvox_device_is_capturing(d) != 0; });
+  device.def("set_tuning",
+             [](const Device& d, bool on) { check(spvox_device_set_tuning(d, on ? 1 : 0)); });
   device.def("changed_row", [](const Device& d, bool is_current) {
     if (is_current) Device::current = &d;
     return spvox_watch_take(d.watch.get());

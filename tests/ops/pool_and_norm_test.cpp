@@ -72,6 +72,35 @@ TEST_SUITE("functional") {
         {"for 1 channels", "have 2"});
   }
 
+  TEST_CASE_TEMPLATE("batch statistics are right far from zero, and a capacity changes no bit", T,
+                     float, spvox::Half) {
+    const Device on = device();
+    Random random(31);
+    const double offset = std::is_same_v<T, float> ? 3000 : 30;
+    for (const auto& [rows, channels] :
+         {std::pair(1, 8), {4500, 3}, {700, 96}, {300, 136}, {130, 37}}) {
+      INFO(rows, " by ", channels);
+      auto input = random_input<T, 1>(random, 9000, rows, channels);
+      for (float& value : input.features) value += static_cast<float>(offset);
+      const auto x = input.template on<T>(on);
+      const Values values = values_of(x);
+      Values mean(channels);
+      Values variance(channels);
+      for (int i = 0; i < rows * channels; ++i) mean[i % channels] += values[i] / rows;
+      for (int i = 0; i < rows * channels; ++i)
+        variance[i % channels] += std::pow(values[i] - mean[i % channels], 2) / rows;
+      const auto found = spvox::batch_statistics(x);
+      CHECK(relative_error(values_of(found.mean), mean) < 2e-7);
+      // The means of the parts are rounded to float.
+      CHECK(relative_error(values_of(found.variance), variance) <= offset * 0x1p-24);
+
+      const auto all = tensor_on<float, 1>(on, {rows}, std::vector(rows, 1));
+      const auto roomy = spvox::batch_statistics(spvox::prune(x, all, 3 * rows + 500));
+      CHECK(same_bits(values_of(roomy.mean), values_of(found.mean)));
+      CHECK(same_bits(values_of(roomy.variance), values_of(found.variance)));
+    }
+  }
+
   TEST_CASE("a layer norm works in place, with parameters at any address") {
     const Device on = device();
     const Rows x(on, {1, 4}, {0, 8, 8, 8});

@@ -12,7 +12,7 @@ endfunction()
 file(REMOVE_RECURSE ${WORK})
 unset(ENV{CUDAARCHS})
 unset(ENV{CUDACXX})
-configure(orin "architectures [-0-9a-z;]*;80;.*87-real.*status 0" -DCMAKE_CUDA_COMPILER=${NVCC}
+configure(orin "architectures [-0-9a-z;]*;80;90a;87-real.*status 0" -DCMAKE_CUDA_COMPILER=${NVCC}
   -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64)
 
 set(ENV{PATH} "${WORK}/old:$ENV{PATH}")

@@ -34,8 +34,10 @@
 
 #ifdef __CUDA_ARCH__
 #define SPVOX_UNROLL _Pragma("unroll")
+#define SPVOX_UNROLL_LOADS _Pragma("unroll 4")  // enough of them in flight to hide their latency
 #else
 #define SPVOX_UNROLL
+#define SPVOX_UNROLL_LOADS
 #endif
 
 // Before a loop over a run. Where a run passes many branches, GCC would unroll such loops first,

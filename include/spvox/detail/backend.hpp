@@ -73,6 +73,14 @@ void for_each_row(const Policy& /*device*/, Rows /*rows*/, Channels /*channels*/
   no_kernel<Body>();
 }
 
+/// Reduces each channel over all rows, as detail/kernel/column_totals.hpp describes. The order of
+/// the sums depends only on the channels and the rows in use.
+template <class T, class Columns>
+void reduce_columns(const Policy& /*device*/, Rows /*rows*/, int /*channels*/,
+                    const Columns& /*columns*/) {
+  no_kernel<Columns>();
+}
+
 /// Turns `values` into their running sum.
 template <class T>
 void inclusive_sum(const Policy& /*device*/, T* /*values*/, int /*count*/) {

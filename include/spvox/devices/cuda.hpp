@@ -44,6 +44,11 @@ class Cuda : public detail::Policy {
   void set_pair_method(PairMethod method) const { state_->gpu->pair_method = method; }
   [[nodiscard]] PairMethod pair_method() const { return state_->gpu->pair_method; }
 
+  /// With tuning, the first convolution of each kind and size times its tiles, which waits. Later
+  /// ones take the quickest. No result changes. It too holds for all those handles.
+  void set_tuning(bool on) const { state_->gpu->tuner.on = on; }
+  [[nodiscard]] bool tuning() const { return state_->gpu->tuner.on; }
+
   /// Waits for the stream.
   void synchronize() const {
     const detail::DeviceGuard guard(ordinal());

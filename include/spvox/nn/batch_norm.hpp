@@ -138,18 +138,86 @@ template <class T, class Device, class X>
 LayerGradients<T, 1, Device> layer_backward(
     const BatchNorm1d<T, Device>& layer, const X& x,
     const BatchStatistics<Accumulator<T>, Device>& statistics, NormMode mode,
-    const OutputGradient<X>& gradient, BackwardOptions wanted) {
+    const OutputGradient<X>& gradient, BackwardOptions wanted, const AfterNorm<X>& after = {}) {
   if constexpr (require_input<T, Device, X>) {
     require_channels("BatchNorm1d", x, layer.options().channels, "channels");
     return new_gradients<1>(x, layer.weight().shape(), wanted, [&](const auto& buffers) {
       batch_norm_backward_as("BatchNorm1d", x, Access::state(layer).parameters, statistics, mode,
-                             gradient, buffers);
+                             gradient, buffers, after);
     });
   }
 }
 
 template <class T, class Device>
 using LayerStatistics = std::type_identity_t<BatchStatistics<Accumulator<T>, Device>>;
+
+/// The running statistics of a norm after one more batch, in new memory.
+template <class Sum, class Device>
+struct NextStatistics {
+  Tensor<Sum, 1, Device> mean;
+  Tensor<Sum, 1, Device> variance;
+  Tensor<std::int64_t, 1, Device> batches;
+
+  NextStatistics(const Device& device, int channels)
+      : mean(device, {channels}), variance(device, {channels}), batches(device, {1}) {}
+
+  /// What fills them.
+  BlendStatistics<Sum> blend(Operands<Device>& operands, const NormState<Sum, Device>& state,
+                             Rows rows, StatisticsView<Sum> batch) const {
+    operands.add("the counter is", state.batches_tracked.device());
+    const auto before = read_statistics(operands, state.running, state.options.channels);
+    return {rows,
+            state.options.momentum,
+            {batch.mean, batch.variance},
+            {before.mean, before.variance},
+            {mean.data(), variance.data()},
+            state.batches_tracked.data(),
+            batches.data()};
+  }
+};
+
+/// A norm in training that has seen a batch.
+template <class Sum, class Device>
+struct TrainedNorm {
+  BatchStatistics<Sum, Device> batch;
+  FoldedNorm<Sum, Device> folded;  // by those
+  NormState<Sum, Device> next;
+};
+
+/// `batch_statistics`, `with_statistics` and `update_running_statistics` in one pass.
+template <class Sum, class Device, class X>
+TrainedNorm<Sum, Device> train_norm(std::string_view operation, const NormState<Sum, Device>& state,
+                                    const X& x) {
+  state.require_rows(operation, matrix_of(x).extent(1));
+  const int channels = state.options.channels;
+  const Device& own = state.parameters.weight.device();
+  const NextStatistics<Sum, Device> next(own, channels);
+  const auto vector = [&](const Device& on) { return Tensor<Sum, 1, Device>(on, {channels}); };
+  const Tensor<Sum, 1, Device> batch[] = {vector(x.device()), vector(x.device())};
+  const Tensor<Sum, 1, Device> by_batch[] = {vector(x.device()), vector(x.device())};
+  const Tensor<Sum, 1, Device> by_running[] = {vector(own), vector(own)};
+
+  RowOperands operands(operation, x);
+  const NormView<Sum> norm = read_norm(operands, state.parameters, channels);
+  const auto fold = [&](const Sum* mean, const Sum* variance, const auto& into) {
+    return FoldBatchNorm<Sum>{norm.eps, norm.weight,    norm.bias,     mean,
+                              variance, into[0].data(), into[1].data()};
+  };
+  const TrainNorm<Sum> training{
+      fold(batch[0].data(), batch[1].data(), by_batch),
+      next.blend(operands, state, operands.rows, {batch[0].data(), batch[1].data()}),
+      fold(next.mean.data(), next.variance.data(), by_running)};
+  channel_moments(
+      x.device(), operands.rows,
+      Moments<typename X::value_type>{operands.input, batch[0].data(), batch[1].data(), training});
+  return {{batch[0], batch[1]},
+          {by_batch[0], by_batch[1]},
+          {state.options,
+           state.parameters,
+           {next.mean, next.variance},
+           next.batches,
+           {by_running[0], by_running[1]}}};
+}
 
 }  // namespace detail
 
@@ -179,22 +247,12 @@ void update_running_statistics(BatchNorm1d<T, Device>& layer, const X& x,
     const int channels = state.options.channels;
     detail::Operands<Device> operands("BatchNorm1d", device);
     operands.add("the batch is", x.device());
-    operands.add("the counter is", state.batches_tracked.device());
     const auto batch = detail::read_statistics(operands, statistics, channels);
-    const auto before = detail::read_statistics(operands, state.running, channels);
-
-    const Tensor<Sum, 1, Device> mean(device, {channels});
-    const Tensor<Sum, 1, Device> variance(device, {channels});
-    const Tensor<std::int64_t, 1, Device> batches(device, {1});
+    const detail::NextStatistics<Sum, Device> next(device, channels);
     detail::run_each(device, channels,
-                     detail::BlendStatistics<Sum>{detail::rows_of("BatchNorm1d", x),
-                                                  state.options.momentum,
-                                                  {batch.mean, batch.variance},
-                                                  {before.mean, before.variance},
-                                                  {mean.data(), variance.data()},
-                                                  state.batches_tracked.data(),
-                                                  batches.data()});
-    detail::Access::state(layer) = {state.options, state.parameters, {mean, variance}, batches};
+                     next.blend(operands, state, detail::rows_of("BatchNorm1d", x), batch));
+    detail::Access::state(layer) = {
+        state.options, state.parameters, {next.mean, next.variance}, next.batches};
   }
 }
 

@@ -135,9 +135,13 @@ class Calibration {
     const FilterShape& shape = weight.filter.shape;
     const bool eligible =
         std::ranges::count(options_.skip, key) == 0 && !shape.depthwise() && fits_int8(shape);
-    auto place = records_.find(key);
-    if (place == records_.end()) place = records_.emplace(key, LayerRecord{{key}, eligible}).first;
-    return std::make_shared<WatchedProduct<T, Device>>(place->second, order_, weight);
+    const auto [place, is_new] = records_.try_emplace(key);
+    LayerRecord& record = place->second;
+    if (is_new) {
+      record.result.key = key;
+      record.eligible = eligible;
+    }
+    return std::make_shared<WatchedProduct<T, Device>>(record, order_, weight);
   }
 
   [[nodiscard]] bool has(const std::string& key) const { return records_.contains(key); }

@@ -50,20 +50,28 @@ struct FusedBackward {
   std::optional<ResultFor<X>> activated{};
 
   void operator()(Recording<Sum, Device>& playing, Tensor<T, 2, Device> gradient) const {
+    if (norm) return through_norm(playing, *norm, gradient);
     if (activated) {
       gradient = activation.kind == Activation::relu
                      ? backward(ReLU{}, *activated, gradient)
                      : backward(LeakyReLU{activation.negative_slope}, *activated, gradient);
     }
     if (residual_slot) residual_slot->add(gradient);
-    if (norm) {
-      const BackwardOptions wanted{.input = input_slot != nullptr};
-      deliver(playing, *norm, input_slot,
-              statistics ? backward(*norm, input, *statistics, gradient, wanted)
-                         : backward(*norm, input, gradient, wanted));
-    } else if (input_slot) {
-      input_slot->add(gradient);
-    }
+    if (input_slot) input_slot->add(gradient);
+  }
+
+  /// The norm's kernels take the activation's slope as they read.
+  void through_norm(Recording<Sum, Device>& playing, const BatchNorm1d<T, Device>& layer,
+                    const Tensor<T, 2, Device>& gradient) const {
+    AfterNorm<X> after{.activation = activation};
+    if (activated) after.activated = matrix_of(*activated);
+    if (activated && residual_slot) after.residual = allocate_like(input);
+    const auto gradients =
+        layer_backward(layer, input, statistics.value_or(Access::state(layer).running),
+                       statistics ? NormMode::training : NormMode::evaluation, gradient,
+                       BackwardOptions{.input = input_slot != nullptr}, after);
+    if (residual_slot) residual_slot->add(after.residual.value_or(gradient));
+    deliver(playing, layer, input_slot, gradients);
   }
 };
 
@@ -82,15 +90,16 @@ Tracked<ResultFor<X>, Sum> record_fused(std::string_view operation, const Tracke
     plain.residual = fused.residual->value();
   }
   auto* const member = fused.norm ? &recording->member(*fused.norm) : nullptr;
+  auto steps = steps_of(operation, matrix_of(x.value()).extent(1), plain);
+  std::optional<TrainedNorm<Accumulator<typename X::value_type>, typename X::device_type>> trained;
   if (member && recording->options.batch_statistics) {
-    step.statistics = batch_statistics(x.value());
-    plain.norm = with_statistics(*member, *step.statistics);
+    trained = train_norm(operation, Access::state(*member), x.value());
+    step.statistics = trained->batch;
+    steps.norm = trained->folded;
   }
-  const auto y =
-      apply_steps(operation, x.value(), steps_of(operation, matrix_of(x.value()).extent(1), plain),
-                  allocate_like(x.value()));
+  const auto y = apply_steps(operation, x.value(), steps, allocate_like(x.value()));
   if (fused.activation.kind != Activation::none) step.activated = y;
-  if (member && step.statistics) update_running_statistics(*member, x.value(), *step.statistics);
+  if (trained) Access::state(*member) = trained->next;
   return derive(recording, y, member || slot || step.residual_slot, step);
 }
 

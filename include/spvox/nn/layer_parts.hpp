@@ -60,11 +60,8 @@ inline constexpr bool has_only_options<Dropout> = true;
 template <class Playing, class Layer, class SlotPointer, class T, int Rank, class Device>
 void deliver(Playing& playing, const Layer& layer, const SlotPointer& input,
              const LayerGradients<T, Rank, Device>& gradients) {
-  using Bias = Tensor<const Accumulator<T>, 1, Device>;
   if (gradients.input) input->add(*gradients.input);
-  playing.add(layer.weight(), gradients.weight.value());
-  if (const std::optional<Bias>& bias = layer.bias(); bias && gradients.bias)
-    playing.add(*bias, *gradients.bias);
+  playing.add(layer.weight(), gradients.weight.value(), layer.bias(), gradients.bias);
 }
 
 /// The tracked form of a layer with a weight and a bias.

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "spvox/detail/kernel/user_code.hpp"
 #include "spvox/ops/rows/activation.hpp"
 
 namespace spvox {
@@ -43,22 +44,26 @@ struct MapRow {
   }
 };
 
+template <class T, class Function, bool Backward>
+inline constexpr bool runs_user_code<MapRow<T, Function, Backward>> = true;
+
 }  // namespace detail
 
 /// `function(value)` of each value, in `Accumulator<T>`, and as fast as an activation. On a tape,
 /// `function(value, gradient)` must give the value's gradient from the result's.
 template <FeatureRows X, class Function>
 [[nodiscard]] detail::ResultFor<X> map_elements(const X& x, const Function& function) {
-  return detail::replace_features(
-      x, detail::map_values(detail::RowOperands("map_elements", x), function));
+  return detail::replace_features(x, detail::map_values(detail::RowOperands("map_elements", x),
+                                                        detail::UserFunction<Function>{function}));
 }
 
 template <FeatureRows X, class Function>
 [[nodiscard]] detail::OutputRows<X> map_elements_backward(
     const X& x, const Function& function, const detail::OutputGradient<X>& gradient) {
   detail::RowOperands operands("map_elements", x);
-  return detail::map_gradients(
-      operands, detail::read_gradient(operands, gradient, operands.shape()), function);
+  return detail::map_gradients(operands,
+                               detail::read_gradient(operands, gradient, operands.shape()),
+                               detail::UserFunction<Function>{function});
 }
 
 /// Calls `function(row, input, output)` for each row in use, with its number and two `Row`s. It

@@ -29,12 +29,22 @@ struct TapeOptions {
 
 namespace detail {
 
+/// The gradients of a weight and of a bias, in one launch.
 template <class Sum>
 struct AddInto {
-  const Sum* term;
-  Sum* sum;
+  struct Term {
+    const Sum* values = nullptr;
+    Sum* sum = nullptr;
+    std::int64_t size = 0;
+  };
 
-  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const { sum[i] += term[i]; }
+  Term weight;
+  Term bias;
+
+  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
+    if (i < weight.size) weight.sum[i] += weight.values[i];
+    if (i < bias.size) bias.sum[i] += bias.values[i];
+  }
 };
 
 /// Layers are values, and a pass may call a copy of one. So a parameter is known by its address,
@@ -106,16 +116,23 @@ class Recording {
 
   /// For steps. A tensor that is no parameter, such as a fixed weight, gets nothing.
   template <int Rank>
-  void add(const Tensor<const Sum, Rank, Device>& parameter,
-           const Tensor<Sum, Rank, Device>& term) {
-    const auto found = parameters_.find(parameter.data());
-    if (found == parameters_.end()) return;
-    const std::string& key = found->second.key;
+  void add(const Tensor<const Sum, Rank, Device>& weight,
+           const Tensor<Sum, Rank, Device>& of_weight,
+           const std::optional<Tensor<const Sum, 1, Device>>& bias = {},
+           const std::optional<Tensor<Sum, 1, Device>>& of_bias = {}) {
     Operands<Device> operands("Tape::backward", device);
-    operands.add("a gradient is", term.device());
-    run_each(device, term.size(),
-             AddInto<Sum>{term.data(), gradients_ + index->entries().at(key).offset});
-    reached.insert(key);
+    const auto term = [&](const Sum* parameter, const auto& gradient) ->
+        typename AddInto<Sum>::Term {
+          const auto found = parameters_.find(parameter);
+          if (found == parameters_.end()) return {};
+          const std::string& key = found->second.key;
+          operands.add("a gradient is", gradient.device());
+          reached.insert(key);
+          return {gradient.data(), gradients_ + index->entries().at(key).offset, gradient.size()};
+        };
+    AddInto<Sum> both{term(weight.data(), of_weight), {}};
+    if (bias && of_bias) both.bias = term(bias->data(), *of_bias);
+    run_each(device, greater(both.weight.size, both.bias.size), both);
   }
 
   void close() noexcept {

@@ -12,6 +12,10 @@ def current_stream(device: torch.device) -> int:
     return torch._C._cuda_getCurrentRawStream(device.index)
 
 
+wants_tuning = torch._C._get_cudnn_benchmark
+"""Gives `torch.backends.cudnn.benchmark`, without the cost of its descriptor."""
+
+
 def allows_tf32() -> bool:
     """PyTorch's choice for matrix products, which by default is no, as spconv's is."""
     flags = torch.backends.cuda.matmul

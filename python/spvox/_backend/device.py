@@ -13,6 +13,7 @@ class _Home:
 
     def __init__(self, where: torch.device, stream_or_threads: int) -> None:
         self.where, self.gpu = where, None if where.type == "cpu" else where.index
+        self.tunes = False
         self._first: _native.Device | None = None
         self._first = self.open(stream_or_threads)
 
@@ -85,6 +86,9 @@ def device_of(tensor: Tensor) -> Device:
         return _devices.get(key) or _device_for(*key)
     device = device_at(tensor.device)
     device.report_changes(True)
+    if (tunes := cuda.wants_tuning()) != device.home.tunes:
+        device.native.set_tuning(tunes)
+        device.home.tunes = tunes
     return device
 
 

@@ -6,6 +6,7 @@
 #include "spvox/detail/cpu/int8_convolution.hpp"
 #include "spvox/detail/cpu/pack_weights.hpp"
 #include "spvox/detail/cpu/pairs.hpp"
+#include "spvox/detail/cpu/reduce_columns.hpp"
 #include "spvox/detail/cpu/reduce_windows.hpp"
 #include "spvox/detail/cpu/reverse_pairs.hpp"
 #include "spvox/detail/cpu/weight_gradient.hpp"

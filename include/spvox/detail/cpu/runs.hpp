@@ -71,11 +71,12 @@ struct RowsKernel {
   }
 };
 
+/// A value is as much work as `cost` plain ones.
 template <class Kernel, class Body>
-void run_over_rows(const Cpu& cpu, Rows rows, Channels channels, const Body& body) {
+void run_over_rows(const Cpu& cpu, Rows rows, Channels channels, const Body& body, int cost = 1) {
   if (channels.count == 0) return;
   const int count = rows.count();
-  const int grain = ceil_div(1 << 14, channels.count);
+  const int grain = ceil_div(1 << 14, channels.count * cost);
   run_tasks(cpu, ceil_div(count, grain), [&](std::int64_t task) {
     const int first = static_cast<int>(task) * grain;
     run_vectorized(cpu.instruction_set(),

@@ -45,6 +45,7 @@ struct OneBlock {
 template <class Key>
 static __global__ void __launch_bounds__(OneBlock::threads)
     sort_in_one_block_kernel(Key* keys, int count, int bits) {
+  begin_short_kernel();
   using Sort = cub::BlockRadixSort<Key, OneBlock::threads, OneBlock::keys_per_thread>;
   __shared__ typename Sort::TempStorage scratch;
 

@@ -10,6 +10,7 @@
 #include "spvox/detail/cuda/pairs/map_indices.cuh"
 #include "spvox/detail/cuda/pairs/reach_in_turn.cuh"
 #include "spvox/detail/cuda/pairs/reverse.cuh"
+#include "spvox/detail/cuda/reduce_columns.cuh"
 #include "spvox/devices/graph.hpp"
 
 static_assert(spvox::detail::SuppliesMemory<spvox::Cuda>);

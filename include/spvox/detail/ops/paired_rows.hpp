@@ -45,7 +45,8 @@ PairedRows<Device> paired_rows(std::string_view operation, const Device& device,
   rows.repeated_output = pairs.repeated_output.get();
   if (rows.repeated_input && rows.repeated_output && taps == Taps::weighted &&
       pairs.window.pointwise()) {
-    return {nullptr, 1, pairs.given_input().rows(), pairs.given_input().rows()};
+    rows = {nullptr, 1, pairs.given_input().rows(), pairs.given_input().rows()};
+    return rows;
   }
   if (pairs.wide && taps == Taps::alike) {
     rows.members = list_members(operation, device, pairs);

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "spvox/ops/fused_steps.hpp"
@@ -16,23 +17,6 @@ namespace spvox {
 enum class NormMode : std::uint8_t { evaluation, training };
 
 namespace detail {
-
-template <class Sum>
-struct FoldBatchNorm {
-  double eps;
-  const Sum* weight;
-  const Sum* bias;
-  const Sum* mean;
-  const Sum* variance;
-  Sum* scale;
-  Sum* shift;
-
-  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    const double factor = weight[i] / ::sqrt(variance[i] + eps);
-    scale[i] = static_cast<Sum>(factor);
-    shift[i] = static_cast<Sum>(bias[i] - mean[i] * factor);
-  }
-};
 
 /// Runs on `device`.
 template <class Sum, class Device>
@@ -60,86 +44,146 @@ ResultFor<X> batch_norm_as(std::string_view operation, const X& x,
   return apply_steps(operation, x, steps, output);
 }
 
-/// From the sums of `gradient` and of `gradient * (x - mean)`, the weight's gradient and the three
-/// factors of `NormInputGradient`.
-template <class Sum>
-struct NormFactors {
-  Rows rows;
-  double eps;
-  bool from_batch;
-  const Sum* weight;
-  const Sum* variance;
-  const Sum* plain_sums;
-  Sum* centred_sums;  // become the weight's gradient
-  Matrix<Sum> factors;
+/// A reader: the gradient of a norm's output, from that of the activation after it.
+template <class T>
+struct BeforeActivation {
+  using Sum = Accumulator<T>;
 
-  SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
-    const double scale = 1 / ::sqrt(variance[i] + eps);
-    const double direct = weight[i] * scale;
-    const double share = direct / greater(rows.count(), 1);
-    const double centred = centred_sums[i];
-    centred_sums[i] = static_cast<Sum>(centred * scale);
+  Matrix<const T> gradient;
+  Matrix<const T> activated;  // its output, which tells the slope; null without one
+  bool leaks;
+  LeakyFormula<Sum> leaky;
+
+  template <int N>
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Pack<Sum, N> load(std::int64_t row,
+                                                                 int channel) const {
+    if (!activated.data) return load_as<Sum, N>(gradient, row, channel);
+    if (leaks) return zip<Sum>(leaky, activated, gradient).template load<N>(row, channel);
+    return zip<Sum>(ReluFormula<Sum>{}, activated, gradient).template load<N>(row, channel);
+  }
+};
+
+/// Columns whose totals are the sums of `gradient` and of `gradient * (x - mean)`. They give the
+/// parameters' gradients, and the three factors of the input's.
+template <class T>
+struct NormGradients {
+  using Sum = Accumulator<T>;
+
+  Matrix<const T> input;
+  BeforeActivation<T> gradient;
+  NormView<Sum> norm;
+  StatisticsView<Sum> statistics;
+  bool from_batch;
+  GradientTargets<T> targets;
+  Matrix<T> residual;   // gets `gradient`, or is null
+  Matrix<Sum> factors;  // [3, channels]
+
+  template <int N>
+  [[nodiscard]] SPVOX_HOST_DEVICE SPVOX_INLINE Totals<Sum, N> over(int first, int end, int step,
+                                                                   int channel) const {
+    Totals<Sum, N> totals{{}, {}, first < end ? ceil_div(end - first, step) : 0};
+    const auto mean = Pack<Sum, N>::load(statistics.mean + channel);
+    SPVOX_UNROLL_LOADS
+    for (int turn = 0; turn < totals.rows; ++turn) {
+      const auto values = load_as<Sum, N>(input, first + turn * step, channel);
+      const auto slopes = gradient.template load<N>(first + turn * step, channel);
+      for (int i = 0; i < N; ++i) {
+        totals.first[i] += slopes[i];
+        totals.second[i] += slopes[i] * (values[i] - mean[i]);
+      }
+    }
+    return totals;
+  }
+
+  template <int N>
+  SPVOX_HOST_DEVICE static SPVOX_INLINE void merge(Totals<Sum, N>& earlier,
+                                                   const Totals<Sum, N>& later) {
+    for (int i = 0; i < N; ++i) {
+      earlier.first[i] += later.first[i];
+      earlier.second[i] += later.second[i];
+    }
+    earlier.rows += later.rows;
+  }
+
+  SPVOX_HOST_DEVICE void finish(int i, const Totals<Sum, 1>& totals) const {
+    const double scale = 1 / ::sqrt(statistics.variance[i] + norm.eps);
+    const double direct = norm.weight[i] * scale;
+    const double share = direct / greater(totals.rows, 1);
+    const double centred = totals.second[0];
+    if (targets.bias) targets.bias[i] = totals.first[0];
+    if (targets.weight) targets.weight[i] = static_cast<Sum>(centred * scale);
     factors.data[i] = static_cast<Sum>(direct);
     factors.data[factors.pitch + i] =
         static_cast<Sum>(from_batch ? share * centred * scale * scale : 0);
-    factors.data[2 * factors.pitch + i] = static_cast<Sum>(from_batch ? share * plain_sums[i] : 0);
+    factors.data[2 * factors.pitch + i] =
+        static_cast<Sum>(from_batch ? share * totals.first[0] : 0);
+  }
+
+  /// The second pass, which writes the rows.
+  template <int N>
+  SPVOX_HOST_DEVICE SPVOX_INLINE void visit(std::int64_t row, int channel) const {
+    auto slopes = gradient.template load<N>(row, channel);
+    const auto values = load_as<Sum, N>(input, row, channel);
+    const auto mean = Pack<Sum, N>::load(statistics.mean + channel);
+    const auto direct = factors.template load<N>(0, channel);
+    const auto through_variance = factors.template load<N>(1, channel);
+    const auto through_mean = factors.template load<N>(2, channel);
+    if (residual.data) residual.store(slopes, row, channel);
+    for (int i = 0; i < N; ++i) {
+      slopes[i] =
+          slopes[i] * direct[i] - (values[i] - mean[i]) * through_variance[i] - through_mean[i];
+    }
+    if (targets.input.data) targets.input.store(slopes, row, channel);
   }
 };
 
-struct NormInputGradient {
-  template <class Sum>
-  SPVOX_HOST_DEVICE SPVOX_INLINE Sum operator()(Sum gradient, Sum centred, Sum direct,
-                                                Sum through_variance, Sum through_mean) const {
-    return gradient * direct - centred * through_variance - through_mean;
-  }
-};
-
+/// `job` lacks its factors.
 template <class T, class Device>
-void batch_norm_gradients(const RowOperands<T, Device>& operands,
-                          const NormView<Accumulator<T>>& norm,
-                          const StatisticsView<Accumulator<T>>& statistics, NormMode mode,
-                          Matrix<const T> gradient, GradientTargets<T> targets) {
-  using Sum = Accumulator<T>;
-  const Device& device = operands.device();
-  const Rows rows = operands.rows;
-  const int channels = gradient.pitch;
-  // The input's gradient needs both sums, so scratch rows take those that the caller does not want.
-  const Tensor<Sum, 2, Device> scratch(device, {5, channels});
-  const auto row = [&](int i) { return scratch.data() + i * channels; };
-  if (!targets.bias) targets.bias = row(3);
-  if (!targets.weight) targets.weight = row(4);
-
-  const auto centred = zip<Sum>(Minus{}, operands.input, per_channel(statistics.mean));
-  sum_rows(device, rows, channels, gradient, targets.bias);
-  sum_rows(device, rows, channels, zip<Sum>(Times{}, gradient, centred), targets.weight);
-  for_each(device, channels,
-           NormFactors<Sum>{rows,
-                            norm.eps,
-                            mode == NormMode::training,
-                            norm.weight,
-                            statistics.variance,
-                            targets.bias,
-                            targets.weight,
-                            {row(0), channels}});
-  if (!targets.input.data) return;
-  const auto factor = [&](int i) { return per_channel<Sum>(row(i)); };
-  write_rows(device, rows, channels,
-             zip<Sum>(NormInputGradient{}, gradient, centred, factor(0), factor(1), factor(2)),
-             targets.input);
+void batch_norm_gradients(const Device& device, Rows rows, NormGradients<T> job) {
+  const int channels = job.input.pitch;
+  const auto factors = allocate<Accumulator<T>>(device, 3 * channels);
+  job.factors = {factors.get(), channels};
+  reduce_columns<T>(device, rows, channels, job);
+  if (job.targets.input.data || job.residual.data) for_each_run<T>(device, rows, channels, job);
 }
+
+/// The steps that followed a norm in the same pass.
+template <class X>
+struct AfterNorm {
+  FusedActivation activation{};
+  std::optional<OutputGradient<X>> activated{};
+  /// Gets the gradient from before the activation.
+  std::optional<OutputRows<X>> residual{};
+};
 
 template <class X>
 void batch_norm_backward_as(std::string_view operation, const X& x,
                             const ParametersFor<X>& parameters, const StatisticsFor<X>& statistics,
                             NormMode mode, const OutputGradient<X>& gradient,
-                            const BuffersFor<X, 1>& buffers) {
+                            const BuffersFor<X, 1>& buffers, const AfterNorm<X>& after = {}) {
+  using T = typename X::value_type;
   RowOperands operands(operation, x);
   const int channels = operands.input.pitch;
   const auto norm = read_norm(operands, parameters, channels);
   const auto moments = read_statistics(operands, statistics, channels);
-  const auto values = read_gradient(operands, gradient, operands.shape());
-  batch_norm_gradients(operands, norm, moments, mode, values,
-                       write_gradients(operands, buffers, {channels}));
+  const BeforeActivation<T> slopes{
+      read_gradient(operands, gradient, operands.shape()),
+      after.activated ? operands.read("the output is", *after.activated) : Matrix<const T>{},
+      after.activation.kind == Activation::leaky_relu,
+      LeakyFormula<Accumulator<T>>(after.activation.negative_slope)};
+  const auto targets = write_gradients(operands, buffers, {channels});
+  const Matrix<T> residual = after.residual ? operands.write("the residual's gradient is",
+                                                             *after.residual, operands.shape())
+                                            : Matrix<T>{};
+  batch_norm_gradients(operands.device(), operands.rows,
+                       NormGradients<T>{operands.input,
+                                        slopes,
+                                        norm,
+                                        moments,
+                                        mode == NormMode::training,
+                                        targets,
+                                        residual,
+                                        {}});
 }
 
 }  // namespace detail

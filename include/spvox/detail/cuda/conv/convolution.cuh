@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "spvox/detail/cuda/conv/implicit_gemm.cuh"
 #include "spvox/detail/cuda/conv/pack_weights.cuh"
@@ -49,6 +50,58 @@ Buffer<const T> in_whole_chunks(const Cuda& gpu, Matrix<const T> input, Rows row
   return padded;
 }
 
+/// The finer order of the rows of `problem` if it is worth building, and otherwise null.
+template <class Types>
+Buffer<std::int32_t> fine_schedule(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
+                                   const FilterShape& shape) {
+  const PairTable<Cuda>* const table = problem.pairs;
+  const Thresholds& thresholds = gpu_state(gpu).thresholds;
+  const Rows rows = problem.output_rows;
+  const int likely_rows = rows.capacity / (rows.device_count ? thresholds.capacity_slack : 1);
+  const std::int64_t work = shape.weights() / shape.taps * likely_rows;
+  if (!table || !table->sort_finely || work == 0 || work < thresholds.fine_order_work) return {};
+  return table->fine_schedule.get(gpu, table->device, [&] { return table->sort_finely(*table); });
+}
+
+/// Launches a tile of that table. Tuning runs them on an output of its own, since the real one may
+/// hold the residual.
+template <class Types, class... Rows>
+void launch_from(TileTable<Rows...> /*table*/, const Cuda& gpu,
+                 const GemmArguments<Types>& arguments, const FilterShape& shape) {
+  using Input = typename Types::Input;
+  static constexpr TileRule rules[] = {Rows::rule...};
+  using Launcher = void (*)(const Cuda&, GemmArguments<Types>, const FilterShape&);
+  static constexpr Launcher launchers[] = {launch_implicit_gemm<Types, typename Rows::Tile>...};
+  const int rows = arguments.rows.capacity;
+  const TileProblem problem{sizeof(Input),
+                            is_narrow<Input>,
+                            (Rows::Tile::by_warpgroups && ...),
+                            shape,
+                            rows,
+                            rows <= arguments.split.most_rows ? tap_parts : 1};
+  if (!gpu.tuning())
+    return launchers[row_by_rules(gpu_state(gpu), rules, problem)](gpu, arguments, shape);
+
+  Buffer<void> scratch;
+  const int winner = tuned_row(gpu, rules, problem, [&](int row) {
+    GemmArguments<Types> trial = arguments;
+    if (!scratch)
+      scratch = allocate<typename Types::Sum>(gpu, std::int64_t{rows} * shape.out_channels());
+    trial.epilogue = {};
+    trial.epilogue.channels = arguments.epilogue.channels;
+    trial.epilogue.output = static_cast<typename Types::Output*>(scratch.get());
+    launchers[row](gpu, trial, shape);
+  });
+  launchers[winner](gpu, arguments, shape);
+}
+
+/// The rows have no say, so that a capacity changes no bit even where the two kinds of tile differ.
+template <WarpgroupType T>
+bool suits_warpgroups(const Cuda& gpu, const FilterShape& shape) {
+  return shape.group_outputs >= least_warpgroup_channels && WeightBoxes::suit(shape) &&
+         runs_wgmma(gpu_state(gpu), implicit_gemm_kernel<TypesOf<T>, WarpgroupTiles::First>);
+}
+
 /// `filter` has a line of the layout's depth for each tap and output, so many elements apart.
 template <class Types>
 void multiply_lines(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
@@ -62,8 +115,10 @@ void multiply_lines(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
   const auto group_bytes = static_cast<unsigned>(chunks * chunk_bytes);
   const auto tap_bytes =
       static_cast<unsigned>(FilterLayout<Types, Cuda>(shape).depth * weight_bytes);
+  PairView pairs(problem.pairs);
+  if (const auto finer = fine_schedule(gpu, problem, shape)) pairs.schedule = finer.get();
   const GemmArguments<Types> arguments{
-      .plan = {.pairs = PairView(problem.pairs),
+      .plan = {.pairs = pairs,
                .group_channels = shape.group_outputs,
                .row_bytes = group_bytes * shape.groups,
                .group_bytes = group_bytes,
@@ -78,11 +133,11 @@ void multiply_lines(const Cuda& gpu, const ConvProblem<Types, Cuda>& problem,
       .epilogue = problem.epilogue,
       .whole_runs = shape.group_outputs % output_run<Output> == 0,
       .split = {most_rows_to_split(gpu_state(gpu), shape)}};
-  const int rows = arguments.rows.capacity;
-  const int parts = rows <= arguments.split.most_rows ? tap_parts : 1;
-  with_tile(Tiles<Types>{}, gpu_state(gpu), rows, parts, shape, [&]<class Tile>(Tile) {
-    launch_implicit_gemm<Types, Tile>(gpu, arguments, shape.groups);
-  });
+  if constexpr (WarpgroupType<Input> && std::is_same_v<Types, TypesOf<Input>>) {
+    if (suits_warpgroups<Input>(gpu, shape))
+      return launch_from(WarpgroupTiles{}, gpu, arguments, shape);
+  }
+  launch_from(Tiles<Types>{}, gpu, arguments, shape);
 }
 
 template <class Types>

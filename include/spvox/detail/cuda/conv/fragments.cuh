@@ -1,4 +1,4 @@
-// The operands and the sums of `mma.sync`, and which lane holds what. No other file knows that.
+// The operands of `mma.sync`, the sums that it and `wgmma` share, and which lane holds what.
 #pragma once
 
 #include <cstdint>
@@ -86,6 +86,12 @@ class SumFragments {
       const std::uint32_t* halves = right[across / 2].registers + across % 2 * 2;
       mma(Left{}, Right{}, blocks_[down][across], left[down].registers, halves[0], halves[1]);
     }
+  }
+
+  /// As `wgmma` takes them. Each of a warpgroup's warps holds 16 of its rows.
+  __device__ auto& of_warpgroup() {
+    static_assert(Rows == 16);
+    return blocks_[0];
   }
 
   /// Renumbers columns so that each lane's come in runs of `Run` neighbours.

@@ -1,4 +1,4 @@
-// Brings the operands of the convolution into shared memory, one step at a time.
+// Brings the inputs of the convolution into shared memory, one step at a time.
 #pragma once
 
 #include <cstdint>
@@ -28,13 +28,35 @@ struct GatherPlan {
   }
 };
 
-/// Addresses are integers here, since that of a missing row points nowhere.
+/// Addresses are integers here, since that of a missing row points nowhere. Left to itself, nvcc
+/// widens a stride before the main loop, and then multiplies in 64 bits.
 __device__ inline std::uint64_t address_of(std::uint64_t base, unsigned index, unsigned stride) {
-  return base + std::uint64_t{index} * stride;
+  std::uint64_t address = 0;
+  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(address) : "r"(index), "r"(stride), "l"(base));
+  return address;
+}
+
+template <class T>
+__device__ const T* global_at(std::uint64_t address) {
+  return static_cast<const T*>(__cvta_global_to_generic(address));
+}
+
+/// Stages the rows of the tile's `slots`, and gives lane `l` of a warp the `l`th of the warp's
+/// share. Slots past the last output repeat it, and are not stored. Doing this for each word of
+/// taps keeps a register free meanwhile.
+template <class Tile>
+__device__ int stage_output_rows(const GatherPlan& plan, typename Tile::Shared& shared,
+                                 int first_slot, int slots) {
+  constexpr unsigned share = Tile::rows / Tile::warps;
+  const unsigned thread = reread_thread_id();
+  const auto slot = static_cast<int>(thread / warp_size * share + thread % share);
+  const int row = plan.pairs.scheduled(first_slot + lesser(slot, slots - 1));
+  if (thread % warp_size < share) shared.output_rows[slot] = slot < slots ? row : -1;
+  return row;
 }
 
 /// Stages one word of the tile's neighbours, a tap to a lane, and returns the taps that any of its
-/// outputs has. Lane `l` of a warp gives the `l`th of the warp's share of the output rows.
+/// outputs has.
 template <class Tile>
 __device__ std::uint32_t stage_neighbors(const GatherPlan& plan, typename Tile::Shared& shared,
                                          int output_row, int first_tap, int end_tap) {
@@ -49,7 +71,8 @@ __device__ std::uint32_t stage_neighbors(const GatherPlan& plan, typename Tile::
     const unsigned pitch = plan.pairs.taps * sizeof(std::int32_t);
     SPVOX_UNROLL
     for (int i = 0; i < rows; ++i)
-      neighbors[i] = __ldg(reinterpret_cast<const int*>(address_of(column, neighbors[i], pitch)));
+      neighbors[i] = *global_at<std::int32_t>(
+          column + std::uint64_t{static_cast<unsigned>(neighbors[i])} * pitch);
   }
   int common_sign = -1;
   SPVOX_UNROLL
@@ -64,14 +87,13 @@ __device__ std::uint32_t stage_neighbors(const GatherPlan& plan, typename Tile::
   return taps;
 }
 
-/// The staged taps that any row of this warp's sums has.
-template <class Sums, class Tile>
-__device__ std::uint32_t taps_of_own_rows(const typename Tile::Shared& shared) {
+/// The staged taps that any of the tile's `Count` rows from `first` on has.
+template <class Tile, int Count>
+__device__ std::uint32_t taps_of_rows(const typename Tile::Shared& shared, int first) {
   constexpr int share = Tile::rows / Tile::warps;
   std::uint32_t taps = 0;
   SPVOX_UNROLL
-  for (int row = 0; row < Tile::warp_rows; row += share)
-    taps |= shared.taps_of_warp[(Sums::first_row() + row) / share];
+  for (int row = 0; row < Count; row += share) taps |= shared.taps_of_warp[(first + row) / share];
   return taps;
 }
 
@@ -85,57 +107,63 @@ __device__ inline int nth_set_bit(std::uint32_t bits, int n) {
   return n < __popc(bits) ? position : 0;
 }
 
-/// Walks the input channels of `taps`, laid end to end. Eight lanes copy a line, and each keeps to
-/// one chunk of the step, so each has a tap and an offset of its own. Missing inputs, and all that
-/// lies past the last tap, arrive as zeros.
-template <class Tile, class Sums>
+/// Eight lanes copy a line, and each keeps to one chunk of it.
+struct CopyPlace {
+  int line;
+  int chunk;
+
+  __device__ explicit CopyPlace(unsigned thread = reread_thread_id())
+      : line(static_cast<int>(thread / step_chunks)),
+        chunk(static_cast<int>(thread % step_chunks)) {}
+};
+
+/// Where in the filter a thread's chunk of a step lies.
+struct TapPlace {
+  int tap;
+  unsigned offset;  // in bytes, within the tap
+  bool exists;
+};
+
+/// Walks the input channels of `taps`, laid end to end, so each thread has a tap and an offset of
+/// its own. Missing inputs, and all that lies past the last tap, arrive as zeros.
+template <class Tile>
 class Gatherer {
  public:
   __device__ Gatherer(const GatherPlan& plan, typename Tile::Shared& shared, int first_tap,
-                      std::uint32_t taps, unsigned thread = reread_thread_id())
+                      std::uint32_t taps, CopyPlace place)
       : plan_(plan),
-        neighbors_(shared.neighbors[0] + line(thread) * rows_per_thread),
-        inputs_(shared.stages[0].inputs, line(thread) * rows_per_thread, chunk(thread)),
-        weights_(shared.stages[0].weights, line(thread), chunk(thread)),
+        neighbors_(shared.neighbors[0] + place.line * rows_per_thread),
+        inputs_(shared.stages[0].inputs, place.line * rows_per_thread, place.chunk),
         first_tap_(first_tap),
         lane_tap_(nth_set_bit(taps, lane_id())) {
     tap_count_ = __popc(taps);  // in the initialiser list, nvcc would show it to the host compiler
-    SPVOX_UNROLL
-    for (int pass = 0; pass < weight_passes; ++pass) {
-      const int column = pass * lines_per_pass + line(thread);
-      // Columns past the group's last channel repeat it; nothing stores them.
-      const int channel = Tile::first_channel() + Sums::channel_of_column(column);
-      weight_offsets_[pass] =
-          (plan.group_start() + lesser(channel, plan.group_channels - 1)) * plan.channel_pitch;
-    }
-    const unsigned start = chunk(thread) * chunk_bytes;
+    const unsigned start = place.chunk * chunk_bytes;
     advance(start / plan.tap_bytes, start % plan.tap_bytes);
   }
 
-  /// Whether the next step covers any of `taps`.
-  [[nodiscard]] __device__ bool next_has(std::uint32_t taps) const {
-    return __any_sync(all_lanes, position_ < tap_count_ && (taps >> tap_ & 1) != 0) != 0;
+  [[nodiscard]] __device__ int steps() const {
+    return ceil_div<int>(tap_count_ * plan_.tap_bytes, line_bytes);
   }
 
-  /// Starts the copies of the next step.
-  __device__ void fetch(int stage) {
-    const int shift = stage * static_cast<int>(sizeof(typename Tile::Stage));
-    gather_inputs(inputs_.shifted(shift));
-    copy_weights(weights_.shifted(shift));
+  /// Whether this thread's chunk of the next step is of one of `taps`.
+  [[nodiscard]] __device__ bool next_is_of(std::uint32_t taps) const {
+    return position_ < tap_count_ && (taps >> tap_ & 1) != 0;
+  }
+
+  /// Starts the copies of the next step, and has `weights` start its own.
+  template <class Weights>
+  __device__ void fetch(int stage, const Weights& weights) {
+    gather_inputs(inputs_.shifted(stage * static_cast<int>(sizeof(typename Tile::Stage))));
+    weights.fetch(stage, TapPlace{first_tap_ + tap_, offset_, position_ < tap_count_});
     commit_copies();
     advance(plan_.step_taps, plan_.step_rest);
   }
 
  private:
-  static constexpr int lines_per_pass = Tile::threads / step_chunks;
-  static constexpr int rows_per_thread = Tile::rows / lines_per_pass;
-  static constexpr int weight_passes = ceil_div(Tile::cols, lines_per_pass);
+  static constexpr int rows_per_thread = Tile::rows * step_chunks / Tile::threads;
   static_assert(rows_per_thread == 2 || rows_per_thread == 4 || rows_per_thread == 8);
 
   using InputRows = Pack<std::int32_t, rows_per_thread>;
-
-  __device__ static int line(unsigned thread) { return static_cast<int>(thread / step_chunks); }
-  __device__ static int chunk(unsigned thread) { return static_cast<int>(thread % step_chunks); }
 
   /// Also reads the rows of the next step, which hides their latency behind this step's products.
   __device__ void advance(int taps, unsigned bytes) {
@@ -158,22 +186,9 @@ class Gatherer {
     }
   }
 
-  __device__ void copy_weights(Swizzled target) const {
-    if (lines_per_pass > Tile::cols && line(thread_id()) >= Tile::cols) return;
-    const std::uint64_t column = address_of(reinterpret_cast<std::uint64_t>(plan_.filter) + offset_,
-                                            first_tap_ + tap_, plan_.tap_pitch);
-    SPVOX_UNROLL
-    for (int pass = 0; pass < weight_passes; ++pass) {
-      copy_async(target.at(pass * lines_per_pass, 0), column + weight_offsets_[pass],
-                 position_ < tap_count_);
-    }
-  }
-
   const GatherPlan& plan_;
   const std::int32_t* neighbors_;
   Swizzled inputs_;
-  Swizzled weights_;
-  unsigned weight_offsets_[weight_passes];
   int first_tap_;
   unsigned tap_count_;
   int lane_tap_;           // lane `l` holds the `l`th of the taps

@@ -15,6 +15,8 @@
 #include "spvox/detail/cuda/conv/ptx.cuh"
 #include "spvox/detail/cuda/conv/split_taps.cuh"
 #include "spvox/detail/cuda/conv/tile.cuh"
+#include "spvox/detail/cuda/conv/warp_loop.cuh"
+#include "spvox/detail/cuda/conv/warpgroup_loop.cuh"
 #include "spvox/detail/kernel/int8.hpp"
 
 namespace spvox::detail {
@@ -28,42 +30,9 @@ struct GemmArguments {
   TapSplit<typename Types::Sum> split;
 };
 
-/// Adds the products of `taps`, whose neighbours are staged.
 template <class Types, class Tile>
-__device__ void accumulate(WarpSums<Types, Tile>& sums, const GatherPlan& plan,
-                           typename Tile::Shared& shared, int first_tap, std::uint32_t taps) {
-  const int steps = ceil_div<int>(__popc(taps) * plan.tap_bytes, line_bytes);
-  const LaneOperands operands = Multiplier<Types, Tile>::operands(shared.stages[0]);
-  Gatherer<Tile, WarpSums<Types, Tile>> gatherer(plan, shared, first_tap, taps);
-
-  // Bit `i` says whether this warp's rows have an input `i` steps from now.
-  unsigned wanted = 0;
-  const std::uint32_t own_taps = taps_of_own_rows<WarpSums<Types, Tile>, Tile>(shared);
-  const auto look_ahead = [&](int distance) {
-    if constexpr (Tile::skips) wanted |= unsigned{gatherer.next_has(own_taps)} << distance;
-  };
-
-  SPVOX_UNROLL
-  for (int stage = 0; stage < Tile::stages - 1; ++stage) {
-    look_ahead(stage);
-    gatherer.fetch(stage);
-  }
-#pragma unroll 1
-  for (int step = 0, stage = 0, spent = Tile::stages - 1; step < steps; ++step, wanted >>= 1) {
-    look_ahead(Tile::stages - 1);
-    wait_for_copies<Tile::stages - 2>();
-    __syncthreads();  // `stage` has arrived, and no warp still reads `spent`
-    if (Tile::skips && wanted % 2 == 0) {
-      gatherer.fetch(spent);
-    } else {
-      multiply_stage(sums, operands.shifted(stage * sizeof(typename Tile::Stage)),
-                     [&] { gatherer.fetch(spent); });
-    }
-    spent = stage;
-    stage = stage + 1 == Tile::stages ? 0 : stage + 1;
-  }
-  wait_for_copies<0>();  // the zeros past the last step
-}
+using MainLoop =
+    std::conditional_t<Tile::by_warpgroups, WarpgroupLoop<Types, Tile>, WarpLoop<Types, Tile>>;
 
 template <class Types, class Sum, int N>
 __device__ void store_run(const GemmArguments<Types>& in, Pack<Sum, N> run, int row, int channel) {
@@ -130,8 +99,9 @@ __device__ void store_sums(const WarpSums<Types, Tile>& sums, const GemmArgument
 }
 
 template <class Types, class Tile>
-static __global__ void __launch_bounds__(Tile::threads, Tile::blocks)
-    implicit_gemm_kernel(const GemmArguments<Types> in) {
+__device__ __forceinline__ void convolve_tile(
+    const GemmArguments<Types>& in,
+    const typename MainLoop<Types, Tile>::Arguments& loop_arguments) {
   static_assert(sizeof(typename Types::Input) == sizeof(typename Types::Weight),
                 "spvox: a step holds as many inputs as weights, so they need one size");
   auto& shared = tile_memory<typename Tile::Shared>();
@@ -143,32 +113,37 @@ static __global__ void __launch_bounds__(Tile::threads, Tile::blocks)
   const int slots = rows - first_slot;
   if (slots <= 0) return;
 
-  // Slots past the last output repeat it, and are not stored.
-  constexpr int share = Tile::rows / Tile::warps;
-  const int slot = warp_id() * share + lane_id() % share;
-  const int row = in.plan.pairs.scheduled(first_slot + lesser(slot, slots - 1));
-  if (lane_id() < share) shared.output_rows[slot] = slot < slots ? row : -1;
-
   const int taps = in.plan.pairs.taps;
   const auto part = static_cast<int>(blockIdx.x % tap_parts);
   const int begin = split ? part * taps / tap_parts : 0;
   const int end = split ? (part + 1) * taps / tap_parts : taps;
   WarpSums<Types, Tile> sums;
+  MainLoop<Types, Tile> loop(in.plan, loop_arguments);
   for (int first_tap = begin; first_tap < end; first_tap += taps_per_word) {
     if (first_tap > begin) __syncthreads();
-    accumulate(sums, in.plan, shared, first_tap,
-               stage_neighbors<Tile>(in.plan, shared, row, first_tap, end));
+    const int row = stage_output_rows<Tile>(in.plan, shared, first_slot, slots);
+    loop.add(sums, first_tap, stage_neighbors<Tile>(in.plan, shared, row, first_tap, end));
   }
-  if (split) {
-    const auto tile = static_cast<int>((down * gridDim.z + blockIdx.z) * gridDim.y + blockIdx.y);
-    if (!in.split.template add_parts<Tile::threads>(sums, tile, part)) return;
-  }
+  admit_next_kernel();
+  // Asking again is cheaper than the registers that would keep the answer.
+  if (in.rows.count() <= in.split.most_rows && !in.split.template add_parts<Tile::threads>(sums))
+    return;
   store_sums(sums, in, shared.output_rows);
+}
+
+template <class Types, class Tile>
+static __global__ void SPVOX_TILE_BOUNDS(Tile)
+    implicit_gemm_kernel(const GemmArguments<Types> in, const __grid_constant__
+                         typename MainLoop<Types, Tile>::Arguments loop_arguments) {
+  await_earlier_work();
+  if constexpr (SPVOX_HAS_CODE(Tile)) convolve_tile<Types, Tile>(in, loop_arguments);
 }
 
 /// The grid has blocks enough whether or not the rows in use turn out few.
 template <class Types, class Tile>
-void launch_implicit_gemm(const Cuda& gpu, GemmArguments<Types> arguments, int groups) {
+void launch_implicit_gemm(const Cuda& gpu, GemmArguments<Types> arguments,
+                          const FilterShape& shape) {
+  const int groups = shape.groups;
   const int capacity = arguments.rows.capacity;
   const int across = ceil_div(arguments.plan.group_channels, Tile::cols);
   auto& split = arguments.split;
@@ -186,7 +161,7 @@ void launch_implicit_gemm(const Cuda& gpu, GemmArguments<Types> arguments, int g
                      .blocks_y = across,
                      .blocks_z = groups,
                      .shared_bytes = Tile::shared_bytes(arguments.plan.pairs.taps)},
-         arguments);
+         arguments, typename MainLoop<Types, Tile>::Arguments(gpu, arguments.plan, shape));
 }
 
 }  // namespace spvox::detail

@@ -118,8 +118,12 @@ __device__ void multiply_stage(WarpSums<Types, Tile>& sums, LaneOperands from,
                                const Meanwhile& meanwhile) {
   using Fragments = Multiplier<Types, Tile>;
   constexpr int turns = step_chunks / Fragments::chunks;
+#if __CUDA_ARCH__ >= 800
   constexpr int spare_bytes = 64 * 4;  // of registers
-  constexpr int ahead = lesser(greater<int>(spare_bytes / sizeof(Fragments), 1), turns);
+#else
+  constexpr int spare_bytes = 48 * 4;  // the copies take the rest
+#endif
+  constexpr int ahead = lesser<int>(spare_bytes / sizeof(Fragments), turns);
 
   Fragments fragments[turns];
   SPVOX_UNROLL

@@ -16,6 +16,13 @@ __device__ inline unsigned reread_thread_id() {
   return thread;
 }
 
+/// `blockIdx.x` in the same way.
+__device__ inline unsigned reread_block_id() {
+  unsigned block = 0;
+  asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(block));
+  return block;
+}
+
 /// Sixteen bytes: the unit of every copy and shared-memory access.
 using Chunk = uint4;
 

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "spvox/detail/cuda/conv/ptx.cuh"
 #include "spvox/detail/cuda/last_block.cuh"
 #include "spvox/detail/kernel/conv_problem.hpp"
 
@@ -29,7 +30,10 @@ struct TapSplit {
 
   /// Leaves this block's sums. If it is the last of its tile, it gets the total and returns true.
   template <int Threads, class Sums>
-  [[nodiscard]] __device__ bool add_parts(Sums& sums, int tile, int part) const {
+  [[nodiscard]] __device__ bool add_parts(Sums& sums) const {
+    const unsigned block = reread_block_id();
+    const auto part = static_cast<int>(block % tap_parts);
+    const unsigned tile = (block / tap_parts * gridDim.z + blockIdx.z) * gridDim.y + blockIdx.y;
     using Run = Pack<Sum, 4>;
     constexpr int runs = Sums::rows * Sums::cols / 4;
     Run* const own = reinterpret_cast<Run*>(partials) +

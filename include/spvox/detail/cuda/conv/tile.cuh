@@ -6,8 +6,22 @@
 
 #include "spvox/core/feature_type.hpp"
 #include "spvox/detail/cuda/conv/fragments.cuh"
+#include "spvox/detail/cuda/conv/hopper.cuh"
 #include "spvox/detail/cuda/launch.cuh"
 #include "spvox/detail/cuda/pairs/table.cuh"
+
+// The shared memory of sm_75 holds fewer blocks, which leaves each more registers.
+#if __CUDA_ARCH__ == 750
+#define SPVOX_BLOCKS(Tile) ((Tile::blocks + 1) / 2)
+#else
+#define SPVOX_BLOCKS(Tile) Tile::blocks
+#endif
+
+// A kernel on `wgmma` is empty for any other target, and takes only one warp there. That tells the
+// host which code a GPU runs.
+#define SPVOX_HAS_CODE(Tile) (SPVOX_HAS_WGMMA || !Tile::by_warpgroups)
+#define SPVOX_TILE_BOUNDS(Tile) \
+  __launch_bounds__(SPVOX_HAS_CODE(Tile) ? Tile::threads : warp_size, SPVOX_BLOCKS(Tile))
 
 namespace spvox::detail {
 
@@ -20,7 +34,7 @@ inline constexpr int line_bytes = step_chunks * chunk_bytes;
 /// The shared memory that its launch gave this block.
 template <class Shared>
 __device__ Shared& tile_memory() {
-  extern __shared__ __align__(line_bytes) Chunk launched_memory[];
+  extern __shared__ __align__(swizzle_span) Chunk launched_memory[];
   return *reinterpret_cast<Shared*>(launched_memory);
 }
 
@@ -66,6 +80,7 @@ struct Tile {
   static constexpr int warp_cols = WarpCols;
   static constexpr int stages = Stages;
   static constexpr int blocks = Blocks;
+  static constexpr bool by_warpgroups = false;
   static constexpr int warps = (Rows / WarpRows) * (Cols / WarpCols);
   static constexpr int threads = warps * warp_size;
   static constexpr int neighbor_pitch = Rows + 4;  // spreads the taps over the banks
@@ -84,6 +99,7 @@ struct Tile {
     Stage stages[Stages];
     std::int32_t output_rows[Rows];  // -1 past the last output
     std::uint32_t taps_of_warp[warps];
+    CopyBarrier weights_arrived[Stages];  // for bulk copies
     /// For the current word of taps.
     alignas(Chunk) std::int32_t neighbors[taps_per_word][neighbor_pitch];
   };
@@ -95,6 +111,13 @@ struct Tile {
 
   /// Within the block's group.
   __device__ static int first_channel() { return static_cast<int>(blockIdx.y) * Cols; }
+};
+
+/// A tile for `wgmma`: each warpgroup takes 64 of its rows, in all their columns.
+template <int Rows, int Cols, int Stages, int Blocks>
+struct WarpgroupTile : Tile<Rows, Cols, warpgroup_rows / warpgroup_warps, Cols, Stages, Blocks> {
+  static constexpr bool by_warpgroups = true;
+  static_assert(Rows % warpgroup_rows == 0 && Stages >= 3 && Stages <= 4);
 };
 
 /// The most channels that a lane finishes at once. A whole chunk of int8 would spill registers.

@@ -1,42 +1,36 @@
 // Which tile a layer gets, forward and backward. runtime/thresholds.hpp has the other choices.
 //
 // Rows marked H100 come from timings of float and Half on that card, and the others from counts.
-// The other types follow the one of their size. No forward tile changes a result.
+// The other types follow the one of their size. All rows of one forward table give the same bits,
+// and the filter alone picks the table. `spvox_tune` prints rows from timings.
 //
 // Build a new tile for sm_75 too: nvcc 13.0 never finishes Tile<128, 16, 32, 16, 2, 4> of Half
 // there.
 #pragma once
 
-#include <cstdint>
-#include <optional>
+#include <tuple>
 
+#include "spvox/detail/cuda/conv/gradient_tile.cuh"
 #include "spvox/detail/cuda/conv/tile.cuh"
-#include "spvox/detail/cuda/runtime/gpu_state.hpp"
-#include "spvox/detail/kernel/conv_problem.hpp"
+#include "spvox/detail/cuda/runtime/choose_tile.hpp"
 
 namespace spvox::detail {
 
-/// A layer takes the first row of its table that it has the channels for, and for which it makes
-/// enough blocks for each multiprocessor. A wide tile must pad no more than one of 64 channels.
 template <class Shape, int MinChannels, int MinBlocksInTenths>
 struct TileRow {
   using Tile = Shape;
 
-  static bool fits(const GpuState& gpu) {
-    return Tile::shared_bytes(taps_per_word) <= gpu.max_shared_bytes;
-  }
-
-  static bool suits(const GpuState& gpu, int rows, int parts, const FilterShape& filter) {
-    const int across = ceil_div(filter.group_outputs, Tile::cols);
-    const auto blocks = std::int64_t{ceil_div(rows, Tile::rows)} * parts * across * filter.groups;
-    return filter.group_outputs >= MinChannels && across * Tile::cols < filter.group_outputs + 64 &&
-           10 * blocks >= std::int64_t{MinBlocksInTenths} * gpu.multiprocessors;
-  }
+  static constexpr TileRule rule{
+      {Tile::rows, Tile::cols, Tile::warp_rows, Tile::warp_cols, Tile::stages, Tile::blocks},
+      Tile::shared_bytes(taps_per_word),
+      MinChannels,
+      MinBlocksInTenths};
 };
 
 template <class... Rows>
 struct TileTable {
   static constexpr int size = sizeof...(Rows);
+  using First = typename std::tuple_element_t<0, std::tuple<Rows...>>::Tile;
 };
 
 /// The tiles for inputs and sums of these sizes.
@@ -52,7 +46,9 @@ struct TilesBySize {
 template <> struct TilesBySize<2, 4> : TileTable<
     //           block     warp    stages, blocks   channels  blocks/SM x 10
     TileRow<Tile<128, 256, 64, 64,   3, 1>,         193,      30>,
-    TileRow<Tile<128, 128, 64, 64,   2, 2>,          65,      30>,
+    TileRow<Tile<128, 192, 32, 96,   3, 1>,         129,      30>,
+    TileRow<Tile<128, 128, 64, 64,   2, 2>,          97,      30>,
+    TileRow<Tile<128,  96, 32, 96,   2, 2>,          65,      20>,
     TileRow<Tile<128,  64, 32, 64,   2, 3>,          33,      25>,
     TileRow<Tile< 64,  64, 32, 32,   3, 4>,          33,      20>,     // H100
     TileRow<Tile<128,  32, 32, 32,   2, 3>,          17,      25>,     // H100
@@ -73,82 +69,56 @@ template <> struct TilesBySize<4, 4> : TileTable<
 template <> struct TilesBySize<8, 8> : TileTable<  // these sums take twice the registers
     TileRow<Tile< 64,  32, 16, 32,   3, 2>,          17,       0>,
     TileRow<Tile< 64,  16, 16, 16,   3, 3>,           1,       0>> {};
+
+// For fp16 and bf16 on sm_90a. Most of a wide layer's loads are its weights, so these tiles are as
+// tall as the registers allow. Those of which two fit hide each other's start and end.
+struct WarpgroupTiles : TileTable<
+    //                    block     stages, blocks  channels  blocks/SM x 10
+    TileRow<WarpgroupTile<192, 256,   3, 1>,        193,      20>,
+    TileRow<WarpgroupTile<192, 192,   4, 1>,        129,      20>,
+    TileRow<WarpgroupTile<256, 128,   4, 1>,         97,      40>,
+    TileRow<WarpgroupTile<128, 128,   3, 2>,         97,       8>,
+    TileRow<WarpgroupTile<128,  96,   3, 2>,         65,       8>,
+    TileRow<WarpgroupTile< 64,  64,   4, 3>,          1,       0>> {};
 // clang-format on
+
+inline constexpr int least_warpgroup_channels = 65;
 
 template <class Types>
 using Tiles = TilesBySize<sizeof(typename Types::Input), sizeof(typename Types::Sum)>;
 
-/// Calls `body(Tile{})` with the tile for `rows` outputs of `filter`, whose taps come in `parts`.
-/// The last row suits any layer.
-template <class... Rows, class Body>
-void with_tile(TileTable<Rows...> /*table*/, const GpuState& gpu, int rows, int parts,
-               const FilterShape& filter, const Body& body) {
-  const std::optional<int> asked = gpu.thresholds.tile;
-  int index = 0;
-  const auto take = [&]<class Row>(Row) {
-    const bool suits = asked ? index++ >= *asked : Row::suits(gpu, rows, parts, filter);
-    return suits && Row::fits(gpu) && (body(typename Row::Tile{}), true);
-  };
-  static_cast<void>((take(Rows{}) || ...));
-}
-
-/// The weight gradient splits a tap's pairs until it has this many blocks, or shares this small.
-struct SplitSizes {
-  int blocks;
-  int least_pairs;
-};
-
-inline std::int64_t gradient_tiles(const FilterShape& filter, int size) {
-  return std::int64_t{filter.groups} * ceil_div(filter.group_outputs, size) *
-         ceil_div(filter.group_inputs, size);
-}
-
-/// A weight gradient takes the first row whose padded area is within so many tenths of that of the
-/// smallest tile.
-template <int Size, int MostAreaInTenths, int Blocks, int LeastPairs>
+/// A weight gradient takes the first row that its GPU runs, and whose padded area is within so many
+/// tenths of that of the smallest tile.
+template <class Shape, int MostAreaInTenths>
 struct GradientRow {
-  static constexpr int size = Size;
-  static constexpr SplitSizes splits{Blocks, LeastPairs};
+  using Tile = Shape;
 
   static bool suits(const FilterShape& filter) {
-    return 10 * gradient_tiles(filter, Size) * Size * Size <=
-           MostAreaInTenths * gradient_tiles(filter, 16) * 16 * 16;
+    return 10 * gradient_tiles(filter, Tile::outs, Tile::ins) * Tile::outs * Tile::ins <=
+           MostAreaInTenths * gradient_tiles(filter, 16, 16) * 16 * 16;
   }
 };
 
-template <int ValueBytes>
-struct GradientTilesBySize;
+template <class T, int ValueBytes = sizeof(T)>
+struct GradientTiles;
 
-// A wide tile leaves a large slice, so it takes more pairs for it.
-//
 // clang-format off
-template <> struct GradientTilesBySize<2> : TileTable<
-    //          size  area x 10  blocks  pairs
-    GradientRow<128,  14,         512,   1024>,
-    GradientRow< 64,  14,        1024,    512>,
-    GradientRow< 32,  20,        2048,    512>,
-    GradientRow< 16,  10,        2048,    512>> {};
-template <> struct GradientTilesBySize<4> : TileTable<
-    GradientRow< 64,  14,        1024,    512>,
-    GradientRow< 32,  20,        2048,    512>,
-    GradientRow< 16,  10,        2048,    512>> {};
-template <> struct GradientTilesBySize<8> : TileTable<  // larger ones outgrow shared memory
-    GradientRow< 16,  10,        2048,    512>> {};
+template <class T> struct GradientTiles<T, 2> : TileTable<
+    //                                   outs  ins  stages, blocks  area x 10
+    GradientRow<WarpgroupGradientTile<T, 128, 256,    4, 1>,        11>,
+    GradientRow<WarpgroupGradientTile<T, 192, 192,    5, 1>,        11>,
+    GradientRow<WarpgroupGradientTile<T, 128, 128,    3, 2>,        14>,
+    GradientRow<GradientTile<T, 128>,                               14>,
+    GradientRow<GradientTile<T,  96>,                               12>,
+    GradientRow<GradientTile<T,  64>,                               14>,
+    GradientRow<GradientTile<T,  32>,                               20>,
+    GradientRow<GradientTile<T,  16>,                               10>> {};
+template <class T> struct GradientTiles<T, 4> : TileTable<
+    GradientRow<GradientTile<T,  64>,                               14>,
+    GradientRow<GradientTile<T,  32>,                               20>,
+    GradientRow<GradientTile<T,  16>,                               10>> {};
+template <class T> struct GradientTiles<T, 8> : TileTable<  // larger ones outgrow shared memory
+    GradientRow<GradientTile<T,  16>,                               10>> {};
 // clang-format on
-
-inline constexpr SplitSizes depthwise_splits{2048, 512};
-
-template <class T>
-using GradientTiles = GradientTilesBySize<sizeof(T)>;
-
-/// Calls `body(Row{})` with the row for `filter`.
-template <class... Rows, class Body>
-void with_gradient_tile(TileTable<Rows...> /*table*/, const GpuState& gpu,
-                        const FilterShape& filter, const Body& body) {
-  const std::optional<int> asked = gpu.thresholds.gradient_tile;
-  int index = 0;
-  static_cast<void>(
-      (((asked ? index++ == *asked : Rows::suits(filter)) && (body(Rows{}), true)) || ...));
-}
 
 }  // namespace spvox::detail

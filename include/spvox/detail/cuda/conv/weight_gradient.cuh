@@ -1,279 +1,183 @@
 // The gradient of a convolution's weights on CUDA, as a split reduction.
 //
-// The grid's axes are tiles of the weights, taps and splits. A block streams the rows of its share
-// of one tap's pairs through a ring of stages. It leaves a slice of partial sums, and a second
-// kernel adds the slices in order. The shares depend only on the filter and the number of pairs, so
-// the bits are repeatable.
+// The grid's axes are tiles of the weights and shares of the pairs. A block streams the rows of its
+// share through a ring of stages. It leaves a slice of partial sums for each tap that it meets, and
+// a second kernel adds the slices in order.
 #pragma once
 
 #include <cstdint>
 
 #include "spvox/detail/cuda/conv/convolution.cuh"
-#include "spvox/detail/cuda/conv/gradient_tile.cuh"
 #include "spvox/detail/cuda/conv/outer_products.cuh"
-#include "spvox/detail/cuda/conv/tile.cuh"
+#include "spvox/detail/cuda/conv/pair_fetcher.cuh"
 #include "spvox/detail/cuda/pairs/lists.cuh"
+#include "spvox/detail/cuda/runtime/pair_shares.hpp"
 
 namespace spvox::detail {
 
-/// Rows of `groups` stretches of `width` values.
-template <class T>
-struct GroupedRows {
-  const T* data;
-  int width;
-  int groups;
-
-  [[nodiscard]] __device__ const T* at(std::int64_t row, int group, int channel) const {
-    return data + (row * groups + group) * width + channel;
-  }
-};
-
-/// The pairs `[first, end)` of one tap. Without a list, each row is paired with itself.
-struct PairShare {
-  const RowPair* list;
-  int first;
-  int end;
-
-  [[nodiscard]] __device__ RowPair operator[](int i) const {
-    return list ? list[i] : RowPair{i, i};
-  }
-};
-
-/// How the pairs of each tap are shared out among blocks.
-struct Splits {
-  const RowPair* pairs = nullptr;        // [taps, capacity]
-  const std::int32_t* counts = nullptr;  // [taps]
-  Rows rows;
-  int most = 1;
-  int least_pairs = 1;  // of a share
-
-  [[nodiscard]] __device__ int count(int tap) const { return counts ? counts[tap] : rows.count(); }
-
-  [[nodiscard]] __device__ int share_of(int count) const {
-    return greater(least_pairs, round_up(ceil_div(count, most), 64));
-  }
-
-  /// The splits that have any pairs. The others leave no slice.
-  [[nodiscard]] __device__ int used(int tap) const {
-    return ceil_div(count(tap), share_of(count(tap)));
-  }
-
-  [[nodiscard]] __device__ PairShare of_this_block() const {
-    const int all = count(static_cast<int>(blockIdx.y));
-    const int share = share_of(all);
-    const int first = static_cast<int>(blockIdx.z) * share;
-    return {pairs ? pairs + std::int64_t{blockIdx.y} * rows.capacity : nullptr, first,
-            first + lesser(share, all - first)};
-  }
-};
-
 template <class T>
 struct SplitArguments {
-  Splits splits;
+  const RowPair* pairs;  // [taps, capacity], or null
+  PairShares shares;
   FilterShape shape;
   GroupedRows<T> gradient;
   GroupedRows<T> input;
   int pitch = 1;  // `group_inputs`, in whole tiles
-  std::int64_t slice_size = 0;
-  Accumulator<T>* slices = nullptr;  // [slices, out_channels, taps, pitch]
+  int slices_per_piece = 1;
+  Accumulator<T>* slices = nullptr;  // [shares + taps, slices_per_piece, out_channels, pitch]
 
-  [[nodiscard]] __device__ Accumulator<T>* partial(int slice, int out) const {
-    return slices + slice * slice_size + (std::int64_t{out} * shape.taps + blockIdx.y) * pitch;
-  }
-};
-
-/// Where a block's tile lies.
-struct TileCorner {
-  int group;
-  int out;
-  int in;
-
-  __device__ TileCorner(const FilterShape& shape, int size) {
-    const unsigned across = ceil_div(shape.group_inputs, size);
-    const unsigned down = ceil_div(shape.group_outputs, size);
-    group = static_cast<int>(blockIdx.x / across / down);
-    out = static_cast<int>(blockIdx.x / across % down) * size;
-    in = static_cast<int>(blockIdx.x % across) * size;
-  }
-};
-
-/// Copies the rows of a share's pairs, a stage at a time. A thread keeps to one chunk of a line.
-/// What lies past the last pair or channel arrives as zeros.
-template <class T, class Tile>
-class PairFetcher {
- public:
-  __device__ PairFetcher(const SplitArguments<T>& in, const TileCorner& corner,
-                         const PairShare& share)
-      : share_(share),
-        gradients_(in.gradient, corner.group, corner.out + channel()),
-        inputs_(in.input, corner.group, corner.in + channel()),
-        next_(share.first + first_line()) {
-    read_pairs();
+  [[nodiscard]] SPVOX_HOST_DEVICE std::int64_t slice_size() const {
+    return std::int64_t{shape.groups} * shape.group_outputs * pitch;
   }
 
-  __device__ void fetch(typename Tile::Stage& stage) {
-    SPVOX_UNROLL
-    for (int pass = 0; pass < passes; ++pass) {
-      const int line = pass * lines_per_pass + first_line();
-      const bool present = next_ + pass * lines_per_pass < share_.end;
-      gradients_.copy(stage.gradients[line], pairs_[pass].output, present);
-      inputs_.copy(stage.inputs[line], pairs_[pass].input, present);
-    }
-    commit_copies();
-    next_ += Tile::pairs;
-    read_pairs();  // their latency hides behind this stage's products
+  [[nodiscard]] __device__ Accumulator<T>* partial(int share, int tap, int slice, int out) const {
+    return slices + ((share + tap) * slices_per_piece + slice) * slice_size() + out * pitch;
   }
 
- private:
-  static constexpr int chunks = Tile::size / run_length<T>;
-  static constexpr int lines_per_pass = gradient_threads / chunks;
-  static constexpr int passes = Tile::pairs / lines_per_pass;
-
-  struct Source {
-    std::uint64_t address;
-    unsigned row_bytes;
-    bool in_row;
-
-    __device__ Source(const GroupedRows<T>& rows, int group, int first)
-        : address(reinterpret_cast<std::uint64_t>(rows.at(0, group, first))),
-          row_bytes(rows.groups * rows.width * sizeof(T)),
-          in_row(first < rows.width) {}
-
-    __device__ void copy(T* line, int row, bool present) const {
-      copy_async(shared_address(line + channel()), address_of(address, row, row_bytes),
-                 present && in_row);
-    }
-  };
-
-  __device__ static int channel() { return thread_id() % chunks * run_length<T>; }
-
-  /// Where eight lanes copy several lines at once, those lie `chunks` apart, on different banks.
-  __device__ static int first_line() {
-    constexpr int together = greater(8 / chunks, 1);
-    const int place = thread_id() / chunks;
-    return place / 8 * 8 + place % together * chunks + place % 8 / together;
+  /// Calls `body(tap, range)` for the pieces of this block's share.
+  template <class Body>
+  __device__ __forceinline__ void for_own_pieces(const Body& body) const {
+    shares.for_each_piece(static_cast<int>(blockIdx.y), [&](PairShares::Piece piece) {
+      const RowPair* list = pairs ? pairs + std::int64_t{piece.tap} * shares.rows.capacity : pairs;
+      body(piece.tap, PairRange{list, piece.first, piece.end});
+    });
   }
-
-  __device__ void read_pairs() {
-    SPVOX_UNROLL
-    for (int pass = 0; pass < passes; ++pass)
-      pairs_[pass] = share_[lesser(next_ + pass * lines_per_pass, share_.end - 1)];
-  }
-
-  PairShare share_;
-  Source gradients_;
-  Source inputs_;
-  int next_;
-  RowPair pairs_[passes];
 };
 
 template <class T, class Tile>
-static __global__ void __launch_bounds__(gradient_threads, Tile::blocks)
-    weight_gradient_kernel(const SplitArguments<T> in) {
+__device__ __forceinline__ void multiply_piece(const SplitArguments<T>& in, int tap,
+                                               const PairRange& range) {
   auto* const stages = &tile_memory<typename Tile::Stage>();
-
-  const PairShare share = in.splits.of_this_block();
-  if (share.first >= share.end) return;
-  const TileCorner corner(in.shape, Tile::size);
-  const int slice = warp_id() % Tile::slices;
-  const int warp_out = warp_id() / Tile::slices / 2 * Tile::warp_side;
-  const int warp_in = warp_id() / Tile::slices % 2 * Tile::warp_side;
-
-  OuterProducts<T, Tile::warp_side, Tile::pitch> sums;
-  PairFetcher<T, Tile> fetcher(in, corner, share);
+  const TileCorner<Tile> corner(in.shape);
+  OuterProducts<T, Tile> products;
+  PairFetcher<T, Tile> fetcher(in.gradient, in.input, corner, range);
   SPVOX_UNROLL
   for (int stage = 0; stage < Tile::stages - 1; ++stage) fetcher.fetch(stages[stage]);
 #pragma unroll 1
-  for (int first = share.first, stage = 0, spent = Tile::stages - 1; first < share.end;
+  for (int first = range.first, stage = 0, spent = Tile::stages - 1; first < range.end;
        first += Tile::pairs) {
     wait_for_copies<Tile::stages - 2>();
-    __syncthreads();  // `stage` has arrived, and no warp still reads `spent`
-    fetcher.fetch(stages[spent]);
-    SPVOX_UNROLL
-    for (int turn = 0; turn < Tile::pairs / pairs_per_turn; turn += Tile::slices) {
-      const int line = (turn + slice) * pairs_per_turn;
-      sums.add(stages[stage].gradients[line] + warp_out, stages[stage].inputs[line] + warp_in);
-    }
+    products.add(stages[stage], [&] { fetcher.fetch(stages[spent]); });
     spent = stage;
     stage = stage + 1 == Tile::stages ? 0 : stage + 1;
   }
+  products.finish();
   wait_for_copies<0>();  // the zeros past the last pair
+  __syncthreads();       // the next piece may fill the stages
 
+  auto& sums = products.sums;
   SPVOX_UNROLL
   for (int i = 0; i < sums.rows; ++i) {
-    const int out = corner.out + warp_out + sums.row(i);
+    const int out = corner.out + products.out() + sums.row(i);
     if (out >= in.shape.group_outputs) continue;
-    sums.store(i, in.partial(blockIdx.z * Tile::slices + slice,
+    sums.store(i, in.partial(blockIdx.y, tap, products.slice(),
                              corner.group * in.shape.group_outputs + out) +
-                      corner.in + warp_in);
+                      corner.in + products.in());
+  }
+}
+
+template <class T, class Tile>
+static __global__ void SPVOX_TILE_BOUNDS(Tile) weight_gradient_kernel(const SplitArguments<T> in) {
+  await_earlier_work();
+  if constexpr (SPVOX_HAS_CODE(Tile)) {
+    in.for_own_pieces(
+        [&](int tap, const PairRange& range) { multiply_piece<T, Tile>(in, tap, range); });
   }
 }
 
 /// A lane takes one channel, and a warp a quarter of the pairs.
 template <class T>
-static __global__ void __launch_bounds__(gradient_threads)
+static __global__ void __launch_bounds__(gradient_warps* warp_size)
     depthwise_gradient_kernel(const SplitArguments<T> in) {
   using Sum = Accumulator<T>;
-  const PairShare share = in.splits.of_this_block();
+  await_earlier_work();
   const int channel = static_cast<int>(blockIdx.x) * warp_size + lane_id();
-  if (share.first >= share.end || channel >= in.shape.groups) return;
-  Sum sum = 0;
+  if (channel >= in.shape.groups) return;
+  in.for_own_pieces([&](int tap, const PairRange& range) {
+    Sum sum = 0;
 #pragma unroll 4
-  for (int i = share.first + warp_id(); i < share.end; i += gradient_warps) {
-    const RowPair pair = share[i];
-    sum = fma(convert<Sum>(*in.gradient.at(pair.output, channel, 0)),
-              convert<Sum>(*in.input.at(pair.input, channel, 0)), sum);
-  }
-  *in.partial(blockIdx.z * gradient_warps + warp_id(), channel) = sum;
+    for (int i = range.first + warp_id(); i < range.end; i += gradient_warps) {
+      const RowPair pair = range[i];
+      sum = fma(convert<Sum>(*in.gradient.at(pair.output, channel, 0)),
+                convert<Sum>(*in.input.at(pair.input, channel, 0)), sum);
+    }
+    *in.partial(blockIdx.y, tap, warp_id(), channel) = sum;
+  });
 }
 
-/// Adds the slices of a run of `N` weights.
+/// Adds the slices of a run of `N` weights. Few weights have many slices, so a team shares those.
 template <class T, int N>
 struct AddSlices {
   using Run = Pack<Accumulator<T>, N>;
 
   SplitArguments<T> in;
-  int slices_per_split;
+  int team;  // 1, or a `LaneTeam`
   Accumulator<T>* result;
 
-  __device__ void operator()(std::int64_t i) const {
-    const std::int64_t line = i * N / in.shape.group_inputs;
+  __device__ void operator()(std::int64_t thread) const {
+    const int rank = team == 1 ? 0 : LaneTeam::rank();
+    const std::int64_t weight = (team == 1 ? thread : thread / LaneTeam::size) * N;
+    const std::int64_t line = weight / in.shape.group_inputs;
+    const auto out = static_cast<int>(line / in.shape.taps);
+    const auto tap = static_cast<int>(line - std::int64_t{out} * in.shape.taps);
+    const PairShares::Holders holders = in.shares.holders(tap);
     const Accumulator<T>* first =
-        in.slices + line * in.pitch + (i * N - line * in.shape.group_inputs);
-    const int count = in.splits.used(static_cast<int>(line % in.shape.taps)) * slices_per_split;
+        in.partial(holders.first, tap, 0, out) + (weight - line * in.shape.group_inputs);
     Run sum{};
 #pragma unroll 4
-    for (int slice = 0; slice < count; ++slice) {
-      const Run values = Run::load(first + slice * in.slice_size);
+    for (int slice = rank; slice < holders.count * in.slices_per_piece; slice += team) {
+      const Run values = Run::load(first + slice * in.slice_size());
       SPVOX_UNROLL
       for (int j = 0; j < N; ++j) sum[j] += values[j];
     }
+    for (int step = team / 2; step > 0; step /= 2) {
+      SPVOX_UNROLL
+      for (int j = 0; j < N; ++j) sum[j] += LaneTeam::from(rank ^ step, sum[j]);
+    }
+    if (rank != 0) return;
     SPVOX_UNROLL
-    for (int j = 0; j < N; ++j) result[i * N + j] = sum[j];  // the caller's may not be aligned
+    for (int j = 0; j < N; ++j) result[weight + j] = sum[j];  // the caller's may not be aligned
   }
 };
 
-/// `shape` lacks its taps and its splits.
+/// `shape` lacks its shares. Registers leave room for `most_blocks` on a multiprocessor.
 template <class T>
-void reduce_splits(const Cuda& gpu, void (*kernel)(SplitArguments<T>), LaunchShape shape,
-                   SplitArguments<T> arguments, SplitSizes sizes, int slices_per_split,
-                   Accumulator<T>* result) {
+void reduce_shares(const Cuda& gpu, void (*kernel)(SplitArguments<T>), LaunchShape shape,
+                   int most_blocks, SplitArguments<T> arguments, Accumulator<T>* result) {
+  const GpuState& state = gpu_state(gpu);
   const FilterShape& filter = arguments.shape;
-  Splits& splits = arguments.splits;
-  splits.most = static_cast<int>(ceil_div<std::int64_t>(sizes.blocks, shape.blocks * filter.taps));
-  splits.least_pairs = sizes.least_pairs;
-  shape.blocks_y = filter.taps;
-  shape.blocks_z = lesser(splits.most, ceil_div(splits.rows.capacity, splits.least_pairs));
-  arguments.slice_size = std::int64_t{filter.out_channels()} * filter.taps * arguments.pitch;
+  const int resident = lesser(most_blocks, state.max_shared_bytes / greater(shape.shared_bytes, 1));
+  arguments.shares.most =
+      PairShares::filling(shape.blocks, std::int64_t{resident} * state.multiprocessors);
+  shape.blocks_y = arguments.shares.count();
   const auto slices =
-      allocate<Accumulator<T>>(gpu, arguments.slice_size * shape.blocks_z * slices_per_split);
+      allocate<Accumulator<T>>(gpu, arguments.slice_size() * arguments.slices_per_piece *
+                                        (shape.blocks_y + filter.taps - 1));
   arguments.slices = slices.get();
-  if (shape.blocks_z > 0) launch(gpu, kernel, shape, arguments);
+  if (shape.blocks_y > 0) launch(gpu, kernel, shape, arguments);
+
+  const int team =
+      arguments.shares.most * arguments.slices_per_piece >= 8 * filter.taps ? LaneTeam::size : 1;
   if (filter.group_inputs % 4 == 0) {
-    for_each(gpu, filter.weights() / 4, AddSlices<T, 4>{arguments, slices_per_split, result});
+    for_each(gpu, filter.weights() / 4 * team, AddSlices<T, 4>{arguments, team, result});
   } else {
-    for_each(gpu, filter.weights(), AddSlices<T, 1>{arguments, slices_per_split, result});
+    for_each(gpu, filter.weights() * team, AddSlices<T, 1>{arguments, team, result});
   }
+}
+
+/// Calls `body(Tile{})` with the tile for `filter`.
+template <class T, class... Rows, class Body>
+void with_gradient_tile(TileTable<Rows...> /*table*/, GpuState& gpu, const FilterShape& filter,
+                        const Body& body) {
+  const int asked = gpu.thresholds.gradient_tile.value_or(-1);
+  int index = 0;
+  const auto take = [&]<class Row>(Row) {
+    using Tile = typename Row::Tile;
+    const bool suits = asked >= 0 ? index++ >= asked : Row::suits(filter);
+    return suits && (!Tile::by_warpgroups || runs_wgmma(gpu, weight_gradient_kernel<T, Tile>)) &&
+           (body(Tile{}), true);
+  };
+  static_cast<void>((take(Rows{}) || ...));
 }
 
 template <class T>
@@ -283,29 +187,32 @@ void weight_gradient(const Cuda& gpu, const WeightGradientProblem<T, Cuda>& prob
   const Rows rows = problem.output_rows;
   const PairLists lists =
       problem.pairs && rows.capacity > 0 ? pair_lists(gpu, *problem.pairs) : PairLists{};
-  SplitArguments<T> arguments{{lists.pairs.get(), lists.counts.get(), rows},
+  SplitArguments<T> arguments{lists.pairs.get(),
+                              {lists.starts.get(), rows, shape.taps},
                               shape,
                               {problem.gradient.data, 1, shape.groups},
                               {problem.input.data, 1, shape.groups}};
   if (shape.depthwise()) {
-    return reduce_splits(
-        gpu, depthwise_gradient_kernel<T>,
-        LaunchShape{.blocks = ceil_div(shape.groups, warp_size), .threads = gradient_threads},
-        arguments, depthwise_splits, gradient_warps, result);
+    constexpr int most_blocks = 8;
+    arguments.slices_per_piece = gradient_warps;
+    return reduce_shares(gpu, depthwise_gradient_kernel<T>,
+                         LaunchShape{.blocks = ceil_div(shape.groups, warp_size),
+                                     .threads = gradient_warps * warp_size},
+                         most_blocks, arguments, result);
   }
   const auto gradient = in_whole_chunks(gpu, problem.gradient, rows, shape.groups);
   const auto input = in_whole_chunks(gpu, problem.input, problem.input_rows, shape.groups);
   arguments.gradient = {gradient.get(), round_up(shape.group_outputs, run_length<T>), shape.groups};
   arguments.input = {input.get(), round_up(shape.group_inputs, run_length<T>), shape.groups};
 
-  with_gradient_tile(GradientTiles<T>{}, gpu_state(gpu), shape, [&]<class Row>(Row) {
-    using Tile = GradientTile<T, Row::size>;
-    arguments.pitch = round_up(shape.group_inputs, Tile::size);
-    reduce_splits(gpu, weight_gradient_kernel<T, Tile>,
-                  LaunchShape{.blocks = gradient_tiles(shape, Tile::size),
-                              .threads = gradient_threads,
+  with_gradient_tile<T>(GradientTiles<T>{}, gpu_state(gpu), shape, [&]<class Tile>(Tile) {
+    arguments.pitch = round_up(shape.group_inputs, Tile::ins);
+    arguments.slices_per_piece = Tile::slices;
+    reduce_shares(gpu, weight_gradient_kernel<T, Tile>,
+                  LaunchShape{.blocks = gradient_tiles(shape, Tile::outs, Tile::ins),
+                              .threads = Tile::threads,
                               .shared_bytes = Tile::stages * sizeof(typename Tile::Stage)},
-                  arguments, Row::splits, Tile::slices, result);
+                  Tile::blocks, arguments, result);
   });
 }
 

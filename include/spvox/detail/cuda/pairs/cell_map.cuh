@@ -93,6 +93,7 @@ struct MarkCells {
 template <class Candidates>
 static __global__ void __launch_bounds__(RankedBits::threads)
     mark_cells_kernel(const MarkCells<Candidates> mark, Rows rows) {
+  begin_short_kernel();
   const int row = static_cast<int>(blockIdx.x) * RankedBits::threads + thread_id();
   if (row < rows.count()) mark(row);
   mark.finish();

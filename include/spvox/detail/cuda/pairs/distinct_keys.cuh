@@ -42,6 +42,7 @@ inline constexpr int collect_threads = 128;
 template <class Key, class Candidates>
 static __global__ void __launch_bounds__(collect_threads)
     collect_keys_kernel(Candidates candidates, Rows rows, int fanout, KeyCollector<Key> collector) {
+  begin_short_kernel();
   using Scan = cub::BlockScan<int, collect_threads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ typename Scan::TempStorage scratch;
   __shared__ int block_start;

@@ -1,7 +1,7 @@
 // Compacts the pairs of each tap into a list, once for all the gradients that use a table.
 //
 // A warp takes one tap in one stretch of outputs. A first launch counts its pairs, and a second
-// writes them after those of the earlier stretches.
+// writes them after those of the earlier stretches. A third adds up the taps.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,16 @@
 #include "spvox/detail/cuda/pairs/table.cuh"
 
 namespace spvox::detail {
+
+/// The whole warp must call this.
+template <class Sum>
+__device__ Sum warp_sum(const std::int32_t* values, int count) {
+  Sum sum = 0;
+  for (int i = lane_id(); i < count; i += warp_size) sum += values[i];
+  SPVOX_UNROLL
+  for (int step = warp_size / 2; step > 0; step /= 2) sum += __shfl_xor_sync(all_lanes, sum, step);
+  return sum;
+}
 
 struct ListPairs {
   static constexpr int least_rows = 512;      // of a stretch
@@ -27,7 +37,7 @@ struct ListPairs {
     const int stretch = warp / table.taps;
     const int tap = warp % table.taps;
     std::int32_t* const of_tap = found + tap * stretches;
-    int count = pairs ? sum_of(of_tap, stretch) : 0;
+    int count = pairs ? warp_sum<int>(of_tap, stretch) : 0;
 
     const int start = stretch * stretch_rows;
     const int end = lesser(start + stretch_rows, rows.count());
@@ -47,39 +57,43 @@ struct ListPairs {
     if (!pairs) of_tap[stretch] = count;
     if (pairs && stretch == stretches - 1) counts[tap] = count;
   }
+};
 
-  __device__ static int sum_of(const std::int32_t* values, int count) {
-    int sum = 0;
-    for (int i = lane_id(); i < count; i += warp_size) sum += values[i];
-    SPVOX_UNROLL
-    for (int step = warp_size / 2; step > 0; step /= 2)
-      sum += __shfl_xor_sync(all_lanes, sum, step);
-    return sum;
+/// A warp takes one start.
+struct StartLists {
+  const std::int32_t* counts;
+  std::int64_t* starts;
+
+  __device__ void operator()(std::int64_t thread) const {
+    const auto tap = static_cast<int>(thread / warp_size);
+    const auto start = warp_sum<std::int64_t>(counts, tap);
+    if (lane_id() == 0) starts[tap] = start;
   }
 };
 
-/// Those of a table that has rows, built on its own stream unless it has them, and ready on `gpu`.
-template <class Body = ListPairs>
+/// Those of a table that has rows.
+template <class Body = ListPairs, class Starts = StartLists>
 PairLists pair_lists(const Cuda& gpu, const PairTable<Cuda>& table) {
   const Cuda& own = table.device;
-  const PairLists lists = table.lists->find_or_build({}, own, [&] {
+  return table.lists.get(gpu, own, [&] {
     const Rows rows = table.rows.view();
     const int stretch_rows = greater(
         Body::least_rows, round_up(ceil_div(rows.capacity, Body::most_stretches), warp_size));
     const int stretches = ceil_div(rows.capacity, stretch_rows);
     const std::int64_t warps = std::int64_t{table.taps} * stretches;
     const auto found = allocate<std::int32_t>(own, warps);
+    const auto counts = allocate<std::int32_t>(own, table.taps);
     PairLists built{allocate<RowPair>(own, std::int64_t{table.taps} * rows.capacity),
-                    allocate<std::int32_t>(own, table.taps)};
+                    allocate<std::int64_t>(own, table.taps + 1)};
     for (RowPair* pairs : {static_cast<RowPair*>(nullptr), built.pairs.get()}) {
-      for_each(own, warps * warp_size,
-               Body{PairView(&table), rows, stretches, stretch_rows, found.get(), pairs,
-                    built.counts.get()});
+      for_each(
+          own, warps * warp_size,
+          Body{PairView(&table), rows, stretches, stretch_rows, found.get(), pairs, counts.get()});
     }
+    for_each(own, std::int64_t{table.taps + 1} * warp_size,
+             Starts{counts.get(), built.starts.get()});
     return built;
   });
-  order_after(gpu, own);
-  return lists;
 }
 
 }  // namespace spvox::detail

@@ -137,14 +137,14 @@ __device__ std::uint32_t stage_columns(ColumnReader<Dim>& reader, int height, in
 
 __device__ inline void ranks_to_rows(const std::int32_t* order, std::int32_t* staged, int taps) {
 #pragma unroll 4
-  for (int tap = 0; tap < taps; ++tap)
-    staged[tap] = staged[tap] < 0 ? -1 : __ldg(order + staged[tap]);
+  for (int tap = 0; tap < taps; ++tap) staged[tap] = staged[tap] < 0 ? -1 : order[staged[tap]];
 }
 
 /// While looking, a lane is an output. While writing a round of up to 32 taps, a lane is a tap.
 template <int Dim>
 static __global__ void __launch_bounds__(NeighborLookUp<Dim>::threads)
     look_up_neighbors_kernel(const Jobs<NeighborLookUp<Dim>> jobs) {
+  begin_short_kernel();
   constexpr int threads = NeighborLookUp<Dim>::threads;
   __shared__ std::int32_t staged[threads][taps_per_word + 1];  // padded for the transposition
 

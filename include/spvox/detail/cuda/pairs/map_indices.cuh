@@ -46,6 +46,7 @@ struct RowClaims {
 /// Each row claims its cell, and of two that meet there the later is bad. The last block reports.
 template <class Claims>
 static __global__ void __launch_bounds__(for_each_threads) claim_cells_kernel(const Claims in) {
+  begin_short_kernel();
   const int row = static_cast<int>(blockIdx.x) * for_each_threads + thread_id();
   if (row < in.rows.count()) {
     const auto [inside, key] = in.given.outputs(row);

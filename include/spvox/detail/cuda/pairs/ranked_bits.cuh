@@ -105,6 +105,7 @@ struct RankedBits {
 template <class Visit>
 static __global__ void __launch_bounds__(RankedBits::threads)
     rank_bits_kernel(const RankedBits bits, const Visit visit) {
+  begin_short_kernel();
   __shared__ RankedBits::Scan::TempStorage scratch;
   __shared__ std::uint16_t listed[RankedBits::chunk_bits];
 

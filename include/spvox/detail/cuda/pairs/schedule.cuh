@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "spvox/detail/cuda/jobs.cuh"
+#include "spvox/detail/cuda/pairs/fine_schedule.cuh"
 #include "spvox/detail/cuda/pairs/table.cuh"
 #include "spvox/detail/kernel/rows.hpp"
 
@@ -59,6 +60,7 @@ struct PlaneOrder {
 template <class Shape>
 static __global__ void __launch_bounds__(Shape::threads)
     sort_by_planes_kernel(const Jobs<PlaneOrder> jobs) {
+  begin_short_kernel();
   constexpr int digit_bits = 5;
   using Sort = cub::BlockRadixSort<std::uint32_t, Shape::threads, Shape::rows_per_thread,
                                    cub::NullType, digit_bits>;
@@ -107,6 +109,7 @@ static __global__ void __launch_bounds__(Shape::threads)
 template <class Shape>
 static __global__ void __launch_bounds__(Shape::threads)
     merge_segments_kernel(const Jobs<PlaneOrder> jobs) {
+  begin_short_kernel();
   __shared__ int shifts[PlaneOrder::keys];
 
   const auto [job, segment] = jobs.of_this_block();
@@ -138,6 +141,7 @@ static __global__ void __launch_bounds__(Shape::threads)
 template <class Shape>
 static __global__ void __launch_bounds__(Shape::threads)
     sort_by_masks_kernel(TapMasks masks, Rows rows, std::int32_t* schedule) {
+  begin_short_kernel();
   using Sort = cub::BlockMergeSort<std::int32_t, Shape::threads, Shape::rows_per_thread>;
   __shared__ typename Sort::TempStorage scratch;
 
@@ -165,10 +169,11 @@ static __global__ void __launch_bounds__(Shape::threads)
 
 /// Fills the schedule of each table with a permutation of its rows.
 template <class Shape = Segment>
-void schedule_rows(const Cuda& gpu, std::span<const PairTable<Cuda>> tables) {
+void schedule_rows(const Cuda& gpu, std::span<PairTable<Cuda>> tables) {
   std::vector<PlaneOrder> jobs;
   int segments = 0;
-  for (const PairTable<Cuda>& table : tables) {
+  for (PairTable<Cuda>& table : tables) {
+    if (table.taps > table.planes.count && table.words == 1) table.sort_finely = sort_finely<>;
     const PlaneOrder job{
         {table.masks.get(), table.words},          table.planes, table.rows.view(),
         gpu_state(gpu).thresholds.merged_segments, nullptr,      table.schedule.get()};

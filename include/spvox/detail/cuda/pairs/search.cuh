@@ -116,6 +116,7 @@ inline constexpr int max_search_threads = max_search_warps * warp_size;
 template <class Key, int Dim>
 static __global__ void __launch_bounds__(max_search_threads)
     search_neighbors_kernel(NeighborSearch<Key, Dim> search) {
+  begin_short_kernel();
   __shared__ std::int32_t found[taps_per_word][warp_size + 1];  // padded for the transposition
 
   const int first_row = static_cast<int>(blockIdx.x) * warp_size;

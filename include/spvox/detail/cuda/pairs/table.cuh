@@ -22,7 +22,7 @@ struct alignas(8) RowPair {
 /// The pairs of each tap, in the order of their outputs. The weight gradient reads these.
 struct PairLists {
   Buffer<RowPair> pairs;        // [taps, capacity]
-  Buffer<std::int32_t> counts;  // [taps]
+  Buffer<std::int64_t> starts;  // [taps + 1]: how many the earlier taps have
 };
 
 template <>
@@ -30,7 +30,23 @@ struct PairTable<Cuda> {
   struct OnlyKey {
     friend bool operator==(OnlyKey, OnlyKey) = default;
   };
-  using ListCache = CaptureCache<OnlyKey, PairLists>;
+
+  /// What only some layers need, and the first of them builds.
+  template <class Value>
+  class OnDemand {
+   public:
+    /// Built on the stream `own` of its table, and ready on `gpu`.
+    template <class Build>
+    [[nodiscard]] Value get(const Cuda& gpu, const Cuda& own, const Build& build) const {
+      const Value value = cache_->find_or_build({}, own, build);
+      order_after(gpu, own);
+      return value;
+    }
+
+   private:
+    using Cache = CaptureCache<OnlyKey, Value>;
+    std::shared_ptr<Cache> cache_ = std::make_shared<Cache>();
+  };
 
   Cuda device;
   RowCount rows;  // of the output
@@ -40,7 +56,10 @@ struct PairTable<Cuda> {
   Buffer<std::uint32_t> masks;     // [rows, words]: the taps that have one
   Buffer<std::int32_t> schedule;   // [rows]: the order in which tiles take them
   Planes planes;
-  std::shared_ptr<ListCache> lists = std::make_shared<ListCache>();
+  OnDemand<PairLists> lists;
+  OnDemand<Buffer<std::int32_t>> fine_schedule;
+  /// Builds that, if it can be finer. Through this pointer, a convolution's file needs no CUB.
+  Buffer<std::int32_t> (*sort_finely)(const PairTable&) = nullptr;
 
   /// Leaves the buffers uninitialised.
   PairTable(const Cuda& gpu, RowCount outputs, int tap_count, const Planes& kernel_planes)
@@ -72,11 +91,11 @@ struct PairView {
   }
 
   [[nodiscard]] __device__ int neighbor(std::int64_t row, int tap) const {
-    return neighbors ? __ldg(neighbors + row * taps + tap) : static_cast<int>(row);
+    return neighbors ? neighbors[row * taps + tap] : static_cast<int>(row);
   }
 
   [[nodiscard]] __device__ std::uint32_t mask(std::int64_t row, int word) const {
-    return masks ? __ldg(masks + row * words + word) : 1;
+    return masks ? masks[row * words + word] : 1;
   }
 
   [[nodiscard]] __device__ int scheduled(int slot) const {

@@ -9,19 +9,15 @@
 #include <memory>
 #include <mutex>
 #include <type_traits>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "spvox/core/allocator.hpp"
 #include "spvox/detail/cuda/runtime/thresholds.hpp"
+#include "spvox/detail/cuda/runtime/tile_tuner.hpp"
 #include "spvox/devices/cuda_error.hpp"
 #include "spvox/devices/pair_method.hpp"
-
-namespace spvox {
-
-class Cuda;
-
-}  // namespace spvox
 
 namespace spvox::detail {
 
@@ -49,10 +45,10 @@ inline OwnedStream make_stream(int ordinal) {
   return {stream, {ordinal}};
 }
 
-inline OwnedEvent make_event(int ordinal) {
+inline OwnedEvent make_event(int ordinal, unsigned flags = cudaEventDisableTiming) {
   const DeviceGuard guard(ordinal);
   cudaEvent_t event = nullptr;
-  guard.check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  guard.check(cudaEventCreateWithFlags(&event, flags), "creating an event");
   return {event, {ordinal}};
 }
 
@@ -69,6 +65,8 @@ class GpuState {
     };
     multiprocessors = attribute(cudaDevAttrMultiProcessorCount);
     max_shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+    generation = attribute(cudaDevAttrComputeCapabilityMajor);
+    guard.check(cudaDriverGetVersion(&driver_), "reading the driver's version");
     if (attribute(cudaDevAttrMemoryPoolsSupported) == 0) {
       if (allocator) return;
       fail("Cuda", "cuda:", ordinal, " has no memory pools; give the handle an Allocator");
@@ -97,7 +95,25 @@ class GpuState {
     configured_.insert(kernel);
   }
 
-  /// How many kernels have had that limit lifted. Each tile of the convolution is one.
+  /// Of the code that this GPU runs for `kernel`.
+  [[nodiscard]] cudaFuncAttributes attributes(const void* kernel) {
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = attributes_.find(kernel); known != attributes_.end())
+      return known->second;
+    const DeviceGuard guard(ordinal);
+    cudaFuncAttributes found{};
+    guard.check(cudaFuncGetAttributes(&found, kernel), "looking up a kernel");
+    return attributes_[kernel] = found;
+  }
+
+  /// Code for an older GPU would not wait, and drivers before 12.3 cannot capture such a launch.
+  [[nodiscard]] bool launches_early(const void* kernel) {
+    return generation >= 9 && driver_ >= 12030 && thresholds.early_launches &&
+           attributes(kernel).ptxVersion >= 90;
+  }
+
+  /// How many kernels have had their limit on shared memory lifted. Each tile of the convolution is
+  /// one.
   [[nodiscard]] std::size_t configured_kernels() {
     const std::scoped_lock lock(mutex_);
     return configured_.size();
@@ -107,6 +123,7 @@ class GpuState {
   std::shared_ptr<Allocator<Cuda>> allocator;
   /// For host functions, which would hold up a stream that has work to do.
   OwnedStream side_stream;
+  int generation = 0;  // the major number of the compute capability
   int multiprocessors = 0;
   int max_shared_bytes = 0;
   cudaMemPool_t pool = nullptr;  // stays null on a GPU that has none
@@ -114,6 +131,7 @@ class GpuState {
   /// The caller has promised that a graph runs only after the work on streams outside its capture.
   std::atomic<bool> graphs_come_later = false;
   Thresholds thresholds;
+  TileTuner tuner;
 
  private:
   static int existing(int ordinal) {
@@ -126,7 +144,9 @@ class GpuState {
   }
 
   Owned<cudaMemPool_t, cudaMemPoolDestroy> own_pool_;
+  int driver_ = 0;
   std::mutex mutex_;
+  std::unordered_map<const void*, cudaFuncAttributes> attributes_;
   std::unordered_set<const void*> configured_;
 };
 
