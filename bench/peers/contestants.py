@@ -15,6 +15,11 @@ class Contestant:
     """Starts a worker, which says "ready" and then answers `load JOB` and `time CALLS`."""
     module: str = ""
     """With spconv's interface, for a worker in Python."""
+    only: str = ""
+    """The one task in which it takes part, if not in all."""
+
+    def enters(self, options: dict[str, str]) -> bool:
+        return not self.only or self.only == options["task"]
 
 
 def script(name: str) -> tuple[str | Path, ...]:
@@ -28,6 +33,9 @@ def table(spvox_worker: Path, first_job: Path) -> list[Contestant]:
         Contestant("spconv", script("torch_worker.py"), "spconv.pytorch"),
         Contestant("spconv-triton", script("triton_worker.py"), "spconv_triton.pytorch"),
         Contestant("spvox.pytorch", script("torch_worker.py"), "spvox.pytorch"),
+        Contestant(
+            "optimized", (*script("torch_worker.py"), "--optimize"), "spvox.pytorch", "forward"
+        ),
     ]
 
 

@@ -37,6 +37,8 @@ NETWORKS = {
     "spunet": Network("SpUNet", STREET, 4, 2**-8),
 }
 WIDTHS = (64, 128, 256, 512)
+SHELL_WIDTHS = {1: (64, 128, 256), 2: (512, 1024)}
+"""By what divides the shell's side: a generative model has its widest layers on coarse cells."""
 TURNS_IN_DEGREES = (0, 10, -10, 20)
 
 
@@ -64,16 +66,44 @@ def batch_of(points: torch.Tensor, grid: voxels.Grid, size: int) -> Sparse:
     return spconv.SparseConvTensor(features, indices, samples[0].spatial_shape, size)
 
 
-def layer_jobs(points: torch.Tensor) -> Iterator[Job]:
-    """On the cells of SpMiddleFHD's third stage, in a batch of two."""
+def third_stage(points: torch.Tensor) -> Sparse:
+    """The cells of that stage of SpMiddleFHD, in a batch of two."""
     x = batch_of(points, voxels.KITTI, 2)
     for _ in range(2):
         _, x = spconv.SparseConv3d(1, 1, 3, 2, 1).find_pairs(x)
-    for width in WIDTHS:
+    return x
+
+
+def shell(side: int) -> Sparse:
+    """The cells of a cube whose centres lie within 1.25 cells under its inscribed sphere."""
+    squares = (torch.arange(side, dtype=torch.float64) + 0.5 - side / 2).square()
+    depth = side / 2 - (squares[:, None, None] + squares[:, None] + squares).sqrt()
+    indices = ((depth >= 0) & (depth <= 1.25))[None].nonzero().int()
+    return spconv.SparseConvTensor(torch.zeros(len(indices), 1), indices, [side] * 3, 1)
+
+
+def layer_jobs(title: str, x: Sparse, widths: tuple[int, ...]) -> Iterator[Job]:
+    for width in widths:
         x = x.replace_feature(torch.randn(len(x.indices), width))
         conv = spconv.SubMConv3d(width, width, 3, bias=False)
-        yield Job(f"layer of {width}, forward", {"task": "layer"}, x, conv)
-        yield Job(f"layer of {width}, with backward", {"task": "train_layer"}, x, conv)
+        yield Job(f"{title} of {width}, forward", {"task": "layer"}, x, conv)
+        yield Job(f"{title} of {width}, with backward", {"task": "train_layer"}, x, conv)
+
+
+def mixed(job: Job) -> Job:
+    """A training step under autocast, in which each two samples are laid over each other as Mix3D
+    does. The rows that repeat a cell come last."""
+    indices = job.x.indices.clone()
+    indices[:, 0] //= 2
+    cells, places = indices.unique(dim=0, return_inverse=True)
+    rows = torch.arange(len(indices), device=indices.device)
+    firsts = rows.new_zeros(len(cells)).scatter_reduce(0, places, rows, "amin", include_self=False)
+    order = (firsts[places] != rows).int().argsort(stable=True)
+    x = spconv.SparseConvTensor(
+        job.x.features[order], indices[order], job.x.spatial_shape, job.x.batch_size // 2
+    )
+    options = job.options | {"autocast": "1", "distinct_rows": str(len(cells))}
+    return Job("SpUNet, mixed, under autocast", options, x, job.model)
 
 
 def network_jobs(points: torch.Tensor, batch_size: int) -> Iterator[Job]:
@@ -91,7 +121,9 @@ def network_jobs(points: torch.Tensor, batch_size: int) -> Iterator[Job]:
         first, _ = next(model.named_parameters())
         options = {"task": "train", "model": name, "parameter": first}
         options["loss_scale"] = str(network.loss_scale)
-        yield Job(f"{network.title}, with backward", options, x, model)
+        yield (training := Job(f"{network.title}, with backward", options, x, model))
+        if name == "spunet" and batch_size > 1:
+            yield mixed(training)
 
 
 def save(job: Job, path: Path, common: dict[str, str]) -> None:
@@ -107,12 +139,18 @@ def save(job: Job, path: Path, common: dict[str, str]) -> None:
     )
 
 
-def write_jobs(points: torch.Tensor, folder: Path, device: str) -> None:
-    """`device` is where the jobs are to run. They are made on that of `points`."""
+def heats_of(kind: str, points: torch.Tensor, shell_side: int) -> list[Iterator[Job]]:
+    if kind == "networks":
+        return [network_jobs(points, 1), network_jobs(points, 4)]
+    shells = [layer_jobs("shell", shell(shell_side // by), of) for by, of in SHELL_WIDTHS.items()]
+    return [layer_jobs("layer", third_stage(points), WIDTHS), *shells]
+
+
+def write_jobs(heats: list[Iterator[Job]], folder: Path, device: str) -> None:
+    """`device` is where the jobs are to run."""
     torch.manual_seed(0)
     results = folder.resolve() / "results.safetensors"
     common = {"device": device, "threads": "1", "instruction_set": "", "results": str(results)}
-    heats = layer_jobs(points), network_jobs(points, 1), network_jobs(points, 4)
     with torch.no_grad():
         for heat, jobs in enumerate(heats):
             for number, job in enumerate(jobs):
@@ -121,8 +159,11 @@ def write_jobs(points: torch.Tensor, folder: Path, device: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=["layers", "networks"])
     parser.add_argument("scan", type=Path, help="in KITTI's format")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--device", default="cuda:0", help="cuda:N for fp16, or cpu for fp32")
+    parser.add_argument("--shell-side", type=int, default=256)
     given = parser.parse_args()
-    write_jobs(voxels.read_scan(given.scan)[:, :4].to(given.device), given.folder, given.device)
+    scan = voxels.read_scan(given.scan)[:, :4].to(given.device)
+    write_jobs(heats_of(given.kind, scan, given.shell_side), given.folder, given.device)

@@ -48,11 +48,15 @@ class Race:
         spare = self.deadline - time.monotonic() - SECONDS_KEPT_FOR_A_JOB * self.jobs_left
         return min(self.longest_wait, max(spare, SECONDS_KEPT_FOR_A_JOB))
 
+    def entrants(self, *jobs: Path) -> list[Contestant]:
+        given = [options_of(job) for job in jobs]
+        return [one for one in self.contestants if any(map(one.enters, given))]
+
     @contextmanager
-    def started(self) -> Iterator[dict[str, Worker]]:
+    def started(self, heat: list[Path]) -> Iterator[dict[str, Worker]]:
         with ExitStack() as stack:
             workers = {}
-            for contestant in self.contestants:
+            for contestant in self.entrants(*heat):
                 if contestant.name not in self.unable:
                     workers[contestant.name] = Worker(contestant, self.folder)
                     stack.callback(workers[contestant.name].stop)
@@ -101,18 +105,21 @@ class Race:
         for heat in heats_in(self.folder):
             if time.monotonic() > self.deadline:
                 return
-            with self.started() as workers:
+            with self.started(heat) as workers:
                 for job in heat:
                     if time.monotonic() > self.deadline:
                         return
                     self.jobs_left -= 1
-                    entries = self.check(job, {n: w for n, w in workers.items() if w.running})
+                    names = {contestant.name for contestant in self.entrants(job)}
+                    entries = self.check(
+                        job, {n: w for n, w in workers.items() if w.running and n in names}
+                    )
                     if entries:
                         self.clock(entries, workers)
                     yield job, entries
 
     def run(self) -> bool:
-        """Prints the table. Returns whether every contestant ran every job, and all agreed."""
+        """Prints the table. Returns whether every contestant ran all its jobs, and all agreed."""
         first, *others = names = [contestant.name for contestant in self.contestants]
         print(f"Times are medians in ms. A ratio above 1 says that {first} is that much faster.")
         columns = "".join(f"{name:>15}{'ratio':>7}{'distance':>9}" for name in others)
@@ -123,7 +130,9 @@ class Race:
             for name, entry in entries.items():
                 if entry.fault():
                     print(f"  {name} {entry.fault()}")
-            complete &= sum(not entry.fault() for entry in entries.values()) == len(names)
+            complete &= sum(not entry.fault() for entry in entries.values()) == len(
+                self.entrants(job)
+            )
         if self.jobs_left:
             print(f"OUT OF TIME with {self.jobs_left} jobs left")
         return complete and not self.jobs_left

@@ -68,9 +68,12 @@ def race(
     """The outcome of two heats, and what is printed below the heading."""
     for heat, title in ((0, "first"), (0, "second"), (1, "third")):
         (folder / f"heat{heat}").mkdir(exist_ok=True)
-        options = {"title": title, "batch_size": "1", "rows": "100"}
+        options = {"title": title, "task": title, "batch_size": "1", "rows": "100"}
         save_file({}, folder / f"heat{heat}" / title, options | {"results": str(folder / "out")})
-    contestants = [Contestant(role, (sys.executable, __file__, role)) for role in roles]
+    contestants = [
+        Contestant(role, (sys.executable, __file__, role), only="second" * (role == "choosy"))
+        for role in roles
+    ]
     passed = Race(contestants, folder, seconds, patience=4).run()
     lines = capture.readouterr().out.splitlines()[2:]
     return passed, "\n".join(" ".join(line.split()) for line in lines)
@@ -126,6 +129,16 @@ def test_peers_are_compared_without_the_first(tmp_path: Path, capsys: Capture) -
     passed, report = race(tmp_path, capsys, "absent", "peer", "slow")
     assert not passed
     assert "first 1 100 - 1.000 - - 3.000 - 0.0e+00" in report
+
+
+def test_a_contestant_may_enter_one_task(tmp_path: Path, capsys: Capture) -> None:
+    passed, report = race(tmp_path, capsys, "ours", "choosy")
+    assert passed
+    assert report.splitlines() == [
+        "first 1 100 1.000 - - -",
+        "second 1 100 1.000 1.000 1.00 0.0e+00",
+        "third 1 100 1.000 - - -",
+    ]
 
 
 def test_it_stops_when_time_is_up(tmp_path: Path, capsys: Capture) -> None:

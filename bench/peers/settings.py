@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from library import spconv
+from library import HAS_SPCONV, spconv
 
 
 def is_convolution(module: nn.Module) -> bool:
@@ -48,6 +48,11 @@ def fuse_for_inference(model: nn.Module) -> None:
 def set_up(model: nn.Module, training: bool, dtype: torch.dtype) -> None:
     """Only the convolutions take `dtype`: that spares the casts of autocast, with its numerics."""
     model.train(training)
+    if HAS_SPCONV and not next(model.parameters()).is_cuda:  # a rehearsal
+        for conv in filter(is_convolution, model.modules()):
+            conv.algo = spconv.ConvAlgo.Native
+            conv.train()  # only then does it take a bias there
+        return
     if not training:
         with torch.no_grad():
             fuse_for_inference(model)

@@ -23,7 +23,8 @@ class Tasks {
 
   Tasks(const Device& device, const spvox::StateDict& job) : device_(device), job_(job) {}
 
-  [[nodiscard]] Task make() const {
+  /// With `distinct`, it leaves out the last rows of a job, which repeat cells.
+  [[nodiscard]] Task make(bool distinct = false) const {
     const std::string& task = job_.metadata.at("task");
     if (task == "voxelize") return voxelize();
     if (task == "read") {
@@ -32,8 +33,11 @@ class Tasks {
                                                         : spvox::io::read_points(scan));
       };
     }
-    const Sparse x(tensor<T, 2>("features"), tensor<std::int32_t, 2>("indices"), shape(),
-                   std::stoi(option("batch_size", "1")));
+    const auto indices = tensor<std::int32_t, 2>("indices");
+    const auto rows = distinct ? std::stoll(job_.metadata.at("distinct_rows")) : indices.extent(0);
+    const Sparse x(
+        tensor<T, 2>("features").slice(0, rows),
+        {indices.slice(0, rows), shape(), std::stoi(option("batch_size", "1")), repeats()});
     const int channels = x.channels();
     if (task == "layer") return layer(x);
     if (task == "train_layer") return train_layer(x);
@@ -61,9 +65,14 @@ class Tasks {
     return {values.at(0), values.at(1), values.at(2)};
   }
 
+  [[nodiscard]] spvox::Repeats repeats() const {
+    return job_.metadata.contains("distinct_rows") ? spvox::Repeats::allowed
+                                                   : spvox::Repeats::rejected;
+  }
+
   /// From bare indices, as a peer gets them: nothing that was built for `x` is kept.
-  [[nodiscard]] static Sparse fresh(const Sparse& x) {
-    return {x.features(), x.indices(), x.shape(), x.batch_size()};
+  [[nodiscard]] static Sparse fresh(const Sparse& x, spvox::Repeats repeats = {}) {
+    return {x.features(), {x.indices(), x.shape(), x.batch_size(), repeats}};
   }
 
   template <class X>
@@ -154,10 +163,10 @@ class Tasks {
       };
     }
     const double scale = std::stod(option("loss_scale", "1"));
-    return [model, x, scale,
+    return [model, x, scale, repeats = repeats(),
             key = job_.metadata.at("parameter")](spvox::StateDict* results) mutable {
       spvox::Tape tape(x.device(), model);
-      const auto y = model(tape.track(fresh(x)));
+      const auto y = model(tape.track(fresh(x, repeats)));
       const auto gradients = tape.backward(scale * spvox::weighted_sum(y, y.value().features()));
       store(results, y.value());
       if (results) results->tensors.insert({"gradient", gradients.at(key)});

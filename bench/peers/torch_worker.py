@@ -1,7 +1,7 @@
 """The race's worker for the module that SPARSE_MODULE names, which has spconv's interface.
 
 It says "ready", and then answers `load` and `time` as spvox_worker does. After an exception it
-answers with the message, and goes on.
+answers with the message, and goes on. With --optimize, models go through optimize_for_inference.
 """
 
 import os
@@ -23,6 +23,7 @@ from settings import set_up
 
 Results = dict[str, torch.Tensor]
 Task = Callable[[], Results]
+OPTIMIZES = sys.argv[1:] == ["--optimize"]
 
 
 def forward(model: nn.Module, make_input: Callable[[], Sparse]) -> Results:
@@ -34,11 +35,13 @@ def train(model: nn.Module, make_input: Callable[[], Sparse], options: dict[str,
     parameters = list(model.parameters())
     compared = model.get_parameter(options["parameter"])
     scale = float(options["loss_scale"])
+    autocast = "autocast" in options and compared.is_cuda
 
     def task() -> Results:
         for parameter in parameters:  # zero_grad would walk the modules each time
             parameter.grad = None
-        results = forward(model, make_input)
+        with torch.autocast("cuda", torch.float16, enabled=autocast):
+            results = forward(model, make_input)
         results["features"].backward(scale * results["features"].detach())
         return results | {"gradient": compared.grad}
 
@@ -58,16 +61,17 @@ def train_layer(conv: nn.Module, x: Sparse) -> Task:
     return task
 
 
-def task_of(job: Path) -> Task:
-    """Also chooses the GPU, and whether gradients are recorded."""
+def task_of(job: Path, rows: int | None = None) -> Task:
+    """On so many of its rows. Also chooses the GPU, and whether gradients are recorded."""
     options = options_of(job)
     device, training = torch.device(options["device"]), options["task"].startswith("train")
-    dtype = torch.float16 if device.type == "cuda" else torch.float32
+    dtype = torch.float16 if device.type == "cuda" and "autocast" not in options else torch.float32
     torch.get_device_module(device).set_device(device)
     torch.set_grad_enabled(training)
 
     tensors = load_file(job)
-    features, indices = tensors.pop("features").to(device, dtype), tensors.pop("indices").to(device)
+    features = tensors.pop("features")[:rows].to(device, dtype)
+    indices = tensors.pop("indices")[:rows].to(device)
     shape, batch_size = tensors.pop("shape").tolist(), int(options["batch_size"])
     channels = features.shape[1]
     if "model" in options:
@@ -80,6 +84,8 @@ def task_of(job: Path) -> Task:
     def fresh() -> Sparse:
         return spconv.SparseConvTensor(features, indices, shape, batch_size)
 
+    if OPTIMIZES:
+        model = spconv.optimize_for_inference(model, fresh())
     if "model" in options:
         return train(model, fresh, options) if training else lambda: forward(model, fresh)
     with_pairs = model(fresh()).replace_feature(features)
@@ -90,11 +96,14 @@ def task_of(job: Path) -> Task:
 
 def load(job: Path) -> Task:
     torch.cuda.empty_cache()  # the contestants share one GPU
-    task = task_of(job)
-    task()  # tunes the kernels, so that the results are those of the ones that are timed
-    results = {key: value.detach().cpu().contiguous() for key, value in task().items()}
-    save_file(results, options_of(job)["results"])
-    return task
+    options = options_of(job)
+    timed = task_of(job)
+    timed()  # tunes the kernels, so that the results are those of the ones that are timed
+    # Which row of a cell the peers' neighbours read is left to chance.
+    compared = task_of(job, int(options["distinct_rows"])) if "distinct_rows" in options else timed
+    results = {key: value.detach().cpu().contiguous() for key, value in compared().items()}
+    save_file(results, options["results"])
+    return timed
 
 
 def seconds_each(task: Task, calls: int) -> float:
@@ -107,6 +116,7 @@ def seconds_each(task: Task, calls: int) -> float:
 
 
 def serve() -> None:
+    torch.backends.cudnn.benchmark = True  # spvox then times its tiles, as the peers do unasked
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a peer prints is no answer
     print("ready", file=answers)

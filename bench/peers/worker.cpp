@@ -17,9 +17,11 @@ namespace {
 
 template <class T, class Device>
 auto load(const Device& device, const spvox::StateDict& job) {
-  auto task = bench::Tasks<T, Device>(device, job).make();
+  const bench::Tasks<T, Device> tasks(device, job);
+  auto task = tasks.make();
   spvox::StateDict results;
-  task(&results);
+  // Which row of a cell the peers' neighbours read is left to chance.
+  (job.metadata.contains("distinct_rows") ? tasks.make(true) : task)(&results);
   spvox::io::write_safetensors(job.metadata.at("results"), results);
   std::cout << "ready\n" << std::flush;
   return task;
@@ -70,7 +72,9 @@ int main(int argc, char** argv) try {
   const spvox::Cpu cpu = cpu_for(job);
   if (const auto gpu = example::parse_device(job.metadata.at("device"))) {
 #ifdef SPVOX_COMPILED_CUDA
-    serve<spvox::Half>(spvox::Cuda{*gpu}, job, cpu);
+    const spvox::Cuda device{*gpu};
+    device.set_tuning(true);  // as the peers do
+    serve<spvox::Half>(device, job, cpu);
 #else
     example::reject(example::no_cuda);
 #endif
