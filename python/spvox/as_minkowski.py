@@ -1,13 +1,5 @@
-"""Import this first, and `MinkowskiEngine` resolves to spvox."""
+"""Import this first, and `MinkowskiEngine` resolves to spvox, in child processes too."""
 
-from spvox._aliases import install
+from spvox._aliases import shadow
 
-_PARTS = "MinkowskiFunctional", "MinkowskiOps", "modules", "modules.resnet_block", "utils"
-
-install(
-    __name__,
-    {
-        "MinkowskiEngine": "spvox.minkowski",
-        **{f"MinkowskiEngine.{part}": f"spvox.minkowski.{part}" for part in _PARTS},
-    },
-)
+shadow(__name__, "MinkowskiEngine")
