@@ -222,6 +222,12 @@ spvox_status spvox_bounded_pairs_create(const spvox_coordinates* coordinates,
                                         const spvox_window* window, int32_t capacity,
                                         spvox_pairs** pairs);
 
+/* Pairs that the caller lists, for a kernel of any shape. `neighbors` is INT32 [output rows, taps]:
+ * a row below `input_rows`, or -1. A tap may read each input once. Their kernel has one axis, so a
+ * weight is [out_channels, taps, channels / groups]. Waits. */
+spvox_status spvox_listed_pairs_create(const spvox_device* device, const spvox_tensor* neighbors,
+                                       int32_t input_rows, spvox_pairs** pairs);
+
 /* A new handle on the cells of the output. Those of a strided or transposed window are sorted. */
 spvox_status spvox_pairs_output(const spvox_pairs* pairs, spvox_coordinates** coordinates);
 

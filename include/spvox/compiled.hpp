@@ -7,6 +7,7 @@
 #pragma once
 
 #include "spvox/detail/cells/compare_indices.hpp"
+#include "spvox/detail/cells/listed_pairs.hpp"
 #include "spvox/detail/inference.hpp"
 #include "spvox/detail/instances.hpp"
 #include "spvox/detail/ops/fold_norms.hpp"

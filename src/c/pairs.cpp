@@ -86,6 +86,16 @@ spvox_status spvox_bounded_pairs_create(const spvox_coordinates* coordinates,
   return create_pairs(Call("bounded_pairs_create"), coordinates, window, capacity, pairs);
 }
 
+spvox_status spvox_listed_pairs_create(const spvox_device* device, const spvox_tensor* neighbors,
+                                       int32_t input_rows, spvox_pairs** pairs) {
+  const Call call("listed_pairs_create");
+  return call.visit(device, [&](const auto& on) {
+    auto& result = call.given("the result", pairs);
+    const auto table = call.borrow<const std::int32_t, 2>("neighbors", on, neighbors);
+    result = new spvox_pairs{detail::listed_pairs(call.operation(), table, input_rows)};
+  });
+}
+
 spvox_status spvox_pairs_output(const spvox_pairs* pairs, spvox_coordinates** coordinates) {
   const Call call("pairs_output");
   return call.visit(pairs, [&](const auto& table) {

@@ -115,6 +115,9 @@ void bind_cells(nb::module_& module, nb::class_<Device>& device) {
   device.def("cells", [](const Device& d, nb::handle indices, const List& grid) {
     return Cells(create_cells, d, d.view(indices), grid);
   });
+  device.def("listed_pairs", [](const Device& d, nb::handle neighbors, int input_rows) {
+    return Pairs(spvox_listed_pairs_create, d, d.view(neighbors), input_rows);
+  });
   device.def("indices", [](const Device& d, const Cells& known, nb::handle indices) {
     call(copy_indices, d, known, d.view(indices));
   });

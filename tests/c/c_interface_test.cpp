@@ -49,6 +49,28 @@ TEST_SUITE("c_interface") {
         [&](const auto& w, const auto& g) { return spvox::linear_backward(rows, w, g); });
   }
 
+  TEST_CASE_FIXTURE(BothSides, "the list of a window's pairs gives that window's results") {
+    const auto pairs = spvox::strided_pairs(x.coordinates(), {3, 2, 1});
+    const Described<const int, 2> table = spvox::Tensor<const int, 2, Device>(pairs.neighbors());
+    const auto listed =
+        handle(spvox_pairs_destroy, spvox_listed_pairs_create, c_device.get(), &table.plain, 40);
+    const auto weight = seeded<3>({6, 27, 4});
+    const auto packed = spvox::pack_weight<float>(weight.reshape<5>({6, 3, 3, 3, 4}));
+    const auto y = seeded<2>({pairs.output().rows(), 6});
+    succeed(spvox_convolve(listed.get(), features, weight, nullptr, 1, y));
+    check_same(y, spvox::convolve(x.features(), pairs, packed));
+    const auto dx = seeded<2>({40, 4});
+    succeed(spvox_convolve_backward(listed.get(), features, weight, 1, y, dx, nullptr, nullptr));
+    check_same(dx, spvox::convolve_backward(x.features(), pairs, packed, y).input);
+
+    for (const int second : {-2, 0, 3}) {
+      const Described<int, 2> bad = tensor_on<int, 2>(on, {2, 1}, std::vector{0, second});
+      spvox_pairs* none = nullptr;
+      CHECK(spvox_listed_pairs_create(c_device.get(), bad, 3, &none) == SPVOX_INVALID_ARGUMENT);
+      CHECK(std::string(spvox_last_error()).find("row 1 of the table") != std::string::npos);
+    }
+  }
+
   TEST_CASE_FIXTURE(BothSides, "norms and global pooling, with their gradients") {
     const auto vector = [&] { return seeded<1>({4}); };
     const auto [weight, bias, mean, variance, first, second] =

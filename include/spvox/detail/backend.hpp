@@ -118,6 +118,13 @@ PairTable<Device> reverse_pairs(const PairTable<Device>& /*table*/,
   no_kernel<Device>();
 }
 
+/// The table whose `[rows, taps]` inputs are `neighbors`, with -1 for none.
+template <class Device>
+PairTable<Device> table_from_list(const CellSet<Device>& /*output*/, const Window& /*window*/,
+                                  const std::int32_t* /*neighbors*/) {
+  no_kernel<Device>();
+}
+
 /// Writes the input of each output and tap to `target[rows.capacity][taps]`, which holds -1.
 template <class Device, class Index>
 void write_neighbors(const Policy& /*device*/, const PairTable<Device>* /*table*/, Rows /*rows*/,

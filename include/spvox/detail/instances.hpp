@@ -49,6 +49,7 @@
   F(fit_grid<Device>) \
   F(find_reached<Device>) \
   F(find_pairs_between<Device>) \
+  F(listed_pairs<Device>) \
   F(merge_cells<Device>) \
   F(segments_of_samples<Device>) \
   F(cells_from_keys<std::uint32_t, Device>) \

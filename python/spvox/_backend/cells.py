@@ -11,6 +11,8 @@ A *grid* is `[batch_size, *spatial_shape]`. A *window* is
 
 Signed cells have the grid `[batch_size, *-tensor_stride]`. Their pairs lead onto the cells of a
 *target*, through the window `[transposed, *kernel_size, *stride, *dilation, from_zero]`.
+
+For listed pairs, a table of neighbours takes the place of the cells; see `listed_place`.
 """
 
 import math
@@ -24,13 +26,15 @@ from torch import Tensor
 
 from spvox import _native
 from spvox._backend.autograd import unwrapped
-from spvox._backend.codes import STRIDED, SUBMANIFOLD
+from spvox._backend.codes import LISTED, STRIDED, SUBMANIFOLD
 from spvox._backend.counted_rows import new_row_count
 from spvox._backend.device import Device, device_of
 from spvox._backend.operators import operator_on_cells
 from spvox._errors import InvalidArgument
 
 Window = tuple[int, ...]
+Place = tuple[Tensor, Tensor | None, list[int], list[int]]
+"""An operator's cells, target, grid and window."""
 _trails: WeakKeyDictionary[object, list[Window]] = WeakKeyDictionary()
 
 
@@ -154,6 +158,38 @@ def coordinates_of(cells: Tensor, grid: Sequence[int]) -> Coordinates:
         found = build_coordinates(cells, grid)
         _built_from(cells)[found.device, tuple(grid)] = found
     return found
+
+
+def listed_place(table: Tensor, input_rows: int) -> Place:
+    """`table` is int32, `[output rows, taps]`: the input row of each, or -1. A tap may read each
+    input once. Its pairs are cached if it has been adopted. A weight is `[out, taps, in]`."""
+    return table, None, [input_rows], [LISTED, table.shape[1]]
+
+
+_listed: WeakKeyDictionary[torch.UntypedStorage, dict[tuple[Device, int], Pairs]] = (
+    WeakKeyDictionary()
+)
+
+
+def _listed_pairs(table: Tensor, input_rows: int) -> Pairs:
+    device, storage = device_of(table), table.untyped_storage()
+    whole = storage in _cache and table.is_contiguous() and table.nbytes == storage.nbytes()
+    built = _listed.setdefault(storage, {}) if whole else {}
+    if (device, input_rows) not in built:
+        device.require_no_capture()
+        native = device.native.listed_pairs(table, input_rows)
+        built[device, input_rows] = Pairs(native, Coordinates(device, native.output()))
+    return built[device, input_rows]
+
+
+def pairs_at(
+    x: Tensor, cells: Tensor, target: Tensor | None, grid: Sequence[int], window: Sequence[int]
+) -> Pairs:
+    """Those of a place whose input rows are `x`."""
+    require_rows(x, grid[0] if window[0] == LISTED else len(cells))
+    if window[0] == LISTED:
+        return _listed_pairs(cells, grid[0])
+    return coordinates_of(cells, grid).pairs(window, target)
 
 
 def may_repeat(cells: Tensor, grid: Sequence[int]) -> bool:

@@ -13,6 +13,7 @@ from spvox._backend.cells import (
     Pairs,
     cached,
     coordinates_of,
+    pairs_at,
     require_rows,
 )
 from spvox._backend.codes import INVERSE, STRIDED, SUBMANIFOLD
@@ -70,10 +71,9 @@ def route(
 ) -> tuple[Pairs, Tensor, Tensor | None]:
     """The pairs, and `x` on their input. An inverse window may be given other rows than the strided
     one made; then the last result has the place of each among those."""
-    coordinates, ndim = coordinates_of(cells, grid), len(grid) - 1
     if window[0] != INVERSE:
-        require_rows(x, len(cells))
-        return coordinates.pairs(window, target), x, None
+        return pairs_at(x, cells, target, grid, window), x, None
+    coordinates, ndim = coordinates_of(cells, grid), len(grid) - 1
     if coordinates.repeats and target is not None:
         kept_rows = list(window[1 : 1 + 3 * ndim]) == [1] * 2 * ndim + [0] * ndim
         if kept_rows and target.shape == cells.shape and torch.equal(target, cells):

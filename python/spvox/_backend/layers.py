@@ -7,12 +7,10 @@ from typing import Any, SupportsIndex
 import torch
 from torch import Tensor, nn
 
+from spvox._backend.cells import Place as Place
 from spvox._backend.convolve import convolve
 from spvox._backend.device import require_same_device, sum_type
 from spvox._errors import InvalidArgument
-
-Place = tuple[Tensor, Tensor | None, list[int], list[int]]
-"""An operator's cells, target, grid and window."""
 
 
 def expand_nd(ndim: int, val: SupportsIndex | Iterable[SupportsIndex]) -> list[int]:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from spvox._backend.autograd import Context, differentiable
-from spvox._backend.cells import coordinates_of, require_rows
-from spvox._backend.codes import CLAMPED_MAX, MAX, MEAN, SUM
+from spvox._backend.cells import pairs_at
+from spvox._backend.codes import CLAMPED_MAX, LISTED, MAX, MEAN, SUM
 from spvox._backend.device import kernels_for
 from spvox._backend.operators import operator_on_cells
 
@@ -28,8 +28,7 @@ def _pool(
     rows: int,
 ) -> Tensor:
     """`[rows, channels]`."""
-    require_rows(x, len(cells))
-    pairs = coordinates_of(cells, grid).pairs(window, target)
+    pairs = pairs_at(x, cells, target, grid, window)
     y = x.new_empty(pairs.output.rows, x.shape[1])
     kernels_for(x).pool(pairs.native, x, reduction, y)
     return y
@@ -54,7 +53,7 @@ def _pool_backward(
     window: Sequence[int],
     reduction: int,
 ) -> Tensor:
-    pairs, dx = coordinates_of(cells, grid).pairs(window, target), x.new_empty(x.shape)
+    pairs, dx = pairs_at(x, cells, target, grid, window), x.new_empty(x.shape)
     kernels_for(x).pool_backward(pairs.native, x, reduction, dy, dx)
     return dx
 
@@ -87,6 +86,10 @@ def _pool_alike(ctx: Context, saved: Sequence[Tensor], values: Tensor, *_: objec
     if reduction in (MEAN, SUM) or x.shape[0] == 0:
         pooled: Tensor = pool(values, *place, reduction, ctx.rows)
         return pooled
+    if window[0] == LISTED:
+        seen = x.detach()[cells.clamp(min=0)].masked_fill((cells < 0)[..., None], -torch.inf)
+        rows = cells.long().gather(1, seen.argmax(1))
+        return values.gather(0, rows.clamp(min=0)).masked_fill(rows < 0, 0)
     # The largest rank in a window names its winner. Of equals, the first tap has the least cell.
     order = torch.arange(x.shape[0], device=x.device)
     for column in cells.unbind(1)[::-1]:

@@ -119,4 +119,26 @@ PairTable<Host> build_pairs(const CellSet<Host>& input, const CellSet<Host>& out
   return table;
 }
 
+template <std::same_as<Cpu> Host>
+PairTable<Host> table_from_list(const CellSet<Host>& output, const Window& window,
+                                const std::int32_t* neighbors) {
+  const Cpu& cpu = output.device();
+  const int taps = window.taps();
+  PairTable<Cpu> table(taps, output);
+  run_tasks(cpu, std::ssize(table.bands), [&](std::int64_t i) {
+    Band& band = table.bands[i];
+    std::vector<Pair> found;
+    for (int tap = 0; tap < taps; ++tap) {
+      for (int slot = 0; slot < band.slots; ++slot) {
+        const int input = neighbors[std::int64_t{band.output_row(slot)} * taps + tap];
+        if (input >= 0) found.push_back({input, slot});
+      }
+      band.starts.get()[tap + 1] = static_cast<int>(found.size());
+    }
+    band.pairs = allocate<Pair>(cpu, std::ssize(found));
+    std::ranges::copy(found, band.pairs.get());
+  });
+  return table;
+}
+
 }  // namespace spvox::detail

@@ -1,4 +1,4 @@
-// Exchanges the inputs and the outputs of indice pairs on CUDA.
+// Tables on CUDA that need no look-up: the reverse of another, or one that the caller lists.
 #pragma once
 
 #include <concepts>
@@ -33,6 +33,14 @@ struct CollectMasks {
   }
 };
 
+/// For a table that has only its neighbours.
+template <std::same_as<Cuda> Gpu>
+void complete_table(const Gpu& gpu, PairTable<Gpu>& table) {
+  for_each(gpu, std::int64_t{table.rows.capacity} * table.words,
+           CollectMasks{PairView(&table), table.masks.get()});
+  schedule_rows(gpu, {&table, 1});
+}
+
 template <std::same_as<Cuda> Gpu>
 PairTable<Gpu> reverse_pairs(const PairTable<Gpu>& table, const CellSet<Gpu>& input,
                              const CellSet<Gpu>& output) {
@@ -43,9 +51,21 @@ PairTable<Gpu> reverse_pairs(const PairTable<Gpu>& table, const CellSet<Gpu>& in
   fill_bytes(gpu, reversed.neighbors.get(), 0xff, capacity * table.taps * sizeof(std::int32_t));
   for_each_pair(gpu, PairView(&table), output.rows.view(),
                 ReversePair{table.taps, reversed.neighbors.get()});
-  for_each(gpu, capacity * table.words, CollectMasks{PairView(&reversed), reversed.masks.get()});
-  schedule_rows(gpu, {&reversed, 1});
+  complete_table(gpu, reversed);
   return reversed;
+}
+
+template <std::same_as<Cuda> Gpu>
+PairTable<Gpu> table_from_list(const CellSet<Gpu>& output, const Window& window,
+                               const std::int32_t* neighbors) {
+  const Gpu& gpu = output.device();
+  const std::int64_t capacity = output.rows.capacity;
+  PairTable<Cuda> table(gpu, output.rows, window.taps(), Planes(window));
+  if (capacity == 0) return table;
+  copy_bytes(gpu, table.neighbors.get(), gpu, neighbors,
+             capacity * table.taps * sizeof(std::int32_t));
+  complete_table(gpu, table);
+  return table;
 }
 
 }  // namespace spvox::detail
