@@ -1,6 +1,6 @@
 """Makes packages of spvox answer to another library's name.
 
-A drop-in package, and each folder of `_shadows`, holds one module of that name which calls `become`.
+Each drop-in package, and each folder of `_shadows`, has a module of that name that calls `become`.
 """
 
 import importlib

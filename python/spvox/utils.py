@@ -1,4 +1,4 @@
-"""The voxel generators of `spconv.utils`, which work on NumPy arrays."""
+"""The voxel generators and the box functions of `spconv.utils`, which work on NumPy arrays."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -7,6 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from spvox._corner_boxes import (
+    non_max_suppression,
+    non_max_suppression_cpu,
+    rbbox_intersection,
+    rbbox_iou,
+    rbbox_iou_loss,
+    rotate_non_max_suppression_cpu,
+)
 from spvox._cumm import tensorview
 from spvox._errors import InvalidArgument
 from spvox.pytorch.utils import PointToVoxel
@@ -18,6 +26,12 @@ __all__ = [
     "Point2VoxelCPU4d",
     "VoxelGenerator",
     "VoxelGeneratorV2",
+    "non_max_suppression",
+    "non_max_suppression_cpu",
+    "rbbox_intersection",
+    "rbbox_iou",
+    "rbbox_iou_loss",
+    "rotate_non_max_suppression_cpu",
 ]
 
 _Array = NDArray[Any]

@@ -130,16 +130,16 @@ def same_bits(ours, theirs):
     return all(torch.equal(a.cpu(), b.cpu()) for a, b in zip(ours, theirs, strict=True))
 
 
+def outlines(boxes):
+    x, y, _, length, width, _, yaw = boxes[:, :7].double().T
+    signs = torch.tensor([[1, 1], [-1, 1], [-1, -1], [1, -1]]) / 2
+    corners = torch.complex(length[:, None] * signs[:, 0], width[:, None] * signs[:, 1])
+    corners = corners * (1j * yaw).exp()[:, None] + torch.complex(x, y)[:, None]
+    return shapely.polygons(torch.view_as_real(corners).numpy())
+
+
 def overlaps(a, b):
     """The areas that boxes share when seen from above, by shapely."""
-
-    def outlines(boxes):
-        x, y, _, length, width, _, yaw = boxes[:, :7].double().T
-        signs = torch.tensor([[1, 1], [-1, 1], [-1, -1], [1, -1]]) / 2
-        corners = torch.complex(length[:, None] * signs[:, 0], width[:, None] * signs[:, 1])
-        corners = corners * (1j * yaw).exp()[:, None] + torch.complex(x, y)[:, None]
-        return shapely.polygons(torch.view_as_real(corners).numpy())
-
     shared = shapely.intersection(outlines(a)[:, None], outlines(b), grid_size=1e-9)
     return torch.from_numpy(shapely.area(shared))
 

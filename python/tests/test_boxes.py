@@ -1,11 +1,14 @@
 """Rotated boxes, against shapely."""
 
+import numpy as np
 import pytest
+import shapely
 import torch
 
 import spvox
+from spvox import utils
 from spvox.pytorch import boxes
-from support import greedy_nms, overlaps
+from support import greedy_nms, outlines, overlaps
 
 
 def random_boxes(count, side):
@@ -55,3 +58,37 @@ def test_fp64_keeps_map_coordinates_and_near_scores_apart(device):
         assert float(iou(made, made)[0, 1]) == pytest.approx(5 / 7)
     scores = torch.tensor([0.5, 0.5 + 1e-12], dtype=torch.float64).to(device)
     assert boxes.nms(made, scores, 0.7).tolist() == [1]
+
+
+@pytest.mark.parametrize(("dtype", "turn"), [(np.float32, 1), (np.float64, -1)])
+def test_spconvs_functions_on_corners(dtype, turn):
+    made, scores = random_boxes(70, 10), torch.rand(70)
+    corners = (
+        shapely.get_coordinates(outlines(made)).reshape(70, 5, 2)[:, :4][:, ::turn].astype(dtype)
+    )
+    areas, shared = (made[:, 3] * made[:, 4]).numpy(), overlaps(made, made).numpy()
+    iou, standup = shared / (areas[:, None] + areas - shared), torch.rand(70, 70).numpy()
+    for function, expected in (utils.rbbox_iou, iou), (utils.rbbox_intersection, shared):
+        found = function(corners, corners, standup, 0.1)
+        assert found.dtype == dtype
+        np.testing.assert_allclose(found, expected * (standup > 0.1), rtol=0, atol=1e-4)
+        assert function(corners[:0], corners, standup[:0], 0).shape == (0, 70)
+    np.testing.assert_allclose(
+        utils.rbbox_iou_loss(corners[1:], corners[:-1]), iou.diagonal(1), atol=1e-4
+    )
+    order = scores.numpy().argsort()[::-1]
+    assert utils.rotate_non_max_suppression_cpu(corners, order, standup, 0.2) == greedy_nms(
+        made, scores, 0.2
+    )
+    with pytest.raises(spvox.InvalidArgument, match="box 0 is no rectangle"):
+        utils.rbbox_iou(corners[:, [0, 2, 1, 3]], corners, standup, 0)
+
+
+def test_spconvs_functions_on_bounds():
+    """The first two overlap by exactly a half, or by 0.6 as pixels."""
+    bounds = np.array([[0, 0, 4, 1, 0.9], [0, 0, 2, 1, 0.8], [9, 9, 10, 10, 0.7]], np.float32)
+    order, kept = np.array([2, 1, 0], np.int32), np.zeros(3, np.int32)
+    assert utils.non_max_suppression_cpu(bounds, order, 0.5) == [2, 1]
+    assert utils.non_max_suppression_cpu(bounds, order, 0.55) == [2, 1, 0]
+    assert utils.non_max_suppression_cpu(bounds, order, 0.55, eps=1) == [2, 1]
+    assert kept[: utils.non_max_suppression(bounds, kept, 0.55, 0)].tolist() == [0, 2]

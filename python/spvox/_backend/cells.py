@@ -107,6 +107,12 @@ class Pairs(NamedTuple):
     output: Coordinates
 
 
+def sizes_of(window: Sequence[int]) -> list[list[int]]:
+    """Its kernel size, stride, padding, dilation and output padding."""
+    ndim = len(window) // 5
+    return [list(window[1 + i * ndim : 1 + (i + 1) * ndim]) for i in range(5)]
+
+
 def grid_after(grid: Sequence[int], window: Sequence[int]) -> list[int]:
     """That of the signed cells onto which a window leads."""
     steps = zip(grid[1:], window[len(grid) : 2 * len(grid) - 1], strict=True)

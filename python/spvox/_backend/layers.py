@@ -7,6 +7,7 @@ from typing import Any, SupportsIndex
 import torch
 from torch import Tensor, nn
 
+from spvox._backend import flops as flops
 from spvox._backend.cells import Place as Place
 from spvox._backend.convolve import convolve
 from spvox._backend.device import require_same_device, sum_type

@@ -3,6 +3,7 @@
 from spvox._cumm.tensorview import Activation
 from spvox.pytorch import _fusion as _fusion
 from spvox.pytorch import boxes, functional, ops
+from spvox.pytorch import hash as hash
 from spvox.pytorch import spatial as spatial
 from spvox.pytorch import utils as utils
 from spvox.pytorch._calibrate import LayerCalibration, calibrate

@@ -62,9 +62,9 @@ def run_units(x: SparseConvTensor, units: Sequence[Unit]) -> SparseConvTensor | 
             pairs, source, known, window = back
             checked = source
         else:
-            source, window = checked, conv._window()
+            source, window = checked, conv._window(records)
             keeps_rows = conv.subm or conv._is_pointwise()
-            route = window if conv.subm else conv._window(keeps_rows)
+            route = window if conv.subm else conv._window(records, keeps_rows)
             pairs = known.built.get(route) or known.pairs(route)
             if not keeps_rows:
                 known = pairs.output
@@ -73,8 +73,8 @@ def run_units(x: SparseConvTensor, units: Sequence[Unit]) -> SparseConvTensor | 
         own = conv._parameters
         weight: Any = own["weight"] if "weight" in own else conv.weight  # noqa: SIM401
         bias = own["bias"] if "bias" in own else conv.bias  # noqa: SIM401
-        if conv.conv1x1:
-            weight = conv._by_outputs(weight).reshape(weight.shape)
+        if conv.conv1x1 or conv._layout != "KRSC":
+            weight = conv._by_outputs(weight, window)
         links.append((pairs.native, weight, bias, conv.groups, norm, slope))
 
     shape = known.rows, weight.shape[0]

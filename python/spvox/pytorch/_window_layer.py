@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spvox._backend.cells import Window, output_cells
+from spvox._backend.cells import Window, output_cells, sizes_of
 from spvox._backend.codes import INVERSE, STRIDED, SUBMANIFOLD, TRANSPOSED
 from spvox._backend.indices import traced_copy
 from spvox._backend.layers import Place, expand_nd
@@ -95,7 +95,12 @@ class WindowLayer(SparseModule):
         moves = any(size != 1 for size in self.stride) or any(self.padding + self.output_padding)
         return single and (self.subm or not moves)
 
-    def _window(self, keeps_rows: bool = False) -> Window:
+    def _shares_pairs(self) -> bool:
+        """Whether it takes the window of an earlier layer with its key."""
+        return False
+
+    def _window(self, records: dict[str, IndiceData], keeps_rows: bool = False) -> Window:
+        """The one that it uses on a tensor with those `records`."""
         moves = TRANSPOSED if self.transposed else STRIDED
         kind = SUBMANIFOLD if self.subm or keeps_rows else moves
         return (
@@ -127,17 +132,18 @@ class WindowLayer(SparseModule):
     ) -> tuple[Place, SparseConvTensor]:
         """What the operator needs to find its pairs, and the output, as yet with `x`'s features."""
         source = target = x._check(type(self).__name__)
-        window = self._window()
+        window = self._window(x.indice_dict)
         if not self.subm and not keeps_rows:
             cells = output_cells(source.cells, source.grid, list(window))
-            geometry = self.kernel_size, self.stride, self.padding, self.dilation
+            sizes = sizes_of(window)
             if self.transposed:
-                shape = get_deconv_output_size(source.grid[1:], *geometry, self.output_padding)
+                shape = get_deconv_output_size(source.grid[1:], *sizes)
             else:
-                shape = get_conv_output_size(source.grid[1:], *geometry)
+                shape = get_conv_output_size(source.grid[1:], *sizes[:4])
             target = _Checked(_public_copy(cells), [source.grid[0], *shape], cells)
         y = x._on(target, x.features, self._record(x.indice_dict, source, target, window))
-        return (source.cells, None, source.grid, list(self._window(keeps_rows))), y
+        route = self._window(x.indice_dict, keeps_rows) if keeps_rows else window
+        return (source.cells, None, source.grid, list(route)), y
 
     def _route_back(self, x: SparseConvTensor) -> tuple[Place, SparseConvTensor]:
         """The same for an inverse layer."""

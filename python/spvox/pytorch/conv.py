@@ -1,7 +1,8 @@
 """Convolution layers."""
 
 import math
-from typing import ClassVar, SupportsIndex
+from collections.abc import Sequence
+from typing import Any, ClassVar, SupportsIndex
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,10 @@ from spvox._backend.codes import INVERSE, STRIDED, SUBMANIFOLD, TRANSPOSED
 from spvox._backend.layers import WeightedLayer, checked_operands, suits_linear
 from spvox._backend.operators import is_eager
 from spvox._cumm.tensorview import Activation
+from spvox.pytorch._activation import activated, activation_of
 from spvox.pytorch._direct import run_units
+from spvox.pytorch._fx import as_node, proxy_among
+from spvox.pytorch._layouts import adapted, weight_shape
 from spvox.pytorch._window_layer import Size, WindowLayer
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
 
@@ -23,11 +27,14 @@ class SparseConvolution(WindowLayer, WeightedLayer):
     As in spconv, the values of a weight with one tap, stride 1 and one group lie in `[in, out]`
     order under that shape. `algo`, `fp32_accum` and `large_kernel_fast_algo` have no effect.
 
+    It loads the weights of any version of spconv.
+
     `act_type`, an `Activation`, is applied to the result, with `act_alpha` as a leaky ReLU's slope.
     """
 
     act_type: Activation = Activation.None_
     act_alpha = act_beta = 0.0
+    _layout: ClassVar[str] = "KRSC"
 
     def __init__(
         self,
@@ -75,7 +82,7 @@ class SparseConvolution(WindowLayer, WeightedLayer):
         self._activation()
         one_tap = math.prod(self.kernel_size) == 1
         self.conv1x1 = one_tap and groups == 1 and (subm or math.prod(self.stride) == 1)
-        shape = out_channels, *self.kernel_size, in_channels // groups
+        shape = weight_shape(self, self._layout)
         self.weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
         self.bias: nn.Parameter | None
         self.register_parameter(
@@ -104,29 +111,37 @@ class SparseConvolution(WindowLayer, WeightedLayer):
             y = run_units(input, ((self, None, slope),))
             if y is not None and slope is not None:
                 return y
-        y = self._through_operators(input) if y is None else y
+        if y is None:
+            if (proxy := proxy_among([input, add_input])) is not None:
+                node: SparseConvTensor = as_node(proxy, self, (input, add_input), {})
+                return node
+            y = self._through_operators(input)
         y = y if add_input is None else y + add_input
-        if activation is Activation.Sigmoid:
-            return y.replace_feature(y.features.sigmoid())
-        if activation is Activation.LeakyReLU:
-            return y.replace_feature(nn.functional.leaky_relu(y.features, self.act_alpha))
-        return y if activation is None else y.replace_feature(y.features.relu())
+        if activation is None:
+            return y
+        name = type(self).__name__
+        return y.replace_feature(activated(name, y.features, activation, self.act_alpha))
 
     def _activation(self) -> Activation | None:
-        """`act_type` may also be a member of cumm's own enumeration."""
-        name = getattr(self.act_type, "name", None)
-        if name not in ("None_", "ReLU", "Sigmoid", "LeakyReLU"):
-            raise self._error(f"act_type must be a member of Activation, got {self.act_type!r}")
-        return None if name == "None_" else getattr(Activation, name)
+        return activation_of(type(self).__name__, self.act_type)
 
     def _slope(self) -> float | None:
         """That of its activation, if a kernel can apply it."""
         slopes = {Activation.ReLU: 0.0, Activation.LeakyReLU: float(self.act_alpha), None: None}
         return slopes.get(self._activation())
 
-    def _by_outputs(self, weight: Tensor) -> Tensor:
-        """That of a `conv1x1`, as `[out, in]`."""
-        return weight.reshape(self.in_channels, self.out_channels).T
+    def _by_outputs(self, weight: Tensor, window: Sequence[int]) -> Tensor:
+        """As `[out, *kernel_size, in / groups]`, for the kernel of `window`."""
+        if not self.conv1x1:
+            return weight
+        matrix = weight.reshape(self.in_channels, self.out_channels).T
+        return matrix.reshape(self.out_channels, *self.kernel_size, self.in_channels)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # noqa: ANN401
+        if isinstance(saved := state_dict.get(prefix + "weight"), Tensor):
+            metadata, errors = rest[0], rest[-1]
+            state_dict[prefix + "weight"] = adapted(self, prefix, saved, metadata, errors)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def _through_operators(self, input: SparseConvTensor) -> SparseConvTensor:
         self._require_sparse(input)
@@ -134,16 +149,13 @@ class SparseConvolution(WindowLayer, WeightedLayer):
         features, weight = checked_operands(
             type(self).__name__, self.in_channels, input.features, self.weight, bias
         )
-        if self.conv1x1:
-            weight = self._by_outputs(weight)
         keeps_rows = self._is_pointwise() and not self.inverse
         if self.conv1x1 and keeps_rows and suits_linear(features, weight):
             y = input if self.subm or self.indice_key is None else self._route(input, True)[1]
-            features = self._multiply(features, weight, bias)
+            features = self._multiply(features, self._by_outputs(weight, ()).flatten(1), bias)
         else:
-            if self.conv1x1:
-                weight = weight.reshape(self.weight.shape)
             place, y = self._route_back(input) if self.inverse else self._route(input, keeps_rows)
+            weight = self._by_outputs(weight, place[3])
             rows = y.indices.shape[0]
             features = self._multiply(features, weight, bias, place, self.groups, rows)
         return y.replace_feature(features)

@@ -3,9 +3,10 @@
 import copy
 import dataclasses
 import enum
+import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -19,6 +20,7 @@ from spvox._backend.cells import (
     first_rows,
     may_repeat,
     require_rows,
+    sizes_of,
 )
 from spvox._backend.codes import SUBMANIFOLD
 from spvox._backend.device import Device, device_of, require_same_device, require_tensor
@@ -26,6 +28,14 @@ from spvox._backend.indices import as_int32, changes_of, check_indices, counted
 from spvox._backend.layers import expand_nd
 from spvox._backend.rows import sum_rows
 from spvox._errors import InvalidArgument
+from spvox.pytorch._fx import as_node, proxy_among
+from spvox.pytorch._pair_tensors import (
+    PairList,
+    by_outputs,
+    first_readers,
+    listed_pairs,
+    pair_tensor,
+)
 
 __all__ = ["ConvAlgo", "IndiceData", "SparseConvTensor", "expand_nd"]
 
@@ -36,12 +46,15 @@ class ConvAlgo(enum.Enum):
     Native = 0
     MaskImplicitGemm = 1
     MaskSplitImplicitGemm = 2
+    Batch = BatchGemmGather = 0  # spconv 1's
 
 
 def _extents(given: Iterable[int]) -> list[int]:
     try:
         return list(map(int, given))
     except (TypeError, ValueError):
+        if proxy_among([given]) is not None:
+            return cast(list[int], given)
         raise InvalidArgument(
             f"spvox::SparseConvTensor: spatial_shape needs an integer for each axis, got {given}"
         ) from None
@@ -118,7 +131,14 @@ class _Checked:
 
 
 class IndiceData:
-    """What a layer leaves under its `indice_key`, for an inverse convolution to undo it."""
+    """What a layer leaves under its `indice_key`, for an inverse convolution to undo it.
+
+    Its pairs become tensors only when they are read. Like spconv 1's record, it is also the
+    sequence `out_indices, indices, indice_pairs, indice_pair_num, spatial_shape`.
+    """
+
+    _is_shared = False
+    """Whether the layer put it into its input's `indice_dict`, as spconv 1 does."""
 
     def __init__(
         self, source: _Checked, target: _Checked, window: Sequence[int], algo: ConvAlgo | None
@@ -161,9 +181,40 @@ class IndiceData:
     def is_subm(self) -> bool:
         return self._window[0] == SUBMANIFOLD
 
+    @property
+    def indice_pairs(self) -> Tensor:
+        """As `ops.get_indice_pairs` gives them."""
+        return self._listed[0]
+
+    @property
+    def indice_pair_num(self) -> Tensor:
+        return self._listed[1]
+
+    @functools.cached_property
+    def pair_fwd(self) -> Tensor:
+        """`[taps, outputs]`: the input row of each, or -1. Of a cell's rows it has the first."""
+        source = self._source
+        return by_outputs(source.cells, source.grid, self._window, len(self._target.cells))
+
+    @functools.cached_property
+    def pair_bwd(self) -> Tensor:
+        """`[taps, inputs]`: the output row of each, or -1."""
+        return first_readers(self._pairs(), len(self._source.cells))
+
+    def __getitem__(self, which: int) -> Any:  # noqa: ANN401
+        names = "out_indices", "indices", "indice_pairs", "indice_pair_num", "spatial_shape"
+        return getattr(self, names[which])
+
+    @functools.cached_property
+    def _listed(self) -> tuple[Tensor, Tensor]:
+        return pair_tensor(self._pairs(), len(self._source.cells))
+
+    def _pairs(self) -> PairList:
+        source = self._source
+        return listed_pairs(source.cells, source.grid, self._window, len(self._target.cells))
+
     def _sizes(self, which: int) -> list[int]:
-        ndim = len(self._source.grid) - 1
-        return list(self._window[1 + which * ndim : 1 + (which + 1) * ndim])
+        return sizes_of(self._window)[which]
 
 
 @dataclasses.dataclass(init=False, repr=False, eq=False)
@@ -244,6 +295,9 @@ class SparseConvTensor:
 
     def dense(self, channels_first: bool = True) -> Tensor:
         """`[batch, channels, *spatial_shape]`, or with the channels last. Rows of a cell add up."""
+        if (proxy := proxy_among([self])) is not None:
+            node: Tensor = as_node(proxy, dense_of, (self, channels_first), {})
+            return node
         padded = self._padded()
         checked = padded or self._check("dense")
         features, grid = self.features, checked.grid
@@ -384,6 +438,10 @@ class SparseConvTensor:
                 if known.indices is indices:
                     return known
         return None
+
+
+def dense_of(x: SparseConvTensor, channels_first: bool) -> Tensor:
+    return x.dense(channels_first)
 
 
 @dataclasses.dataclass

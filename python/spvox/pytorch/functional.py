@@ -1,5 +1,7 @@
 """Functions that have no parameters."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -9,11 +11,30 @@ from spvox._backend.codes import SIDES
 from spvox._backend.device import require_same_device, require_tensor
 from spvox._backend.rows import sum_rows
 from spvox._errors import InvalidArgument
+from spvox.pytorch import _on_pairs
+from spvox.pytorch._fx import leaf
+from spvox.pytorch._on_pairs import (
+    indice_avgpool_implicit_gemm,
+    indice_maxpool,
+    indice_maxpool_implicit_gemm,
+)
 from spvox.pytorch.core import SparseConvTensor
 
-__all__ = ["corner_pool", "sparse_add", "sparse_add_hash_based"]
+__all__ = [
+    "corner_pool",
+    "implicit_gemm",
+    "indice_avgpool_implicit_gemm",
+    "indice_conv",
+    "indice_inverse_conv",
+    "indice_maxpool",
+    "indice_maxpool_implicit_gemm",
+    "indice_subm_conv",
+    "sparse_add",
+    "sparse_add_hash_based",
+]
 
 
+@leaf
 def corner_pool(input: Tensor, side: str) -> Tensor:
     """The running maximum of `[batch, channels, height, width]` towards one side.
 
@@ -27,6 +48,7 @@ def corner_pool(input: Tensor, side: str) -> Tensor:
     return pooled
 
 
+@leaf
 def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     """The sum on the union of their cells, in sorted rows.
 
@@ -57,3 +79,24 @@ def _add_on_union(*tens: SparseConvTensor) -> SparseConvTensor:
 
 
 sparse_add_hash_based = sparse_add
+
+
+def indice_conv(*arguments: Any) -> Tensor:  # noqa: ANN401
+    """`ops.indice_conv`, with its arguments by position and without `inverse` and `subm`."""
+    return _on_pairs.indice_conv(*(*arguments[:5], False, False, *arguments[5:]))
+
+
+def indice_inverse_conv(*arguments: Any) -> Tensor:  # noqa: ANN401
+    """The same, with `inverse`."""
+    return _on_pairs.indice_conv(*(*arguments[:5], True, False, *arguments[5:]))
+
+
+def indice_subm_conv(*arguments: Any) -> Tensor:  # noqa: ANN401
+    """The same, with `subm`."""
+    return _on_pairs.indice_conv(*(*arguments[:5], False, True, *arguments[5:]))
+
+
+def implicit_gemm(features: Tensor, filters: Tensor, pair_fwd: Tensor, *rest: Any) -> Tensor:  # noqa: ANN401
+    """The output of `ops.implicit_gemm`. After `pair_fwd` come `pair_bwd`, the four lists of masks,
+    and that function's arguments from `num_activate_out` on."""
+    return _on_pairs.implicit_gemm(features, filters, pair_fwd, None, None, *rest[5:])[0]

@@ -11,6 +11,7 @@ import spvox.pytorch  # for `_fusion`, which needs the classes here
 from spvox._backend.counted_rows import call_on_rows
 from spvox._backend.operators import is_eager
 from spvox._errors import InvalidArgument
+from spvox.pytorch._fx import as_node, leaf, proxy_among
 from spvox.pytorch.core import SparseConvTensor
 
 _Rows = TypeVar("_Rows", Tensor, SparseConvTensor)
@@ -28,6 +29,7 @@ class SparseModule(nn.Module):
 class _TakesEither(nn.Module):
     """Lets one of PyTorch's layers take a sparse tensor too."""
 
+    @leaf
     def forward(self, input: _Rows) -> _Rows:
         if isinstance(input, SparseConvTensor):
             return input.replace_feature(super().forward(input.features))
@@ -122,19 +124,33 @@ def _has_global_hooks() -> bool:
 
 def call_member(module: nn.Module, x: Any) -> Any:  # noqa: ANN401
     """As a `SparseSequential` does."""
-    if not isinstance(x, SparseConvTensor):
+    if (proxy := proxy_among([x])) is not None and not is_spconv_module(module):
+        rows = module(as_node(proxy, rows_of, (x,), {}))
+        return as_node(proxy, with_rows, (x, rows), {})
+    if proxy is not None or not isinstance(x, SparseConvTensor):
         return module(x)
     if is_spconv_module(module):
         return call_on_rows(module, x, x.features)
     return x.replace_feature(call_on_rows(module, x.features, x.features))
 
 
+def rows_of(x: Any) -> Any:  # noqa: ANN401
+    """A traced sequence learns only when it runs whether `x` is sparse."""
+    return x.features if isinstance(x, SparseConvTensor) else x
+
+
+def with_rows(x: Any, rows: Any) -> Any:  # noqa: ANN401
+    return x.replace_feature(rows) if isinstance(x, SparseConvTensor) else rows
+
+
 class ToDense(SparseModule):
+    @leaf
     def forward(self, x: SparseConvTensor) -> Tensor:
         return x.dense()
 
 
 class RemoveGrid(SparseModule):
+    @leaf
     def forward(self, x: SparseConvTensor) -> SparseConvTensor:
         x.grid = None
         return x

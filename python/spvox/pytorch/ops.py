@@ -1,15 +1,35 @@
-"""Output shapes, and indice pairs as a tensor."""
+"""Output shapes, indice pairs as tensors, and the operators on those."""
 
 from collections.abc import Sequence
+from typing import Any
 
-import torch
 from torch import Tensor
 
-from spvox._backend.cells import may_repeat, neighbors, output_cells
+from spvox._backend.cells import output_cells
 from spvox._backend.codes import STRIDED, SUBMANIFOLD, TRANSPOSED
-from spvox.pytorch.core import ConvAlgo, SparseConvTensor, expand_nd
+from spvox.pytorch._on_pairs import (
+    implicit_gemm,
+    implicit_gemm_backward,
+    indice_conv,
+    indice_conv_backward,
+    indice_maxpool,
+    indice_maxpool_backward,
+)
+from spvox.pytorch.core import ConvAlgo, IndiceData, SparseConvTensor, _Checked, expand_nd
 
-__all__ = ["ConvAlgo", "get_conv_output_size", "get_deconv_output_size", "get_indice_pairs"]
+__all__ = [
+    "ConvAlgo",
+    "get_conv_output_size",
+    "get_deconv_output_size",
+    "get_indice_pairs",
+    "get_indice_pairs_implicit_gemm",
+    "implicit_gemm",
+    "implicit_gemm_backward",
+    "indice_conv",
+    "indice_conv_backward",
+    "indice_maxpool",
+    "indice_maxpool_backward",
+]
 
 _Sizes = Sequence[int]
 
@@ -56,35 +76,50 @@ def get_indice_pairs(
     The pairs are `[2, taps, len(indices)]`: input rows and then output rows, padded with -1. Where
     rows share a cell, a submanifold tap can have more pairs than that, and the tensor has room.
     """
-    x = SparseConvTensor(indices, indices, spatial_shape, batch_size)._check("get_indice_pairs")
+    sizes = ksize, stride, padding, dilation, out_padding
+    data = _record(indices, batch_size, spatial_shape, sizes, subm, transpose)
+    return data.out_indices, data.indice_pairs, data.indice_pair_num
+
+
+def get_indice_pairs_implicit_gemm(
+    indices: Tensor,
+    batch_size: int,
+    spatial_shape: _Sizes,
+    algo: ConvAlgo | None,
+    ksize: _Sizes,
+    stride: _Sizes,
+    padding: _Sizes,
+    dilation: _Sizes,
+    out_padding: _Sizes,
+    subm: bool = False,
+    transpose: bool = False,
+    is_train: bool = True,
+    alloc: object = None,
+    timer: object = None,
+) -> tuple[Any, ...]:
+    """The output's indices, the number of pairs of each tap, `pair_fwd` and `pair_bwd`. Five empty
+    lists stand for the masks of spconv's kernels, which `implicit_gemm` does not read."""
+    sizes = ksize, stride, padding, dilation, out_padding
+    data = _record(indices, batch_size, spatial_shape, sizes, subm, transpose)
+    return data.out_indices, data.indice_pair_num, data.pair_fwd, data.pair_bwd, [], [], [], [], []
+
+
+def _record(
+    indices: Tensor,
+    batch_size: int,
+    shape: _Sizes,
+    sizes: Sequence[int | _Sizes],
+    subm: bool,
+    transpose: bool,
+) -> IndiceData:
+    """Its output has no grid."""
+    source = target = SparseConvTensor(indices, indices, shape, batch_size)._check(
+        "get_indice_pairs"
+    )
     window = [SUBMANIFOLD if subm else TRANSPOSED if transpose else STRIDED]
-    for sizes in (ksize, stride, padding, dilation, out_padding):
-        window += expand_nd(len(spatial_shape), sizes)
-    outputs = indices if subm else output_cells(x.cells, x.grid, window).clone()
-    table = neighbors(x.cells, None, x.grid, window, len(outputs)).T
-    taps, rows = (table >= 0).nonzero(as_tuple=True)
-    inputs = table[taps, rows].long()
-    if may_repeat(x.cells, x.grid):
-        pair, inputs = _rows_in_cells(x.first_rows(indices), inputs)
-        taps, rows = taps[pair], rows[pair]
-        if subm:
-            kept = (taps != len(table) // 2) | (inputs == rows)
-            taps, rows, inputs = taps[kept], rows[kept], inputs[kept]
-    counts = taps.bincount(minlength=len(table))
-    pairs = table.new_full((2, len(table), max(len(indices), int(counts.max()))), -1)
-    pairs[:, taps, _numbered_within(counts)] = torch.stack([inputs, rows]).int()
-    return outputs, pairs, counts.int()
-
-
-def _numbered_within(counts: Tensor) -> Tensor:
-    """0, 1, ... for each group of that many."""
-    starts = (counts.cumsum(0) - counts).repeat_interleave(counts)
-    return torch.arange(len(starts), device=counts.device) - starts
-
-
-def _rows_in_cells(first: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-    """All rows whose `first` row is among `wanted`, each after its position there."""
-    sizes = first.bincount(minlength=len(first))
-    positions = torch.repeat_interleave(sizes[wanted])
-    starts = (sizes.cumsum(0) - sizes)[wanted][positions]
-    return positions, first.argsort(stable=True)[starts + _numbered_within(sizes[wanted])]
+    for size in sizes:
+        window += expand_nd(len(shape), size)
+    if not subm:
+        cells = output_cells(source.cells, source.grid, window)
+        target = _Checked(cells.clone(), [], cells)
+    return IndiceData(source, target, window, None)

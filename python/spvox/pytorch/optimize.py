@@ -157,6 +157,20 @@ def _inputs_of(model: nn.Module, example: object) -> _Inputs:
     return inputs
 
 
+def _divided_key(members: list[nn.Module], inputs: _Inputs) -> str | None:
+    """A network sees no keys but its own, and in spconv 1 the first layer of a key decides."""
+    by_key: dict[str | None, list[WindowLayer]] = {}
+    for layer in inputs:
+        if isinstance(layer, WindowLayer) and not layer.inverse:
+            by_key.setdefault(layer.indice_key, []).append(layer)
+    for key, layers in by_key.items():
+        shared = any(layer._shares_pairs() for layer in layers)
+        differ = shared and len({layer._window({}) for layer in layers}) > 1
+        if key and differ and len({layer in members for layer in layers}) > 1:
+            return key
+    return None
+
+
 def _place_regions(
     module: nn.Module,
     name: str,
@@ -177,6 +191,8 @@ def _place_regions(
         try:
             if any(m._forward_hooks or m._forward_pre_hooks for m in members):
                 cause = HOOKED
+            elif key := _divided_key(members, inputs):
+                cause = f"the pairs of {key!r} also serve a layer of another shape outside it"
             elif "forward" in vars(module):
                 cause = "it has a forward of its own"
             else:

@@ -10,6 +10,7 @@ from spvox._backend.codes import CLAMPED_MAX, MAX, MEAN, STRIDED, SUBMANIFOLD
 from spvox._backend.groups import pool_groups
 from spvox._backend.pool import pool
 from spvox.pytorch import functional
+from spvox.pytorch._fx import leaf
 from spvox.pytorch._window_layer import Size, WindowLayer
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
 from spvox.pytorch.modules import SparseModule
@@ -42,6 +43,7 @@ class _Pooling(WindowLayer):
 class SparseMaxPool(_Pooling):
     """The largest of a window's active rows. With `ConvAlgo.Native` it is at least zero."""
 
+    @leaf
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
         return self._reduce(input, CLAMPED_MAX if self.algo is ConvAlgo.Native else MAX)
 
@@ -49,6 +51,7 @@ class SparseMaxPool(_Pooling):
 class SparseAvgPool(_Pooling):
     """The mean of a window's active rows."""
 
+    @leaf
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
         return self._reduce(input, MEAN)
 
@@ -116,6 +119,7 @@ def _pool_samples(operation: str, x: SparseConvTensor, reduction: int) -> Tensor
 class SparseGlobalMaxPool(SparseModule):
     """`[batch_size, channels]`: the largest of each sample's rows, or zeros if it has none."""
 
+    @leaf
     def forward(self, input: SparseConvTensor) -> Tensor:
         return _pool_samples("SparseGlobalMaxPool", input, MAX)
 
@@ -123,6 +127,7 @@ class SparseGlobalMaxPool(SparseModule):
 class SparseGlobalAvgPool(SparseModule):
     """`[batch_size, channels]`: the mean of each sample's rows, or zeros if it has none."""
 
+    @leaf
     def forward(self, input: SparseConvTensor) -> Tensor:
         return _pool_samples("SparseGlobalAvgPool", input, MEAN)
 

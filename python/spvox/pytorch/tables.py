@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from spvox._errors import InvalidArgument
+from spvox.pytorch._fx import leaf
 from spvox.pytorch.core import SparseConvTensor
 from spvox.pytorch.functional import sparse_add
 from spvox.pytorch.modules import SparseModule
@@ -24,6 +25,7 @@ def _aligned_features(operation: str, tensors: Sequence[SparseConvTensor]) -> li
 class JoinTable(SparseModule):
     """Joins the channels of tensors on the same indices."""
 
+    @leaf
     def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
         features = _aligned_features("JoinTable", input)
         return input[0].replace_feature(torch.cat(features, 1))
@@ -32,6 +34,7 @@ class JoinTable(SparseModule):
 class AddTable(SparseModule):
     """Adds tensors on the same indices."""
 
+    @leaf
     def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
         first, *others = _aligned_features("AddTable", input)
         return input[0].replace_feature(sum(others, first))
@@ -40,6 +43,7 @@ class AddTable(SparseModule):
 class AddTableMisaligned(SparseModule):
     """`functional.sparse_add`."""
 
+    @leaf
     def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
         return sparse_add(*input)
 

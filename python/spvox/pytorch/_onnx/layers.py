@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from spvox._backend.cells import sizes_of
 from spvox._cumm.tensorview import Activation
 from spvox.pytorch._onnx.counts import SAMPLES, Count
 from spvox.pytorch._onnx.functions import add_range, add_rows
@@ -29,18 +30,18 @@ def _window(
     trace: Trace, layer: WindowLayer, x: SparseConvTensor, cells: Cells, y: SparseConvTensor
 ) -> tuple[dict[str, Attribute], Cells]:
     """The attributes of a layer's window, and the cells of its output."""
-    window: dict[str, Attribute] = {"kernel_size": layer.kernel_size}
+    kernel_size, *geometry = sizes_of(layer._window(x.indice_dict))
+    window: dict[str, Attribute] = {"kernel_size": kernel_size}
     window["input_spatial_shape"] = cells.shape
-    geometry = layer.stride, layer.padding, layer.dilation, layer.output_padding
     if layer.inverse:
         data = x.indice_dict[layer.indice_key or ""]
-        geometry = data.stride, data.padding, data.dilation, [0] * layer.ndim
+        geometry = [data.stride, data.padding, data.dilation, [0] * layer.ndim]
     stride, padding, dilation, output_padding = geometry
-    pointwise = math.prod(layer.kernel_size + stride) == 1 and not any(padding + output_padding)
+    pointwise = math.prod(kernel_size + stride) == 1 and not any(padding + output_padding)
     if layer.subm or pointwise:
         return window | {"subm": 1, "dilation": dilation}, cells
 
-    key = layer.transposed, *layer.kernel_size, *(size for sizes in geometry for size in sizes)
+    key = layer.transposed, *kernel_size, *(size for sizes in geometry for size in sizes)
     if layer.inverse:
         origin = cells.origin
         if origin is None or origin.reached.get(key) is not cells:
@@ -67,9 +68,7 @@ def convolution(
     add_input: SparseConvTensor | None = None,
 ) -> Rows:
     rows, cells = sparse_rows(trace, input)
-    weight = trace.constant(layer.weight)
-    if layer.conv1x1:
-        weight = layer._by_outputs(weight).reshape(weight.shape)
+    weight = layer._by_outputs(trace.constant(layer.weight), layer._window(input.indice_dict))
     bias = (
         weight.new_zeros(layer.out_channels) if layer.bias is None else trace.constant(layer.bias)
     )

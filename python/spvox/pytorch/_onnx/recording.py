@@ -150,7 +150,8 @@ def _state_of(x: Sparse) -> list[object]:
     if isinstance(x, SparseTensor):
         return [id(x.F), x.F._version]
     tensors = [(id(tensor), tensor._version) for tensor in (x.features, x.indices)]
-    return [*tensors, list(x.spatial_shape), id(x.batch_size), list(x.indice_dict)]
+    keys = [key for key, data in x.indice_dict.items() if not getattr(data, "_is_shared", False)]
+    return [*tensors, list(x.spatial_shape), id(x.batch_size), keys]
 
 
 def compare_on(model: nn.Module, own: Pass, x: Voxels) -> Pass | None:

@@ -1,0 +1,5 @@
+"""`MinkowskiEngine` on spvox."""
+
+from spvox._aliases import become
+
+become(__name__, "spvox.minkowski")

@@ -1,0 +1,5 @@
+"""`spconv` on spvox."""
+
+from spvox._aliases import become
+
+become(__name__, "spvox._spconv")

@@ -1,0 +1,5 @@
+"""`torchsparse` on spvox."""
+
+from spvox._aliases import become
+
+become(__name__, "spvox.torchsparse.v1")
