@@ -330,12 +330,12 @@ def test_bad_input_is_named(call, message):
     "holder", [ME, ME.utils, ME.MinkowskiFunctional, ME.MinkowskiOps, line([0], [1])]
 )
 def test_what_is_lacking_says_so(holder):
-    with pytest.raises(AttributeError, match=r"lacks .*spmm"):
-        holder.spmm()
+    with pytest.raises(AttributeError, match=r"lacks .*print_diagnostics"):
+        holder.print_diagnostics()
 
 
 def test_no_kind_of_convolution_is_another():
-    kinds = [getattr(ME, name) for name in ME.__all__ if "Convolution" in name]
+    kinds = [getattr(ME, name) for name in ME.__all__ if name.endswith(("Convolution", "ConvolutionTranspose"))]
     assert sum(issubclass(a, b) for a in kinds for b in kinds) == len(kinds) == 4
 
 

@@ -20,6 +20,7 @@ from spvox._backend.operators import operator_on_cells
 from spvox._errors import InvalidArgument
 
 _INT32 = torch.iinfo(torch.int32)
+_TRACES_CELLS = torch.__version__ >= "2.13"
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
@@ -38,6 +39,22 @@ def bookkeeping(function: Callable[_Arguments, _Result]) -> Callable[_Arguments,
 
     outside: Callable[_Arguments, _Result] = torch.compiler.disable(plain)  # type: ignore[no-untyped-call]
     return outside
+
+
+def is_traced() -> bool:
+    """Whether the compiler is following this code, and may follow the making of cells too."""
+    return _TRACES_CELLS and torch.compiler.is_compiling()
+
+
+def traceable(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """`bookkeeping` that goes into the compiler's graph where `is_traced`."""
+    outside = bookkeeping(function)
+
+    @functools.wraps(function)
+    def either(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        return function(*args, **kwargs) if is_traced() else outside(*args, **kwargs)
+
+    return either if _TRACES_CELLS else outside
 
 
 def floored(operation: str, positions: Tensor) -> Tensor:
@@ -62,10 +79,13 @@ def exact_type(positions: Tensor) -> torch.dtype:
     return torch.float64 if bool((positions.long().abs() > 2**24).any()) else torch.float32
 
 
-@bookkeeping
+@traceable
 def distinct(indices: Tensor, grid: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
     """The cells in order of first appearance, the first row of each, and the cell of each row.
     Nobody else may have `indices`."""
+    if is_traced():
+        found: tuple[Tensor, Tensor, Tensor] = _distinct_cells(indices, grid)
+        return found
     coordinates = coordinates_of(adopt(indices), grid)
     rows = torch.arange(len(indices), device=indices.device)
     if not coordinates.repeats:
@@ -75,9 +95,18 @@ def distinct(indices: Tensor, grid: Sequence[int]) -> tuple[Tensor, Tensor, Tens
     return adopt(indices[kept]), rows[kept], (kept.cumsum(0) - 1)[firsts]
 
 
-def cells_of_points(operation: str, points: Tensor, stride: Sequence[int]) -> Tensor:
-    cells = floored(operation, points)
-    return cells - cells.remainder(torch.tensor([1, *stride]).to(cells))
+@operator_on_cells("distinct_cells", "(Tensor indices, SymInt[] grid) -> (Tensor, Tensor, Tensor)")
+def _distinct_cells(indices: Tensor, grid: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+    """`distinct` of a copy."""
+    with torch.inference_mode(False):
+        return distinct(indices.clone(memory_format=torch.contiguous_format), grid)
+
+
+@_distinct_cells.register_fake
+def _(indices: Tensor, grid: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+    count = new_row_count()
+    first, places = (indices.new_empty(n, dtype=torch.int64) for n in (count, indices.shape[0]))
+    return indices.new_empty(count, len(grid)), first, places
 
 
 @bookkeeping

@@ -59,11 +59,17 @@ binary_cross_entropy_with_logits = _lifted(
     functional.binary_cross_entropy_with_logits, keeps_rows=False
 )
 cross_entropy = _lifted(functional.cross_entropy, keeps_rows=False)
+hinge_embedding_loss = _lifted(functional.hinge_embedding_loss, keeps_rows=False)
 kl_div = _lifted(functional.kl_div, keeps_rows=False)
 l1_loss = _lifted(functional.l1_loss, keeps_rows=False)
 mse_loss = _lifted(functional.mse_loss, keeps_rows=False)
+multi_margin_loss = _lifted(functional.multi_margin_loss, keeps_rows=False)
+multilabel_margin_loss = _lifted(functional.multilabel_margin_loss, keeps_rows=False)
+multilabel_soft_margin_loss = _lifted(functional.multilabel_soft_margin_loss, keeps_rows=False)
 nll_loss = _lifted(functional.nll_loss, keeps_rows=False)
+poisson_nll_loss = _lifted(functional.poisson_nll_loss, keeps_rows=False)
 smooth_l1_loss = _lifted(functional.smooth_l1_loss, keeps_rows=False)
+soft_margin_loss = _lifted(functional.soft_margin_loss, keeps_rows=False)
 
 
 if not TYPE_CHECKING:

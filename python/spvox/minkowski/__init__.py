@@ -1,14 +1,38 @@
 """MinkowskiEngine's interface: `import spvox.minkowski as ME`."""
 
-import enum
 from typing import TYPE_CHECKING
 
 from torch import nn
 
 from spvox.minkowski import MinkowskiFunctional, MinkowskiOps, modules, utils
-from spvox.minkowski._kernel import KernelGenerator, RegionType
+from spvox.minkowski._functions import (
+    MinkowskiBroadcastFunction,
+    MinkowskiConvolutionFunction,
+    MinkowskiConvolutionTransposeFunction,
+    MinkowskiDirectMaxPoolingFunction,
+    MinkowskiGlobalPoolingFunction,
+    MinkowskiInstanceNormFunction,
+    MinkowskiInterpolationFunction,
+    MinkowskiLocalPoolingFunction,
+    MinkowskiLocalPoolingTransposeFunction,
+    MinkowskiPruningFunction,
+    MinkowskiSPMMAverageFunction,
+    MinkowskiSPMMFunction,
+    MinkowskiUnionFunction,
+    spmm,
+)
+from spvox.minkowski._kernel import KernelGenerator, RegionType, convert_to_int_tensor
 from spvox.minkowski._lacking import lacking
 from spvox.minkowski._manager import CoordinateManager, CoordinateMapKey
+from spvox.minkowski._modes import (
+    BroadcastMode,
+    ConvolutionMode,
+    CoordinateMapType,
+    GPUMemoryAllocatorType,
+    MinkowskiAlgorithm,
+    MinkowskiModuleBase,
+    PoolingMode,
+)
 from spvox.minkowski._row_layers import (
     MinkowskiAlphaDropout,
     MinkowskiBatchNorm,
@@ -55,6 +79,18 @@ from spvox.minkowski._sample_layers import (
     MinkowskiInstanceNorm,
     MinkowskiStableInstanceNorm,
 )
+from spvox.minkowski._settings import (
+    SparseTensorOperationMode,
+    clear_global_coordinate_manager,
+    cuda_version,
+    get_gpu_memory_info,
+    global_coordinate_manager,
+    is_cuda_available,
+    set_global_coordinate_manager,
+    set_gpu_allocator,
+    set_sparse_tensor_operation_mode,
+    sparse_tensor_operation_mode,
+)
 from spvox.minkowski._tensors import SparseTensor, TensorField
 from spvox.minkowski._window_layers import (
     MinkowskiAvgPooling,
@@ -69,18 +105,30 @@ from spvox.minkowski._window_layers import (
 from spvox.minkowski.MinkowskiOps import (
     MinkowskiInterpolation,
     MinkowskiPruning,
+    MinkowskiStackCat,
+    MinkowskiStackMean,
+    MinkowskiStackSum,
+    MinkowskiStackVar,
     MinkowskiToDenseTensor,
     MinkowskiToFeature,
     MinkowskiToSparseTensor,
     MinkowskiUnion,
     cat,
+    dense_coordinates,
     mean,
     sum,
+    to_sparse,
+    to_sparse_all,
+    var,
 )
 
 __all__ = [
+    "BroadcastMode",
+    "ConvolutionMode",
     "CoordinateManager",
     "CoordinateMapKey",
+    "CoordinateMapType",
+    "GPUMemoryAllocatorType",
     "KernelGenerator",
     "MinkowskiAlgorithm",
     "MinkowskiAlphaDropout",
@@ -89,11 +137,15 @@ __all__ = [
     "MinkowskiBroadcast",
     "MinkowskiBroadcastAddition",
     "MinkowskiBroadcastConcatenation",
+    "MinkowskiBroadcastFunction",
     "MinkowskiBroadcastMultiplication",
     "MinkowskiCELU",
     "MinkowskiChannelwiseConvolution",
     "MinkowskiConvolution",
+    "MinkowskiConvolutionFunction",
     "MinkowskiConvolutionTranspose",
+    "MinkowskiConvolutionTransposeFunction",
+    "MinkowskiDirectMaxPoolingFunction",
     "MinkowskiDropout",
     "MinkowskiELU",
     "MinkowskiFunctional",
@@ -102,27 +154,36 @@ __all__ = [
     "MinkowskiGlobalAvgPooling",
     "MinkowskiGlobalMaxPooling",
     "MinkowskiGlobalPooling",
+    "MinkowskiGlobalPoolingFunction",
     "MinkowskiGlobalSumPooling",
     "MinkowskiHardshrink",
     "MinkowskiHardsigmoid",
     "MinkowskiHardswish",
     "MinkowskiHardtanh",
     "MinkowskiInstanceNorm",
+    "MinkowskiInstanceNormFunction",
     "MinkowskiInterpolation",
+    "MinkowskiInterpolationFunction",
     "MinkowskiLeakyReLU",
     "MinkowskiLinear",
+    "MinkowskiLocalPoolingFunction",
+    "MinkowskiLocalPoolingTransposeFunction",
     "MinkowskiLogSigmoid",
     "MinkowskiLogSoftmax",
     "MinkowskiMaxPooling",
+    "MinkowskiModuleBase",
     "MinkowskiNetwork",
     "MinkowskiOps",
     "MinkowskiPReLU",
     "MinkowskiPoolingTranspose",
     "MinkowskiPruning",
+    "MinkowskiPruningFunction",
     "MinkowskiRReLU",
     "MinkowskiReLU",
     "MinkowskiReLU6",
     "MinkowskiSELU",
+    "MinkowskiSPMMAverageFunction",
+    "MinkowskiSPMMFunction",
     "MinkowskiSiLU",
     "MinkowskiSigmoid",
     "MinkowskiSinusoidal",
@@ -132,6 +193,10 @@ __all__ = [
     "MinkowskiSoftshrink",
     "MinkowskiSoftsign",
     "MinkowskiStableInstanceNorm",
+    "MinkowskiStackCat",
+    "MinkowskiStackMean",
+    "MinkowskiStackSum",
+    "MinkowskiStackVar",
     "MinkowskiSumPooling",
     "MinkowskiSyncBatchNorm",
     "MinkowskiTanh",
@@ -141,16 +206,64 @@ __all__ = [
     "MinkowskiToFeature",
     "MinkowskiToSparseTensor",
     "MinkowskiUnion",
+    "MinkowskiUnionFunction",
+    "PoolingMode",
     "RegionType",
     "SparseTensor",
+    "SparseTensorOperationMode",
     "SparseTensorQuantizationMode",
     "TensorField",
     "cat",
+    "clear_global_coordinate_manager",
+    "convert_to_int_tensor",
+    "cuda_version",
+    "cudart_version",
+    "dense_coordinates",
+    "get_gpu_memory_info",
+    "global_coordinate_manager",
+    "is_cuda_available",
     "mean",
     "modules",
+    "set_global_coordinate_manager",
+    "set_gpu_allocator",
+    "set_memory_manager_backend",
+    "set_sparse_tensor_operation_mode",
+    "sparse_tensor_operation_mode",
+    "spmm",
     "sum",
+    "to_sparse",
+    "to_sparse_all",
     "utils",
+    "var",
 ]
+
+__version__ = "0.5.4"
+"""That of the interface. spvox's own is `spvox.__version__`."""
+
+_SUBMODULES = dict.fromkeys(
+    [
+        "MinkowskiBroadcast",
+        "MinkowskiChannelwiseConvolution",
+        "MinkowskiCommon",
+        "MinkowskiConvolution",
+        "MinkowskiCoordinateManager",
+        "MinkowskiInterpolation",
+        "MinkowskiKernelGenerator",
+        "MinkowskiNetwork",
+        "MinkowskiNonlinearity",
+        "MinkowskiNormalization",
+        "MinkowskiPooling",
+        "MinkowskiPruning",
+        "MinkowskiSparseTensor",
+        "MinkowskiTensor",
+        "MinkowskiTensorField",
+        "MinkowskiUnion",
+        "sparse_matrix_functions",
+    ],
+    "spvox.minkowski._old_modules",
+)
+
+cudart_version, set_memory_manager_backend = cuda_version, set_gpu_allocator
 
 
 class MinkowskiNetwork(nn.Module):
@@ -159,14 +272,6 @@ class MinkowskiNetwork(nn.Module):
     def __init__(self, D: int) -> None:
         super().__init__()
         self.D = D
-
-
-class MinkowskiAlgorithm(enum.Enum):
-    """It has no effect."""
-
-    DEFAULT = 0
-    MEMORY_EFFICIENT = 1
-    SPEED_OPTIMIZED = 2
 
 
 if not TYPE_CHECKING:

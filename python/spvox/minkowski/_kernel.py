@@ -4,6 +4,7 @@ import enum
 import math
 from collections.abc import Iterable
 
+import torch
 from torch import Tensor
 
 from spvox._backend.layers import expand_nd
@@ -30,6 +31,14 @@ def sizes(operation: str, name: str, given: Size, dimension: int) -> list[int]:
             f"got {given}"
         )
     return values
+
+
+def convert_to_int_list(arg: Size, dimension: int) -> list[int]:
+    return expand_nd(dimension, arg)
+
+
+def convert_to_int_tensor(arg: Size, dimension: int) -> Tensor:
+    return torch.tensor(expand_nd(dimension, arg), dtype=torch.int32)
 
 
 def checked_dimension(operation: str, dimension: int | None) -> int:
@@ -79,3 +88,7 @@ class KernelGenerator:
         """`[taps, ...]` with the first axis fastest, as a view `[*kernel_size, ...]`."""
         axes = list(range(self.dimension))
         return taps.view(*self.kernel_size[::-1], *taps.shape[1:]).movedim(axes, axes[::-1])
+
+    def _by_outputs(self, taps: Tensor) -> Tensor:
+        """`[taps, in, out]` as an operator's weight, `[out, *kernel_size, in]`."""
+        return self._reordered(taps).movedim(-1, 0)

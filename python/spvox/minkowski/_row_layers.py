@@ -5,35 +5,47 @@ from typing import Any
 import torch
 from torch import nn
 
+from spvox._backend.counted_rows import call_on_rows
+from spvox.minkowski._modes import MinkowskiModuleBase
 from spvox.minkowski._rows import Kind, require_kind
 
 
 class _OnFeatures(nn.Module):
     """Holds the module under the name that its state-dict keys have in MinkowskiEngine."""
 
-    _wrapped: type[nn.Module]
+    MODULE: type[nn.Module]
     _member = "module"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:  # noqa: ANN401
         super().__init__()
-        self.add_module(self._member, self._wrapped(*args, **kwargs))
+        self.add_module(self._member, self.MODULE(*args, **kwargs))
 
     def forward(self, input: Kind) -> Kind:
         require_kind(type(self).__name__, input)
-        return input._with(getattr(self, self._member)(input.F))
+        return input._with(call_on_rows(getattr(self, self._member), input.F, input.F))
+
+
+class MinkowskiNonlinearityBase(_OnFeatures, MinkowskiModuleBase):
+    """A subclass names a class of PyTorch as its `MODULE`, and takes that one's arguments."""
 
 
 class MinkowskiLinear(_OnFeatures):
-    _wrapped, _member = nn.Linear, "linear"
+    """`nn.Linear` on the features."""
+
+    MODULE, _member = nn.Linear, "linear"
 
 
 class MinkowskiBatchNorm(_OnFeatures):
-    _wrapped: type[nn.Module] = nn.BatchNorm1d
+    """`nn.BatchNorm1d` on the features."""
+
+    MODULE: type[nn.Module] = nn.BatchNorm1d
     _member = "bn"
 
 
 class MinkowskiSyncBatchNorm(MinkowskiBatchNorm):
-    _wrapped = nn.SyncBatchNorm
+    """`nn.SyncBatchNorm` on the features."""
+
+    MODULE = nn.SyncBatchNorm
 
     @staticmethod
     def convert_sync_batchnorm(module: nn.Module, process_group: object = None) -> nn.Module:
@@ -42,7 +54,7 @@ class MinkowskiSyncBatchNorm(MinkowskiBatchNorm):
         return converted
 
 
-class MinkowskiSinusoidal(nn.Module):
+class MinkowskiSinusoidal(MinkowskiModuleBase):
     """`sin(x @ kernel + bias) * coef`."""
 
     def __init__(self, in_channel: int, out_channel: int) -> None:
@@ -57,8 +69,9 @@ class MinkowskiSinusoidal(nn.Module):
 
 
 def _wrapping(module: type[nn.Module]) -> type[_OnFeatures]:
-    members = {"_wrapped": module, "__module__": __name__}
-    return type(f"Minkowski{module.__name__}", (_OnFeatures,), members)
+    doc = f"`nn.{module.__name__}` on the features."
+    members = {"MODULE": module, "__module__": __name__, "__doc__": doc}
+    return type(f"Minkowski{module.__name__}", (MinkowskiNonlinearityBase,), members)
 
 
 MinkowskiAlphaDropout = _wrapping(nn.AlphaDropout)

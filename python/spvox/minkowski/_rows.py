@@ -13,11 +13,12 @@ from spvox._backend.codes import MAX, MEAN
 from spvox._backend.device import require_same_device, require_tensor
 from spvox._backend.groups import pool_groups
 from spvox._backend.rows import sum_rows, take_rows
-from spvox._backend.signed_cells import bookkeeping
+from spvox._backend.signed_cells import traceable
 from spvox._errors import InvalidArgument
 from spvox.minkowski._keys import BoundKey
 from spvox.minkowski._lacking import lacking
 from spvox.minkowski._manager import CoordinateManager, CoordinateMapKey
+from spvox.minkowski._settings import default_manager
 
 Kind = TypeVar("Kind", bound="Rows")
 Binary = Callable[[Tensor, Tensor | float], Tensor]
@@ -58,7 +59,7 @@ def reduce_rows(
     return chosen
 
 
-@bookkeeping
+@traceable
 def _copied(places: Tensor) -> Tensor:
     return places.clone()
 
@@ -67,11 +68,12 @@ class Rows:
     """`features` are `[rows, channels]`, and `coordinates` `[rows, 1 + D]`, batch index first."""
 
     _on_points = False
+    _coordinates: Tensor | None = None
 
     def __init__(self, features: Tensor, key: CoordinateMapKey, manager: CoordinateManager) -> None:
         self._F, self.coordinate_manager = features, manager
         self.coordinate_key: CoordinateMapKey = manager._bind(key, self._on_points)
-        self._C: Tensor | None = None
+        self._coordinates = None
         self._require_rows(features, self._places())
 
     def _key(self) -> BoundKey:
@@ -120,7 +122,7 @@ class Rows:
         require_tensor(cls.__name__, "coordinates", coordinates)
         coordinates = coordinates.to(device)
         cls._require_rows(features, coordinates)
-        return features, coordinates, manager or CoordinateManager(coordinates.shape[1] - 1)
+        return features, coordinates, manager or default_manager(coordinates.shape[1] - 1)
 
     def _with(self: Kind, features: Tensor) -> Kind:
         self._require_rows(features, self._places())
@@ -139,6 +141,11 @@ class Rows:
         self._require_manager(operation, other)
         if type(other) is type(self) and other.coordinate_key == self.coordinate_key:
             return other.F
+        features: Tensor = self._reordered(operation, other)
+        return features
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _reordered(self, operation: str, other: "Rows") -> Tensor:
         cells = not self._on_points and not other._on_points
         if cells and (other.tensor_stride, len(other)) == (self.tensor_stride, len(self)):
             rows = self.coordinate_manager._find(other.coordinate_key, self._places())
@@ -152,8 +159,7 @@ class Rows:
 
     def _sample_rows(self, samples: CoordinateMapKey) -> Tensor:
         """For each row, that of its sample among the cells of a global pooling."""
-        batch = self._places()[:, :1].int()
-        return self.coordinate_manager._find(samples, torch.nn.functional.pad(batch, [0, self.D]))
+        return self.coordinate_manager._rows_at(self._key(), samples)
 
     if not TYPE_CHECKING:
         __getattr__ = staticmethod(lacking("a tensor's "))
@@ -168,15 +174,28 @@ class Rows:
 
     @property
     def coordinates(self) -> Tensor:
-        if self._C is None:
-            self._C = _copied(self._places())
-        return self._C
+        if self._coordinates is None:
+            self._coordinates = _copied(self._places())
+        return self._coordinates
+
+    @property
+    def _C(self) -> Tensor:
+        return self.coordinates
+
+    @_C.setter
+    def _C(self, coordinates: Tensor | None) -> None:
+        """As in MinkowskiEngine, this changes what `C` gives, and no cell."""
+        self._coordinates = coordinates
+
+    @property
+    def _manager(self) -> CoordinateManager:
+        return self.coordinate_manager
 
     @property
     def dimension(self) -> int:
         return self.coordinate_manager.D
 
-    F, C, D = features, coordinates, dimension
+    F, C, D, _D = features, coordinates, dimension, dimension
 
     @property
     def tensor_stride(self) -> list[int]:
@@ -201,9 +220,9 @@ class Rows:
     @property
     def decomposition_permutations(self) -> list[Tensor]:
         """The rows of each sample, from batch index 0 on. A sample may have none."""
-        batch, batch_size = self._places()[:, 0].long(), self._key().cells.batch_size
-        counts = batch.bincount(minlength=batch_size).tolist()
-        return list(batch.argsort(stable=True).split(counts)) if counts else []  # type: ignore[no-untyped-call]
+        return self._key().cells.rows_by_sample()
+
+    _batchwise_row_indices = decomposition_permutations
 
     @property
     def decomposed_coordinates(self) -> list[Tensor]:
@@ -229,6 +248,9 @@ class Rows:
     def size(self) -> torch.Size:
         return self._F.shape
 
+    def get_device(self) -> int:
+        return self._F.get_device()
+
     def __len__(self) -> int:
         return len(self._F)
 
@@ -251,7 +273,8 @@ class Rows:
 
     def _update(self: Kind, other: "Operand", function: Binary) -> Kind:
         result = self._combine(other, function)
-        self._F, self.coordinate_key, self._C = result.F, result.coordinate_key, result._C
+        self._F, self.coordinate_key = result.F, result.coordinate_key
+        self._coordinates = result._coordinates
         return self
 
     def __add__(self: Kind, other: "Operand") -> Kind:

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from spvox._backend.device import require_same_device, sum_type
-from spvox._backend.groups import normalize_groups
+from spvox._backend.groups import normalize_groups, pool_groups
 from spvox._backend.rows import take_rows
 from spvox._errors import InvalidArgument
-from spvox.minkowski._rows import Kind, Rows, reduce_rows, require_kind
-from spvox.minkowski._rows import SparseTensorQuantizationMode as Mode
+from spvox.minkowski._keys import CoordinateMapKey
+from spvox.minkowski._modes import BroadcastMode, MinkowskiModuleBase, PoolingMode, reduction_of
+from spvox.minkowski._rows import Kind, Rows, require_kind
 from spvox.minkowski._tensors import SparseTensor, on_cells
 
 
@@ -20,33 +21,62 @@ def _require_channels(layer: nn.Module, features: Tensor, name: str, other: Tens
         )
 
 
-class MinkowskiGlobalPooling(nn.Module):
-    """One row for each of the input's samples, in order of batch index. This one takes the mean."""
+class MinkowskiGlobalPooling(MinkowskiModuleBase):
+    """One row for each of the input's samples, in order of batch index, or for each cell of a
+    target that a global pooling or `origin()` gave. It takes the mean, unless `mode` says else."""
 
-    _mode = Mode.UNWEIGHTED_AVERAGE
+    pooling_mode = PoolingMode.GLOBAL_AVG_POOLING_PYTORCH_INDEX
 
-    def forward(self, input: Rows) -> SparseTensor:
-        require_kind(type(self).__name__, input)
-        key = input.coordinate_manager._origin_of(input._key())
-        count = input.coordinate_manager.size(key)
-        return on_cells(
-            input, key, reduce_rows(input.F, input._sample_rows(key), count, self._mode)
-        )
+    def __init__(self, mode: PoolingMode | None = None) -> None:
+        super().__init__()
+        if mode is not None:
+            reduction_of(type(self).__name__, mode, "GLOBAL")
+            self.pooling_mode = mode
+
+    @property
+    def _reduction(self) -> int:
+        return reduction_of(type(self).__name__, self.pooling_mode, "GLOBAL")
+
+    def forward(
+        self, input: Rows, coordinates: SparseTensor | CoordinateMapKey | None = None
+    ) -> SparseTensor:
+        name, target = type(self).__name__, coordinates
+        require_kind(name, input)
+        manager = input.coordinate_manager
+        if isinstance(target, SparseTensor):
+            input._require_manager(name, target)
+            target = target.coordinate_key
+        if target is not None and (
+            not isinstance(target, CoordinateMapKey) or any(target.tensor_stride)
+        ):
+            raise InvalidArgument(
+                f"spvox::{name}: the target is not one of samples; give it the result of a global "
+                "pooling, or manager.origin()"
+            )
+        key = target or manager._origin_of(input._key())
+        if not key.is_key_set():
+            key._become(manager._origin_of(input._key()))
+        rows, count = input._sample_rows(key), manager.size(key)
+        return on_cells(input, key, pool_groups(input.F, None, rows, count, self._reduction))
 
 
 class MinkowskiGlobalAvgPooling(MinkowskiGlobalPooling):
-    pass
+    """The mean of each sample."""
 
 
 class MinkowskiGlobalSumPooling(MinkowskiGlobalPooling):
-    _mode = Mode.UNWEIGHTED_SUM
+    """The sum of each sample."""
+
+    pooling_mode = PoolingMode.GLOBAL_SUM_POOLING_PYTORCH_INDEX
 
 
 class MinkowskiGlobalMaxPooling(MinkowskiGlobalPooling):
-    _mode = Mode.MAX_POOL
+    """The maximum of each sample."""
+
+    pooling_mode = PoolingMode.GLOBAL_MAX_POOLING_PYTORCH_INDEX
 
 
-class MinkowskiBroadcast(nn.Module):
+class MinkowskiBroadcast(MinkowskiModuleBase):
     """Gives each row of `input` the row of its sample in `input_glob`, from a global pooling."""
 
     def _combine(self, own: Tensor, shared: Tensor) -> Tensor:
@@ -67,23 +97,41 @@ class MinkowskiBroadcast(nn.Module):
 
 
 class MinkowskiBroadcastAddition(MinkowskiBroadcast):
+    """Each row plus that of its sample."""
+
+    operation_type = BroadcastMode.ELEMENTWISE_ADDITON
+
     def _combine(self, own: Tensor, shared: Tensor) -> Tensor:
         _require_channels(self, own, "input_glob", shared)
         return own + shared
 
 
 class MinkowskiBroadcastMultiplication(MinkowskiBroadcast):
+    """Each row times that of its sample."""
+
+    operation_type = BroadcastMode.ELEMENTWISE_MULTIPLICATION
+
     def _combine(self, own: Tensor, shared: Tensor) -> Tensor:
         _require_channels(self, own, "input_glob", shared)
         return own * shared
 
 
 class MinkowskiBroadcastConcatenation(MinkowskiBroadcast):
+    """Each row followed by that of its sample."""
+
     def _combine(self, own: Tensor, shared: Tensor) -> Tensor:
         return torch.cat([own, shared], 1)
 
 
-class MinkowskiInstanceNorm(nn.Module):
+def normalized(x: Rows, eps: float) -> Tensor:
+    """Each channel of each sample, in the type of its sums."""
+    key = x.coordinate_manager._origin_of(x._key())
+    rows, count = x._sample_rows(key), x.coordinate_manager.size(key)
+    y: Tensor = normalize_groups(x.F.to(sum_type(x.dtype)), None, rows, count, eps)
+    return y
+
+
+class MinkowskiInstanceNorm(MinkowskiModuleBase):
     """Normalises each channel of each sample. `weight` and `bias` are `[1, num_features]`."""
 
     eps = 1e-8
@@ -102,11 +150,11 @@ class MinkowskiInstanceNorm(nn.Module):
         require_kind(type(self).__name__, input)
         require_same_device(type(self).__name__, input.F, weight=self.weight)
         _require_channels(self, input.F, "the layer", self.weight)
-        key = input.coordinate_manager._origin_of(input._key())
-        rows, count = input._sample_rows(key), input.coordinate_manager.size(key)
-        y = normalize_groups(input.F.to(sum_type(input.dtype)), None, rows, count, self.eps)
+        y = normalized(input, self.eps)
         return input._with((y * self.weight + self.bias).to(input.dtype))
 
 
 class MinkowskiStableInstanceNorm(MinkowskiInstanceNorm):
+    """The same with a larger `eps`."""
+
     eps = 1e-6

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree
 
-from spvox._backend.device import require_same_device
 from spvox._backend.rows import blend, sum_rows, take_rows
-from spvox._backend.signed_cells import bookkeeping, cells_of_points, corners
+from spvox._backend.signed_cells import bookkeeping, corners, is_traced
 from spvox._errors import InvalidArgument
 from spvox.minkowski._kernel import Size, sizes
 from spvox.minkowski._manager import CoordinateManager, CoordinateMapKey
@@ -92,7 +91,9 @@ class SparseTensor(Rows):
         self._require_manager(function.__name__, other)
         key, places = self.coordinate_manager._union([self._key(), other._key()])
         count = len(key.cells.cells)
-        if function is operator.truediv and count > len(other):
+        if function is operator.truediv and is_traced():
+            torch._check(count == other.shape[0])  # type: ignore[no-untyped-call]
+        elif function is operator.truediv and count > len(other):
             raise InvalidArgument(
                 f"spvox::truediv: the divisor lacks {count - len(other)} cells of the dividend, "
                 "and is 0 there; prune the dividend to its cells"
@@ -104,20 +105,10 @@ class SparseTensor(Rows):
 
     def features_at_coordinates(self, query_coordinates: Tensor) -> Tensor:
         """Linear interpolation at `[points, 1 + D]`, in which an absent cell counts as 0."""
-        rows, weights = self._corner_rows("features_at_coordinates", query_coordinates)
+        name, manager = "features_at_coordinates", self.coordinate_manager
+        rows, weights = manager._corner_rows(name, self.coordinate_key, query_coordinates)
         blended: Tensor = blend(self.F, rows, weights, len(rows), False)
         return blended
-
-    def _corner_rows(self, operation: str, points: Tensor) -> tuple[Tensor, Tensor]:
-        require_same_device(operation, self.F, indices=points)
-        if points.ndim != 2 or points.shape[1] != 1 + self.D:
-            raise InvalidArgument(
-                f"spvox::{operation}: points must be [rows, {1 + self.D}], with the batch index "
-                f"first, got the shape {list(points.shape)}"
-            )
-        cells, weights = corners(operation, points, self.tensor_stride)
-        rows = self.coordinate_manager._find(self.coordinate_key, cells.flatten(0, 1))
-        return rows.view(weights.shape), weights
 
     def interpolate(self, X: "TensorField") -> "TensorField":
         require_kind("interpolate", X, TensorField)
@@ -173,6 +164,31 @@ class SparseTensor(Rows):
         stride = torch.tensor(self.tensor_stride, dtype=torch.int32)
         return values.movedim(-1, 1).contiguous(), corner.int(), stride
 
+    def sparse(
+        self,
+        min_coords: Tensor | None = None,
+        max_coords: Tensor | None = None,
+        contract_coords: bool = True,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """PyTorch's sparse `[batch, *space, channels]` from `min_coords`, or the least position, to
+        `max_coords` inclusive; that corner, in the same units; and the tensor stride."""
+        places, stride = self._places().long(), torch.tensor(self.tensor_stride, dtype=torch.int32)
+        step = stride.to(places).clamp(min=1) if contract_coords else 1
+        if min_coords is None:
+            min_coords = places[:, 1:].amin(0) if len(places) else places.new_zeros(self.D)
+        corner = min_coords.to(places).view(1, self.D) // step
+        cells = torch.cat([places[:, :1], places[:, 1:] // step - corner], 1)
+        needed = _extents(cells)[1:]
+        last = None if max_coords is None else max_coords.to(places).view(1, self.D) // step
+        extents = needed if last is None else (last - corner + 1)[0].tolist()
+        if any(map(int.__lt__, extents, needed)) or bool((cells < 0).any()):
+            raise InvalidArgument(
+                "spvox::sparse: some cells lie outside min_coords to max_coords; widen those"
+            )
+        shape = [self._key().cells.batch_size, *extents, self.F.shape[1]]
+        values = torch.sparse_coo_tensor(cells.T, self.F, shape, check_invariants=False)
+        return values, corner.int(), stride
+
 
 @bookkeeping
 def _extents(cells: Tensor) -> list[int]:
@@ -220,10 +236,7 @@ class TensorField(Rows):
 
     def inverse_mapping(self, sparse_tensor_map_key: CoordinateMapKey) -> Tensor:
         """The row of each point's cell, or -1."""
-        if not any(sparse_tensor_map_key.tensor_stride):
-            return self._sample_rows(sparse_tensor_map_key).long()
-        cells = cells_of_points("TensorField", self._places(), sparse_tensor_map_key.tensor_stride)
-        return self.coordinate_manager._find(sparse_tensor_map_key, cells).long()
+        return self.coordinate_manager._rows_at(self._key(), sparse_tensor_map_key).long()
 
     def sparse(
         self,
@@ -235,8 +248,7 @@ class TensorField(Rows):
         key, manager = coordinate_map_key, self.coordinate_manager
         if key is None:
             stride = sizes("TensorField", "tensor_stride", tensor_stride, self.D)
-            cells = cells_of_points("TensorField", self._places(), stride)
-            key, (_, rows) = manager._insert(cells, stride)
+            key, (_, rows) = manager._voxelize(self._key(), tuple(stride))
         else:
             rows = self.inverse_mapping(key)
         mode = quantization_mode or self.quantization_mode

@@ -3,21 +3,20 @@
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from spvox._backend.codes import EXPANDED, GENERATED, MAX, MEAN, SUM
-from spvox._backend.layers import WeightedLayer, checked_operands, suits_linear
+from spvox._backend.layers import Place, WeightedLayer, checked_operands, suits_linear
 from spvox._backend.pool import pool
 from spvox._errors import InvalidArgument
 from spvox.minkowski._kernel import KernelGenerator, Size
-from spvox.minkowski._manager import CoordinateMapKey
+from spvox.minkowski._keys import BoundKey
+from spvox.minkowski._modes import ConvolutionMode, MinkowskiModuleBase, PoolingMode, reduction_of
+from spvox.minkowski._route import Target, require_dimension, route
 from spvox.minkowski._rows import require_kind
 from spvox.minkowski._tensors import SparseTensor, on_cells
 
-Target = SparseTensor | CoordinateMapKey | Tensor | None
 
-
-class _WindowLayer(nn.Module):
+class _WindowLayer(MinkowskiModuleBase):
     is_transpose = False
 
     def __init__(
@@ -29,7 +28,7 @@ class _WindowLayer(nn.Module):
     ) -> None:
         super().__init__()
         self.kernel_generator = generator or KernelGenerator(
-            *geometry, dimension=dimension, _name=type(self).__name__
+            *geometry, expand_coordinates=expand, dimension=dimension, _name=type(self).__name__
         )
         self.dimension = self.kernel_generator.dimension
         self.expand_coordinates = expand or self.kernel_generator.expand_coordinates
@@ -42,42 +41,19 @@ class _WindowLayer(nn.Module):
 
     def _require_sparse(self, x: SparseTensor) -> None:
         require_kind(type(self).__name__, x, SparseTensor)
-        if self.dimension != x.D:
-            raise InvalidArgument(
-                f"spvox::{type(self).__name__}: its dimension is {self.dimension} but the input "
-                f"has {x.D} axes after the batch index; give them the same"
-            )
+        require_dimension(type(self).__name__, self.kernel_generator, x)
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _route(
         self, x: SparseTensor, target: Target, pooling: bool = False
-    ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor, list[int], list[int]]]:
-        """The output's key, and what the operator needs to find its pairs."""
-        name, manager, key = type(self).__name__, x.coordinate_manager, x._key()
-        stride = self.kernel_generator.kernel_stride
-        if self.is_transpose and any(map(int.__mod__, x.tensor_stride, stride)):
-            raise InvalidArgument(
-                f"spvox::{name}: the stride {stride} does not divide the tensor stride "
-                f"{x.tensor_stride}; start from coarser cells"
-            )
-        window = self.kernel_generator._window(self.is_transpose, pooling)
-        if isinstance(target, SparseTensor):
-            x._require_manager(name, target)
-            target = target.coordinate_key
-        output: CoordinateMapKey
-        if target is not None:
-            output = manager._onto(key, target, window)
-        elif self.expand_coordinates:
-            output = manager._derive(key, window, GENERATED if self.is_transpose else EXPANDED)
-        elif self.is_transpose:
-            output = manager._finer(key, window)
-        else:
-            output = manager.stride(key, stride)
-        return output, manager._place(name, key, output, window)
+    ) -> tuple[BoundKey, Place]:
+        name, kernel = type(self).__name__, self.kernel_generator
+        return route(name, kernel, x, target, self.is_transpose, self.expand_coordinates, pooling)
 
 
 class _Convolution(_WindowLayer, WeightedLayer):
     """The kinds are siblings, as in MinkowskiEngine, whose models pick them by `isinstance`."""
+
+    convolution_mode = ConvolutionMode.DEFAULT
 
     def __init__(
         self,
@@ -134,12 +110,8 @@ class _Convolution(_WindowLayer, WeightedLayer):
         if self.use_mm and coordinates is None and groups == 1 and suits_linear(x, kernel):
             return input._with(self._multiply(x, taps[0].T, bias))
         key, place = self._route(input, coordinates)
-        weight = self._by_outputs(taps).contiguous()
-        return on_cells(input, key, self._multiply(x, weight, bias, place, groups, len(place[1])))
-
-    def _by_outputs(self, taps: Tensor) -> Tensor:
-        """`[taps, in, out]` as `[out, *kernel_size, in]`."""
-        return self.kernel_generator._reordered(taps).movedim(-1, 0)
+        weight, rows = self.kernel_generator._by_outputs(taps).contiguous(), len(key.cells.cells)
+        return on_cells(input, key, self._multiply(x, weight, bias, place, groups, rows))
 
 
 class MinkowskiConvolution(_Convolution):
@@ -201,7 +173,7 @@ class MinkowskiChannelwiseConvolution(_Convolution):
 class _Pooling(_WindowLayer):
     """Over the rows that a window holds, or zeros if it holds none."""
 
-    _reduction = SUM
+    pooling_mode = PoolingMode.LOCAL_SUM_POOLING
 
     def __init__(
         self,
@@ -213,22 +185,30 @@ class _Pooling(_WindowLayer):
     ) -> None:
         super().__init__((kernel_size, stride, dilation), kernel_generator, False, dimension)
 
+    @property
+    def _reduction(self) -> int:
+        return reduction_of(type(self).__name__, self.pooling_mode, "LOCAL")
+
     def forward(self, input: SparseTensor, coordinates: Target = None) -> SparseTensor:
         self._require_sparse(input)
         key, place = self._route(input, coordinates, pooling=True)
-        return on_cells(input, key, pool(input.F, *place, self._reduction, len(place[1])))
+        return on_cells(input, key, pool(input.F, *place, self._reduction, len(key.cells.cells)))
 
 
 class MinkowskiSumPooling(_Pooling):
-    pass
+    """The sum of each window."""
 
 
 class MinkowskiAvgPooling(_Pooling):
-    _reduction = MEAN
+    """The mean of the rows that each window holds."""
+
+    pooling_mode = PoolingMode.LOCAL_AVG_POOLING
 
 
 class MinkowskiMaxPooling(_Pooling):
-    _reduction = MAX
+    """The maximum of each window."""
+
+    pooling_mode = PoolingMode.LOCAL_MAX_POOLING
 
 
 class MinkowskiPoolingTranspose(_Pooling):
@@ -245,5 +225,5 @@ class MinkowskiPoolingTranspose(_Pooling):
         expand_coordinates: bool = False,
         dimension: int | None = None,
     ) -> None:
-        super().__init__(kernel_size, stride, dilation, kernel_generator, dimension)
-        self.expand_coordinates |= expand_coordinates
+        geometry = kernel_size, stride, dilation
+        _WindowLayer.__init__(self, geometry, kernel_generator, expand_coordinates, dimension)

@@ -38,18 +38,26 @@ class _Residual(nn.Module):
         self.relu = MinkowskiReLU(inplace=True)
         self.downsample = downsample
 
-    def forward(self, x: SparseTensor) -> SparseTensor:
+    def _branch(self, x: SparseTensor) -> SparseTensor:
         y = x
         for i in range(1, len(self._kernel_sizes) + 1):
             y = getattr(self, f"norm{i}")(getattr(self, f"conv{i}")(y if i == 1 else self.relu(y)))
+        return y
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        y = self._branch(x)
         y += x if self.downsample is None else self.downsample(x)
         result: SparseTensor = self.relu(y)
         return result
 
 
 class BasicBlock(_Residual):
+    """Two convolutions of size 3."""
+
     expansion, _kernel_sizes = 1, (3, 3)
 
 
 class Bottleneck(_Residual):
+    """Convolutions of sizes 1, 3 and 1, the last to four times `planes`."""
+
     expansion, _kernel_sizes = 4, (1, 3, 1)

@@ -12,7 +12,6 @@ from spvox._backend.codes import MAX, MEAN, SUM
 from spvox.minkowski import _sample_layers as samples
 from spvox.minkowski._keys import BoundKey, CoordinateMapKey
 from spvox.minkowski._manager import CoordinateManager
-from spvox.minkowski._rows import SparseTensorQuantizationMode as Mode
 from spvox.minkowski._tensors import SparseTensor
 from spvox.minkowski._window_layers import _Convolution, _Pooling
 from spvox.pytorch._onnx.counts import SAMPLES, Count
@@ -22,11 +21,11 @@ from spvox.pytorch._onnx.symbols import Attribute, Cells, Node, Opaque, Rows, Un
 from spvox.pytorch._onnx.trace import COORDINATES, Trace, Voxels
 
 _REDUCTIONS = {MAX: "max", MEAN: "mean", SUM: "sum"}
-_MODES = {Mode.MAX_POOL: "max", Mode.UNWEIGHTED_AVERAGE: "mean", Mode.UNWEIGHTED_SUM: "sum"}
 
 
 def fresh_input(trace: Trace, given: Voxels) -> SparseTensor:
-    x = SparseTensor(given.features, given.indices, given.shape)
+    own = CoordinateManager(len(given.shape))  # even where tensors share one
+    x = SparseTensor(given.features, given.indices, given.shape, coordinate_manager=own)
     trace.cells.node, trace.cell_sets[x._key().cells] = trace.input, trace.cells
     trace.bind(x.F, Rows(trace.input, trace.cells))
     for numbers in x._places(), x.unique_index, x.inverse_mapping:
@@ -163,7 +162,7 @@ def convolution(
         window = _kernel(kernel._window(layer.is_transpose))
         window |= {"groups": groups, "transposed": int(layer.is_transpose)}
         rows = _onto(
-            trace, "MinkowskiConvolution", input, y, layer._by_outputs(taps), bias, **window
+            trace, "MinkowskiConvolution", input, y, kernel._by_outputs(taps), bias, **window
         )
     add_range(rows.node, layer)
     return rows
@@ -184,7 +183,7 @@ def global_pooling(
     rows = signed_rows(trace, input)
     if rows.cells is None:
         return rows
-    return Rows(trace.node("GlobalPooling", [rows.node], mode=_MODES[layer._mode]), None)
+    return Rows(trace.node("GlobalPooling", [rows.node], mode=_REDUCTIONS[layer._reduction]), None)
 
 
 def broadcast(
