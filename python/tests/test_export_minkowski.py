@@ -165,6 +165,27 @@ def test_calibration_reports_the_error_that_int8_then_has(device, tmp_path):
     assert (rounded - exact).norm() / exact.norm() == pytest.approx(middle.error, rel=0.01)
 
 
+def test_stacks_and_the_mode_of_a_pooling_are_exported_under_a_shared_manager(tmp_path):
+    branches = [ME.MinkowskiConvolution(3, 2, size, 2, dimension=3) for size in (2, 3)]
+    model = nn.Sequential(
+        ME.MinkowskiStackCat(ME.MinkowskiStackSum(*branches), ME.MinkowskiStackMean(*branches)),
+        ME.MinkowskiGlobalPooling(ME.PoolingMode.GLOBAL_MAX_POOLING_KERNEL),
+    )
+    ME.set_sparse_tensor_operation_mode(ME.SparseTensorOperationMode.SHARE_COORDINATE_MANAGER)
+    try:
+        export_onnx(model, cloud(30), tmp_path / "model.onnx")
+        x = cloud(40, samples=(0, 1, 2))
+    finally:
+        ME.set_sparse_tensor_operation_mode(ME.SparseTensorOperationMode(0))
+        ME.clear_global_coordinate_manager()
+    check_outputs(run(tmp_path / "model.onnx", x), {"output": as_rows(model(x))})
+
+
+CROSS = ME.KernelGenerator(3, region_type=ME.RegionType.HYPER_CROSS, dimension=3)
+ONE_TAP = ME.KernelGenerator(region_type=2, region_offsets=torch.tensor([[1, 0, 0]]), dimension=3)
+SHIFT = ME.MinkowskiConvolution(3, 3, kernel_generator=ONE_TAP)
+
+
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
@@ -177,6 +198,10 @@ def test_calibration_reports_the_error_that_int8_then_has(device, tmp_path):
         (lambda x: ME.SparseTensor(x.F, x.C + 1), "coordinates|leaves PyTorch"),
         (lambda x: x.decomposed_features[0], "coordinates|leaves PyTorch"),
         (lambda x: ME.MinkowskiTanh()(x), "tanh"),
+        (lambda x: ME.MinkowskiSumPooling(kernel_generator=CROSS)(x), "the region HYPER_CROSS"),
+        (lambda x: SHIFT(x), "the region CUSTOM"),
+        (lambda x: x.F[x._batchwise_row_indices[0]], "coordinates|leaves PyTorch"),
+        (lambda x: x.F[x._manager.stride_map(*[x.coordinate_key] * 2)[1]], "coordinates"),
     ],
 )
 def test_what_a_file_cannot_hold_is_named(function, cause, tmp_path):

@@ -306,7 +306,6 @@ def test_models_are_copied_pickled_and_run_under_autocast():
         (lambda: line([0], [1]) + line([0], [1]), "different managers"),
         (lambda: ME.MinkowskiConvolution(1, 1, 3), "dimension must be 1 to 4, got None"),
         (lambda: ME.MinkowskiConvolution(1, 1, dimension=3), "kernel_size"),
-        (lambda: ME.KernelGenerator(3, region_type=1, dimension=3), "lacks the region HYPER_CROSS"),
         (lambda: line([0, 0], [1, 2], quantization_mode=Mode.NO_QUANTIZATION), "2 rows lie in 1"),
         (lambda: ME.MinkowskiUnion()(), "no tensor"),
         (lambda: line([0, 0], [1, 2], quantization_mode=1), "quantization_mode is 1"),
@@ -335,7 +334,11 @@ def test_what_is_lacking_says_so(holder):
 
 
 def test_no_kind_of_convolution_is_another():
-    kinds = [getattr(ME, name) for name in ME.__all__ if name.endswith(("Convolution", "ConvolutionTranspose"))]
+    kinds = [
+        getattr(ME, name)
+        for name in ME.__all__
+        if name.endswith(("Convolution", "ConvolutionTranspose"))
+    ]
     assert sum(issubclass(a, b) for a in kinds for b in kinds) == len(kinds) == 4
 
 
@@ -351,8 +354,16 @@ def test_the_alias_serves_unedited_imports():
 import spvox.as_minkowski
 import MinkowskiEngine as ME
 import MinkowskiEngine.MinkowskiFunctional as MEF
+import MinkowskiEngine.MinkowskiOps as me
+import MinkowskiEngineBackend._C as backend
+from MinkowskiEngine.MinkowskiConvolution import MinkowskiConvolution
+from MinkowskiEngine.MinkowskiPooling import MinkowskiAvgPooling, MinkowskiGlobalMaxPooling
 from MinkowskiEngine.modules.resnet_block import BasicBlock
+from MinkowskiEngine.utils.collation import sparse_collate
+from MinkowskiSparseTensor import SparseTensor
 assert ME is spvox.minkowski and MEF.relu and BasicBlock.expansion == 1
+assert ME.__version__ == "0.5.4" and ME.MinkowskiConvolution is MinkowskiConvolution
+assert me.SparseTensor is SparseTensor and backend.PoolingMode is ME.PoolingMode
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 

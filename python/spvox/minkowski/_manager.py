@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from spvox._backend.cells import grid_after, neighbors
-from spvox._backend.codes import FLOOR, GENERATED
+from spvox._backend.codes import EXPANDED, FLOOR, GENERATED
 from spvox._backend.device import require_same_device, require_tensor
 from spvox._backend.signed_cells import (
     bookkeeping,
@@ -22,10 +22,19 @@ from spvox._backend.signed_cells import (
     traceable,
 )
 from spvox._errors import InvalidArgument
-from spvox.minkowski._kernel import KernelGenerator, RegionType, Size, checked_dimension, sizes
+from spvox.minkowski._kernel import (
+    KernelGenerator,
+    Offsets,
+    RegionType,
+    Size,
+    checked_dimension,
+    floor_window,
+    sizes,
+)
 from spvox.minkowski._keys import BoundKey, CellSet, Lineage, Stride, divides
 from spvox.minkowski._keys import CoordinateMapKey as CoordinateMapKey
 from spvox.minkowski._modes import MinkowskiAlgorithm
+from spvox.minkowski._regions import reached_cells, table_of
 
 _Register = WeakValueDictionary[CoordinateMapKey, CellSet]
 _MOST_SOURCES = 8
@@ -220,12 +229,17 @@ class CoordinateManager:
             steps,
             dilation,
             region_type=region_type,
+            region_offsets=region_offset,
             dimension=self.D,
             _name="kernel_map",
         )
         place = self._place("kernel_map", in_key, out_key, kernel._window(is_transpose, is_pool))
-        table = neighbors(*place, self.size(out_key))
-        taps = kernel._reordered(torch.arange(kernel.kernel_volume)).flatten().tolist()
+        if offsets := kernel._listed(is_pool):
+            table = table_of(in_key.cells, out_key.cells, offsets, is_transpose)
+            taps = list(range(len(offsets)))
+        else:
+            table = neighbors(*place, self.size(out_key))
+            taps = kernel._reordered(torch.arange(table.shape[1])).flatten().tolist()
         found = {}
         for tap, inputs in sorted(zip(taps, table.T, strict=True), key=lambda item: item[0]):
             if len(outputs := (inputs >= 0).nonzero()[:, 0]):
@@ -367,9 +381,8 @@ class CoordinateManager:
             return key
         if stride not in key.root.coarser:
             steps = [new // own for new, own in zip(stride, key.tensor_stride, strict=True)]
-            window = [0, *[1] * len(steps), *steps, *[1] * len(steps), 0]
             name = name if is_traced() else name or key.string_id
-            key.root.coarser[stride] = self._derive(key, window, FLOOR, name).cells
+            key.root.coarser[stride] = self._derive(key, floor_window(steps), FLOOR, name).cells
         return BoundKey(key.root.coarser[stride], key.root, key.handed_on(stride))
 
     @traceable
@@ -379,7 +392,18 @@ class CoordinateManager:
         return self._add(cells, stride, name, key.cells.samples, finer=key.handed_on(stride))
 
     @traceable
-    def _finer(self, key: BoundKey, window: Sequence[int]) -> BoundKey:
+    def _reach(self, key: BoundKey, window: Sequence[int], offsets: Offsets | None) -> BoundKey:
+        """The generated or expanded cells of a window, or of the offsets that replace its taps."""
+        if offsets is None:
+            return self._derive(key, window, GENERATED if window[0] else EXPANDED)
+        stride = stride_after(key, window)
+        cells = reached_cells(key.cells, offsets, stride)
+        return self._add(cells, stride, "", key.cells.samples, finer=key.handed_on(stride))
+
+    @traceable
+    def _finer(
+        self, key: BoundKey, window: Sequence[int], offsets: Offsets | None = None
+    ) -> BoundKey:
         """Where a transposed layer lands: on the cells that its input came from, or their floor
         cells. If it came from none that are so fine, it makes them."""
         stride = stride_after(key, window)
@@ -388,7 +412,7 @@ class CoordinateManager:
         sources = key.sources(stride)
         if all(source is None for source in sources):
             stated = self._stated_source(key, stride) if self._named else None
-            return stated or self._derive(key, window, GENERATED)
+            return stated or self._reach(key, window, offsets)
         found = self._floor_of_all(sources, stride)
         if all(source is not None for source in sources):
             if len(sources) > 1:
@@ -396,7 +420,7 @@ class CoordinateManager:
             return found
         strays = self._find(self._floor(found, key.tensor_stride), key.cells.cells) < 0
         rest = self._prune(BoundKey(key.cells), strays)[0]
-        return self._union([found, self._derive(rest, window, GENERATED)])[0]
+        return self._union([found, self._reach(rest, window, offsets)])[0]
 
     def _floor_of_all(self, sources: Sequence[BoundKey | None], stride: Stride) -> BoundKey:
         floors = [self._floor(source, stride) for source in sources if source is not None]

@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from spvox._backend.codes import EXPANDED, GENERATED
-from spvox._backend.layers import Place
+from spvox._backend.cells import Place, listed_place
 from spvox._backend.signed_cells import traceable
 from spvox._errors import InvalidArgument
 from spvox.minkowski._kernel import KernelGenerator
 from spvox.minkowski._keys import BoundKey, CoordinateMapKey
+from spvox.minkowski._regions import table_of
 from spvox.minkowski._tensors import SparseTensor
 
 Target = SparseTensor | CoordinateMapKey | Tensor | None
@@ -38,7 +38,7 @@ def route(
             f"spvox::{operation}: the stride {stride} does not divide the tensor stride "
             f"{x.tensor_stride}; start from coarser cells"
         )
-    window = kernel._window(transposed, pooling)
+    window, offsets = kernel._window(transposed, pooling), kernel._listed(pooling)
     if isinstance(target, SparseTensor):
         x._require_manager(operation, target)
         target = target.coordinate_key
@@ -46,12 +46,15 @@ def route(
     if target is not None and unset is None:
         output = manager._onto(key, target, window)
     elif expand or kernel.expand_coordinates:
-        output = manager._derive(key, window, GENERATED if transposed else EXPANDED)
+        output = manager._reach(key, window, offsets)
     elif transposed:
-        output = manager._finer(key, window)
+        output = manager._finer(key, window, offsets)
     else:
         steps = zip(key.tensor_stride, stride, strict=True)
         output = manager._floor(key, tuple(own * step for own, step in steps))
     if unset is not None:
         unset._become(output)
-    return output, manager._place(operation, key, output, window)
+    place: Place = manager._place(operation, key, output, window)
+    if offsets is not None:
+        place = listed_place(table_of(key.cells, output.cells, offsets, transposed), len(x))
+    return output, place

@@ -5,7 +5,8 @@ import math
 import torch
 from torch import nn
 
-from spvox._backend.layers import Place, WeightedLayer, checked_operands, suits_linear
+from spvox._backend.cells import Place
+from spvox._backend.layers import WeightedLayer, checked_operands, suits_linear
 from spvox._backend.pool import pool
 from spvox._errors import InvalidArgument
 from spvox.minkowski._kernel import KernelGenerator, Size
@@ -35,9 +36,9 @@ class _WindowLayer(MinkowskiModuleBase):
 
     def extra_repr(self) -> str:
         k = self.kernel_generator
-        return (
-            f"kernel_size={k.kernel_size}, stride={k.kernel_stride}, dilation={k.kernel_dilation}"
-        )
+        taps = f"{k.region_type.name} of {k.kernel_volume} taps"
+        shape = taps if k._offsets else f"kernel_size={k.kernel_size}"
+        return f"{shape}, stride={k.kernel_stride}, dilation={k.kernel_dilation}"
 
     def _require_sparse(self, x: SparseTensor) -> None:
         require_kind(type(self).__name__, x, SparseTensor)
@@ -85,7 +86,8 @@ class _Convolution(_WindowLayer, WeightedLayer):
 
     @property
     def use_mm(self) -> bool:
-        return self.kernel_generator.kernel_volume == max(self.kernel_generator.kernel_stride) == 1
+        kernel = self.kernel_generator
+        return kernel._offsets is None and kernel.kernel_volume == max(kernel.kernel_stride) == 1
 
     def _kernel_shape(self) -> list[int]:
         taps = [] if self.use_mm else [self.kernel_generator.kernel_volume]

@@ -100,6 +100,13 @@ def _kernel(window: Sequence[int]) -> dict[str, Attribute]:
     )
 
 
+def _box(layer: _Convolution | _Pooling, pooling: bool = False) -> dict[str, Attribute]:
+    kernel = layer.kernel_generator
+    if kernel._listed(pooling):
+        raise Unexportable(f"a kernel of the region {kernel.region_type.name}")
+    return _kernel(kernel._window(layer.is_transpose, pooling))
+
+
 def _cells(trace: Trace, key: BoundKey) -> Cells | None:
     """None for those of the samples."""
     if key.cells not in trace.cell_sets and any(key.tensor_stride):
@@ -159,7 +166,7 @@ def convolution(
         source = signed_rows(trace, input)
         rows = Rows(trace.node("Linear", [source.node], taps[0].T, bias), source.cells)
     else:
-        window = _kernel(kernel._window(layer.is_transpose))
+        window = _box(layer)
         window |= {"groups": groups, "transposed": int(layer.is_transpose)}
         rows = _onto(
             trace, "MinkowskiConvolution", input, y, kernel._by_outputs(taps), bias, **window
@@ -171,7 +178,7 @@ def convolution(
 def pooling(
     trace: Trace, y: SparseTensor, layer: _Pooling, input: SparseTensor, coordinates: object = None
 ) -> Rows:
-    window = _kernel(layer.kernel_generator._window(layer.is_transpose, pooling=True))
+    window = _box(layer, pooling=True)
     window |= {"mode": _REDUCTIONS[layer._reduction], "transposed": int(layer.is_transpose)}
     return _onto(trace, "MinkowskiPooling", input, y, **window)
 
