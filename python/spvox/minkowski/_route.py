@@ -49,6 +49,8 @@ def route(
         output = manager._reach(key, window, offsets)
     elif transposed:
         output = manager._finer(key, window, offsets)
+    elif max(stride) == 1:
+        output = key
     else:
         steps = zip(key.tensor_stride, stride, strict=True)
         output = manager._floor(key, tuple(own * step for own, step in steps))
