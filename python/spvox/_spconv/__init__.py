@@ -9,6 +9,15 @@ _SUBMODULES = {
     "utils": "spvox.utils",
     **{
         name: f"spvox.pytorch.{name}"
-        for name in ("conv", "functional", "identity", "modules", "ops", "pool", "spatial", "tables")
+        for name in (
+            "conv",
+            "functional",
+            "identity",
+            "modules",
+            "ops",
+            "pool",
+            "spatial",
+            "tables",
+        )
     },
 }

@@ -1,5 +1,6 @@
 """Calibration for int8. Models run in floating point here, and in int8 from their files."""
 
+import copy
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from functools import partial
@@ -14,6 +15,7 @@ from spvox._backend.convolve import route
 from spvox._backend.device import kernels_for
 from spvox._backend.layers import Place, WeightedLayer
 from spvox._errors import InvalidArgument
+from spvox.torchsparse._tensor import SparseBase
 
 
 class LayerCalibration(NamedTuple):
@@ -22,6 +24,18 @@ class LayerCalibration(NamedTuple):
     """None for a layer that stays in floating point."""
     error: float
     """The relative L2 distance of its output in int8, on the input of floating point."""
+
+
+def copy_of(batch: object) -> object:
+    """With tensors of its own, for a model that may change its input."""
+
+    def copied(leaf: object) -> object:
+        if isinstance(leaf, SparseBase):
+            leaf = copy.copy(leaf)
+            leaf.feats, leaf.coords = leaf.feats.clone(), leaf.coords.clone()
+        return leaf.clone() if isinstance(leaf, Tensor) else leaf
+
+    return _pytree.tree_map(copied, batch)
 
 
 def calibrate(
@@ -33,7 +47,7 @@ def calibrate(
     skip: Collection[str] = (),
 ) -> list[LayerCalibration]:
     """Runs `model(batch)` twice on each batch, in evaluation mode, and sets the `input_range` of
-    each convolution of either interface. State dicts and `export_onnx` carry those. Gives a line
+    each convolution of any interface. State dicts and `export_onnx` carry those. Gives a line
     for each that ran.
 
     A range covers `percentile` of the values that are not zero. No range goes to a layer that is
@@ -69,8 +83,8 @@ def calibrate(
         model.eval()
         batches = list(batches)
         for first in True, False:
-            for batch in batches:  # a model may change its input in place
-                model(_pytree.tree_map_only(Tensor, Tensor.clone, batch))
+            for batch in batches:
+                model(copy_of(batch))
             if first:
                 calibration.choose_ranges()
     report = [LayerCalibration(*line) for line in calibration.report()]

@@ -13,13 +13,17 @@ from torch.utils import _pytree
 from spvox._errors import InvalidArgument
 from spvox.minkowski import SparseTensor
 from spvox.minkowski._window_layers import _WindowLayer
-from spvox.pytorch._onnx.recording import Sparse, named_results, voxels_of
+from spvox.pytorch._calibrate import copy_of
+from spvox.pytorch._onnx import torchsparse
+from spvox.pytorch._onnx.recording import Sparse, named_results, values_of, voxels_of
 from spvox.pytorch._onnx.trace import Voxels
 from spvox.pytorch._optimized.plan import padded_input
 from spvox.pytorch._optimized.region import Region, cause_of
 from spvox.pytorch._optimized.watch import HOOKED
 from spvox.pytorch._window_layer import WindowLayer
 from spvox.pytorch.core import SparseConvTensor
+from spvox.torchsparse._convolution import Convolution
+from spvox.torchsparse._tensor import SparseBase
 
 __all__ = ["check_capacities", "network_report", "optimize_for_inference"]
 
@@ -120,7 +124,7 @@ def _remove_regions(model: nn.Module) -> None:
 
 
 def _has_window(module: nn.Module) -> bool:
-    return isinstance(module, WindowLayer | _WindowLayer)
+    return isinstance(module, WindowLayer | _WindowLayer | Convolution)
 
 
 def _in_use(x: object) -> object:
@@ -130,18 +134,14 @@ def _in_use(x: object) -> object:
     return SparseConvTensor(x.features[:rows], x.indices[:rows], x.spatial_shape, x.batch_size)
 
 
-def _run_on_copy(model: nn.Module, example: object) -> object:
-    """A model may change its input."""
-    return model(_pytree.tree_map_only(Tensor, Tensor.clone, example))
-
-
 def _inputs_of(model: nn.Module, example: object) -> _Inputs:
     inputs: _Inputs = {}
 
     def note(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         x = args[0] if len(args) == 1 and not kwargs else None
         pooled = isinstance(x, SparseTensor) and not any(x.tensor_stride)
-        if not isinstance(x, Sparse) or pooled:
+        foreign = isinstance(x, SparseBase) and not torchsparse.is_plain(x)
+        if not isinstance(x, Sparse) or pooled or foreign:
             inputs[module] = None
         elif module not in inputs:
             given = voxels_of(x)
@@ -153,7 +153,7 @@ def _inputs_of(model: nn.Module, example: object) -> _Inputs:
         for module in model.modules():
             if any(map(_has_window, module.modules())):
                 stack.enter_context(module.register_forward_pre_hook(note, with_kwargs=True))
-        _run_on_copy(model, example)
+        model(copy_of(example))
     return inputs
 
 
@@ -199,7 +199,7 @@ def _place_regions(
 
 def _bound(model: nn.Module, example: object, inputs: _Inputs, capacities: dict[str, int]) -> None:
     """What runs in PyTorch between the networks, or after them, must not count the padding."""
-    expected, named = _run_on_copy(model, example), set(capacities) - {"*"}
+    expected, named = model(copy_of(example)), set(capacities) - {"*"}
     _remove_regions(model)
     _place_regions(model, "", inputs, capacities, set())
     finders = sorted({name for region in _regions(model) for name in region.finders})
@@ -210,7 +210,7 @@ def _bound(model: nn.Module, example: object, inputs: _Inputs, capacities: dict[
     for region in _regions(model):
         region.set_poison(True)
     try:
-        result = _run_on_copy(model, example)
+        result = model(copy_of(example))
     except InvalidArgument as error:
         check_capacities(model)
         raise _error(f"the model does not take padded tensors: {error}") from error
@@ -227,7 +227,7 @@ def _bound(model: nn.Module, example: object, inputs: _Inputs, capacities: dict[
 
 
 def _agree(ours: Tensor | Sparse, theirs: Tensor | Sparse) -> bool:
-    a, b = (y if isinstance(y, Tensor) else y.features for y in (ours, theirs))
+    a, b = values_of(ours), values_of(theirs)
     if isinstance(ours, SparseConvTensor) and ours._padded():
         a = a[: int(ours.voxel_num or 0)]
     if a.shape != b.shape:

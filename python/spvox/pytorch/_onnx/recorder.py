@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode
 import spvox.minkowski as ME
 from spvox.minkowski._window_layers import _Convolution, _Pooling
 from spvox.pytorch import functional, pool
-from spvox.pytorch._onnx import layers, minkowski
+from spvox.pytorch._onnx import layers, minkowski, torchsparse
 from spvox.pytorch._onnx.counts import SAMPLES, Count
 from spvox.pytorch._onnx.functions import FUNCTIONS
 from spvox.pytorch._onnx.index_functions import INDEX_FUNCTIONS, INVERSE_FUNCTIONS
@@ -25,6 +25,8 @@ from spvox.pytorch._onnx.symbols import Dense, Indices, Merge, Opaque, Rows, Sym
 from spvox.pytorch._onnx.trace import Trace, memory_of
 from spvox.pytorch.conv import SparseConvolution
 from spvox.pytorch.core import SparseConvTensor
+from spvox.torchsparse import _convolution, _rows, v2
+from spvox.torchsparse._tensor import SparseBase
 
 _LAYERS: tuple[tuple[object, str, Callable[..., Symbol]], ...] = (
     (SparseConvolution, "forward", layers.convolution),
@@ -41,6 +43,9 @@ _LAYERS: tuple[tuple[object, str, Callable[..., Symbol]], ...] = (
     (ME.MinkowskiInstanceNorm, "forward", minkowski.instance_norm),
     (ME.MinkowskiUnion, "forward", minkowski.union),
     (ME.SparseTensor, "_on_union", minkowski.arithmetic),
+    (_convolution, "apply", torchsparse.convolution),
+    (_rows, "pool_samples", torchsparse.global_pooling),
+    (v2.SparseTensor, "dense", torchsparse.dense),
 )
 _MINKOWSKI = ME.SparseTensor, ME.TensorField
 _PROPERTIES = {
@@ -57,7 +62,7 @@ _NEW = {"new_full", "new_ones", "new_tensor", "new_zeros"}
 def _leaves(value: object) -> Iterator[object]:
     if isinstance(value, SparseConvTensor):
         yield from (value.features, value.indices)
-    elif isinstance(value, _MINKOWSKI):
+    elif isinstance(value, (*_MINKOWSKI, SparseBase)):
         yield value.F
     elif isinstance(value, slice):
         yield from (value.start, value.stop, value.step)

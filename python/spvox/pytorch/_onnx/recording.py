@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from spvox._errors import InvalidArgument
 from spvox.minkowski import SparseTensor
-from spvox.pytorch._onnx import check, layers, minkowski
+from spvox.pytorch._onnx import check, layers, minkowski, torchsparse
 from spvox.pytorch._onnx.counts import LARGE_BATCH, PROBED_BATCHES
 from spvox.pytorch._onnx.overlay import sparse_rows
 from spvox.pytorch._onnx.probes import first_difference, probe
@@ -20,8 +20,9 @@ from spvox.pytorch._onnx.recorder import Recorder
 from spvox.pytorch._onnx.symbols import Dense, Node, Opaque, Rows, Unexportable, needed
 from spvox.pytorch._onnx.trace import Trace, Voxels
 from spvox.pytorch.core import SparseConvTensor
+from spvox.torchsparse._tensor import SparseBase
 
-Sparse = SparseConvTensor | SparseTensor
+Sparse = SparseConvTensor | SparseTensor | SparseBase
 LOCK = threading.RLock()
 """A recording replaces methods of the layers' classes while it lasts."""
 
@@ -68,14 +69,26 @@ def record(model: nn.Module, given: Voxels, prefix: str = "") -> Recording:
     return Recording(contents, nodes, own)
 
 
+def values_of(x: Tensor | Sparse) -> Tensor:
+    return x if isinstance(x, Tensor) else x.feats if isinstance(x, SparseBase) else x.features
+
+
+def _indices_of(x: Sparse, given: Voxels) -> Tensor:
+    if isinstance(x, SparseBase):
+        return torchsparse.indices_of(x, given.is_signed)
+    return x._places() if isinstance(x, SparseTensor) else x.indices
+
+
 def voxels_of(x: Sparse) -> Voxels:
+    if isinstance(x, SparseBase) and torchsparse.is_plain(x):
+        return torchsparse.voxels_of(x)
     if isinstance(x, SparseConvTensor):
         grid = x.shadow_copy()._check("export_onnx").grid
         return Voxels(x.features, x.indices, grid[1:], grid[0], False)
     if not isinstance(x, SparseTensor) or not any(x.tensor_stride):
         raise _error(
             "the example must be a SparseConvTensor, or a SparseTensor of spvox.minkowski on "
-            f"cells, got {type(x).__name__}"
+            f"cells or of spvox.torchsparse, got {type(x).__name__}"
         )
     return Voxels(x.F, x._places(), x.tensor_stride, x._key().cells.batch_size, True)
 
@@ -102,19 +115,16 @@ class Pass:
         copy = given._replace(
             features=given.features.detach().clone(), indices=given.indices.clone()
         )
-        x = (minkowski if given.is_signed else layers).fresh_input(self.trace, copy)
+        interface = torchsparse if given.form else minkowski if given.is_signed else layers
+        x: Sparse = interface.fresh_input(self.trace, copy)
         self.input, before = x, _state_of(x)
         with Recorder(self.trace).watching(model, prefix):
             self.result = model(x)
         self.changes_input = _state_of(x) != before
         named = dict(named_results(self.result, ""))
-        self.values = {
-            name: y if isinstance(y, Tensor) else y.features for name, y in named.items()
-        }
+        self.values = {name: values_of(y) for name, y in named.items()}
         self.indices = {
-            name: y._places() if isinstance(y, SparseTensor) else y.indices
-            for name, y in named.items()
-            if not isinstance(y, Tensor)
+            name: _indices_of(y, given) for name, y in named.items() if not isinstance(y, Tensor)
         }
         self.outputs: dict[str, Node] = {}
 
@@ -149,6 +159,9 @@ def _state_of(x: Sparse) -> list[object]:
     """What a caller could see of it. A trace keeps its tensors, so no other gets their ids."""
     if isinstance(x, SparseTensor):
         return [id(x.F), x.F._version]
+    if isinstance(x, SparseBase):
+        parts = [(id(tensor), tensor._version) for tensor in (x.feats, x.coords)]
+        return [*parts, x.stride, id(x.spatial_range), id(x._kmaps)]
     tensors = [(id(tensor), tensor._version) for tensor in (x.features, x.indices)]
     return [*tensors, list(x.spatial_shape), id(x.batch_size), list(x.indice_dict)]
 
@@ -213,17 +226,24 @@ def named_results(result: object, name: str) -> Iterator[tuple[str, Tensor | Spa
             yield from named_results(member, f"{name or 'output'}.{position}")
 
 
+def _sparse_rows(trace: Trace, x: Sparse) -> Rows:
+    if isinstance(x, SparseBase):
+        return torchsparse.rows_of(trace, x)[0]
+    return (
+        minkowski.signed_rows(trace, x) if isinstance(x, SparseTensor) else sparse_rows(trace, x)[0]
+    )
+
+
 def _output(trace: Trace, name: str, value: Tensor | Sparse, taken: set[Node]) -> Node:
     """A node that is none of `taken`."""
-    symbol = trace.symbol(value if isinstance(value, Tensor) else value.features)
+    symbol = trace.symbol(values_of(value))
     try:
         indices = value.indices if isinstance(value, SparseConvTensor) else None
         for part in symbol, trace.symbol(indices):
             if isinstance(part, Opaque):
                 raise Unexportable(part.cause)
         if not isinstance(value, Tensor):
-            signed = isinstance(value, SparseTensor)
-            rows = minkowski.signed_rows(trace, value) if signed else sparse_rows(trace, value)[0]  # type: ignore[arg-type]
+            rows = _sparse_rows(trace, value)
             if rows.cells is None:
                 return minkowski.on_samples(trace, rows.node)
             if rows.node not in taken:
@@ -236,7 +256,7 @@ def _output(trace: Trace, name: str, value: Tensor | Sparse, taken: set[Node]) -
             raise Unexportable
         if symbol.cells and (not symbol.cells.shape or not symbol.cells.in_order):
             raise Unexportable("rows whose order the file would change, without their indices")
-        by_sample = symbol.cells is None and trace.cells.node
+        by_sample = symbol.cells is None and trace.cell_sets
         return trace.node(
             "Features", [minkowski.on_samples(trace, symbol.node) if by_sample else symbol.node]
         )

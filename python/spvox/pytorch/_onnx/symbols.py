@@ -71,6 +71,8 @@ class Cells:
     """By window. Equal windows give the same cells, in the file too."""
     node: Node | None = None
     """The one that makes signed cells. Their `shape` is their tensor stride."""
+    stride: tuple[int, ...] = ()
+    """That which TorchSparse's tensors on them state."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -21,6 +21,9 @@ from spvox.pytorch._onnx.symbols import (
 )
 from spvox.pytorch.core import SparseConvTensor
 
+if TYPE_CHECKING:
+    from spvox.pytorch._onnx.torchsparse import Form
+
 _Kind = TypeVar("_Kind")
 COORDINATES = Opaque("a value that is computed from coordinates")
 """Those of signed cells. It gets its place where it is read."""
@@ -28,13 +31,15 @@ _CHANGED = "a tensor that was changed in place, in part or through a view"
 
 
 class Voxels(NamedTuple):
-    """An input of either interface. The `shape` of signed cells is their tensor stride."""
+    """An input of any interface. The `shape` of signed cells is their tensor stride."""
 
     features: Tensor
     indices: Tensor
     shape: list[int]
     batch_size: int
     is_signed: bool
+    form: "Form | None" = None
+    """Only a tensor of TorchSparse has one."""
 
 
 @dataclass
@@ -84,6 +89,7 @@ class Trace:
         self.input = self.node("input", [])
         self.cell_sets: dict[object, Cells] = {}
         """Those of a coordinate manager."""
+        self._coords: dict[int, Cells] = {}  # by the id of TorchSparse's coordinates
         self.types: dict[Node, torch.dtype] = {}
         """That in which PyTorch computed each."""
         self.rounding = 0.0
@@ -115,6 +121,22 @@ class Trace:
         if self.symbol(x.indices) is None:
             cells = symbol.cells if isinstance(symbol, Rows) else None
             self.bind(x.indices, spelling_of(cells) if cells else symbol)
+
+    def bind_coords(self, coords: Tensor, cells: Cells) -> None:
+        self.bind(coords, COORDINATES)
+        self._coords[id(coords)] = cells
+
+    def cells_at(self, coords: Tensor) -> Cells:
+        """Those of the very tensor that the input or a layer had, if nothing has changed it."""
+        known = self._known.get(memory_of(coords), {}).get(id(coords))
+        if (
+            known
+            and known.symbol is COORDINATES
+            and known.is_intact()
+            and id(coords) in self._coords
+        ):
+            return self._coords[id(coords)]
+        raise Unexportable("coordinates that the model computed, copied or changed")
 
     def overwrite(self, tensor: Tensor, before: Symbol | None, symbol: Symbol) -> None:
         """Binds a tensor that was changed in place, and all that share its memory."""

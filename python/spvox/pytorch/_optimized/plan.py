@@ -21,11 +21,14 @@ from spvox.minkowski import SparseTensor
 from spvox.minkowski._keys import divides
 from spvox.pytorch._onnx.counts import Count
 from spvox.pytorch._onnx.probes import first_difference, probe
-from spvox.pytorch._onnx.recording import LOCK, Pass, Sparse, compare_on, record
+from spvox.pytorch._onnx.recording import LOCK, Pass, Sparse, compare_on, record, values_of
 from spvox.pytorch._onnx.symbols import Node, Unexportable
 from spvox.pytorch._onnx.trace import Voxels
-from spvox.pytorch._optimized.results import OnGrid, OnSignedCells, Plain
+from spvox.pytorch._optimized.results import OnCoords, OnGrid, OnSignedCells, Plain, network_sites
 from spvox.pytorch.core import SparseConvTensor
+from spvox.torchsparse import v2
+from spvox.torchsparse._tensor import SparseBase
+from spvox.torchsparse.v2._config import modes_in_force
 
 _UNUSED = {"benchmark_record", "thrust_allocator", "int8_scale", "_timer"}
 """Attributes of spconv's tensors that wrappers copy."""
@@ -45,6 +48,11 @@ def mode_of(features: Tensor) -> Mode:
     if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(where.type):
         autocast = torch.get_autocast_dtype(where.type)
     return Mode(where, features.dtype, autocast, not features.is_cpu and cuda.allows_tf32())
+
+
+def _torchsparse_settings() -> tuple[object, ...]:
+    """The global ones that change a layer's cells."""
+    return *modes_in_force(), v2.tensor.get_allow_negative_coordinates()
 
 
 def _flattened(own: Pass) -> tuple[list[Any], Any]:
@@ -100,6 +108,8 @@ class Plan:
         if own.trace.cells.shape != example.shape:
             raise Unexportable("a grid other than its input's")
         self._shape, self._is_bounded = example.shape, capacities is not None
+        self._form, self._is_signed = example.form, example.is_signed
+        self._settings = example.form and _torchsparse_settings()
         self._channels, self._asks_for_rows = example.features.shape[1], own.trace.asks_for_no_rows
         self._attributes = {*vars(own.input), *_UNUSED}
         with torch.inference_mode(False), torch.no_grad(), LOCK:
@@ -129,10 +139,11 @@ class Plan:
                     raise Unexportable("a sparse result with attributes of its own")
                 elif isinstance(y, SparseConvTensor):
                     kind = OnGrid(own, y, is_whole)
+                elif isinstance(y, SparseBase):
+                    kind = OnCoords(own, y, self._is_bounded)
                 else:
                     kind = OnSignedCells(own, y, is_whole, self._is_bounded)
-                values = y if isinstance(y, Tensor) else y.features
-                self._outputs.append((place, values.dtype, kind))
+                self._outputs.append((place, values_of(y).dtype, kind))
                 self._leaves[place] = None
 
     def _try_others(self, module: nn.Module, own: Pass) -> None:
@@ -149,7 +160,7 @@ class Plan:
         strides = [tuple(cells.shape) for cells in own.trace.cell_sets.values()]
         self._goes_finer = not all(divides(tuple(given.shape), stride) for stride in strides)
         self._takes_any_grid = False
-        if given.is_signed:
+        if given.is_signed or given.form:
             return
         larger = [extent + 37 for extent in given.shape]  # which no stride divides
         try:
@@ -176,12 +187,15 @@ class Plan:
 
     def obstacle(self, x: Sparse) -> str | None:
         """Why it cannot take this input, if it cannot."""
-        if x.features.ndim != 2 or x.features.shape[1] != self._channels:
+        features = values_of(x)
+        if features.ndim != 2 or features.shape[1] != self._channels:
             return f"the features are not [rows, {self._channels}]"
-        if self._asks_for_rows and x.features.shape[0] == 0:
+        if self._asks_for_rows and features.shape[0] == 0:
             return "the module has code of its own for an input with no rows"
         if not self._attributes.issuperset(vars(x)):
             return "the input has attributes of its own"
+        if isinstance(x, SparseBase):
+            return self._obstacle_in_coords(x)
         if isinstance(x, SparseTensor):
             if x.tensor_stride != self._shape:
                 return f"the tensor stride is not {self._shape}"
@@ -193,9 +207,22 @@ class Plan:
             return f"the spatial_shape is not {self._shape}"
         return None
 
+    def _obstacle_in_coords(self, x: SparseBase) -> str | None:
+        extents = x.spatial_range and list(x.spatial_range[1:])
+        if (type(x), x.stride) != self._form or extents != (
+            None if self._is_signed else self._shape
+        ):
+            return "the stride or the spatial_range is not the example's"
+        if _torchsparse_settings() != self._settings:
+            return "the global conv_config, or the rule for negative coordinates, has changed"
+        sites = network_sites(x)
+        if x.spatial_range and not sites.lie_within(x.spatial_range):
+            return "a cell lies outside the spatial_range"
+        return None if sites.first is None else "rows share a cell"
+
     def run(self, x: Sparse) -> Any:  # noqa: ANN401
         """`NotImplemented` if rows share a cell, or if a capture needs the layers' own pairs."""
-        features, known = x.features, dict[Any, Any]()
+        features, known = values_of(x), dict[Any, Any]()
         device = device_of(features)
         if not self._is_bounded and device.is_capturing():
             return NotImplemented
@@ -204,6 +231,12 @@ class Plan:
             own = x._key().cells
             cells = coordinates_of(own.cells, own.grid()).native
             indices = own.cells if self._is_bounded else None
+        elif isinstance(x, SparseBase):
+            sites = network_sites(x)
+            if self._is_bounded:
+                indices, grid = sites.cells, list(x.spatial_range or ())
+            if not grid:
+                cells = coordinates_of(sites.cells, x.spatial_range or sites.grid()).native
         elif self._is_bounded:
             indices, count, grid = *padded_input(x), x._grid()
         else:

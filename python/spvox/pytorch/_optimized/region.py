@@ -10,7 +10,7 @@ from spvox._backend.operators import are_plain, is_eager
 from spvox._errors import InvalidArgument
 from spvox.minkowski import SparseTensor
 from spvox.pytorch._onnx.probes import probe
-from spvox.pytorch._onnx.recording import LOCK
+from spvox.pytorch._onnx.recording import LOCK, values_of
 from spvox.pytorch._onnx.symbols import Unexportable
 from spvox.pytorch._onnx.trace import Voxels
 from spvox.pytorch._optimized.plan import Mode, Plan, mode_of
@@ -21,7 +21,7 @@ from spvox.pytorch.core import SparseConvTensor
 def cause_of(error: Exception) -> str:
     if isinstance(error, Unexportable):
         return f"a network cannot hold {error}"
-    if "before it has the indice_key" in str(error):
+    if "before it has the indice_key" in str(error) or "no such layer led to" in str(error):
         return "it undoes a strided layer that lies outside it"
     return str(error).removeprefix("spvox::export_onnx: ")
 
@@ -76,8 +76,9 @@ class Region:
                 plan.program.report(device_at(mode.where).native)
 
     def _plan_for(self, x: Any) -> Plan | str:  # noqa: ANN401
-        kind = SparseTensor if self._example.is_signed else SparseConvTensor
-        if type(x) is not kind or not isinstance(features := x.features, torch.Tensor):
+        form, is_signed = self._example.form, self._example.is_signed
+        kind = form.kind if form else SparseTensor if is_signed else SparseConvTensor
+        if type(x) is not kind or not isinstance(features := values_of(x), torch.Tensor):
             return f"its input is no plain {kind.__name__}"
         if not are_plain((features,)) or (features.requires_grad and torch.is_grad_enabled()):
             return "its input needs a gradient, or is no plain tensor"

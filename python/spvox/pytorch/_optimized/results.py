@@ -4,7 +4,7 @@ A *path* is the windows that lead from the input's cells to others. Following on
 since the network has left those pairs in the cache.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,23 +14,39 @@ from spvox._backend.codes import STRIDED, TRANSPOSED
 from spvox.minkowski._keys import BoundKey, Stride
 from spvox.minkowski._manager import CoordinateMapKey
 from spvox.minkowski._tensors import SparseTensor, on_cells
+from spvox.pytorch._onnx import torchsparse
 from spvox.pytorch._onnx.overlay import sparse_rows
-from spvox.pytorch._onnx.recording import Pass
+from spvox.pytorch._onnx.recording import Pass, Sparse
 from spvox.pytorch._onnx.symbols import Cells, Indices, Rows, Unexportable
 from spvox.pytorch.core import ConvAlgo, IndiceData, SparseConvTensor, _Checked
+from spvox.torchsparse._convolution import descended
+from spvox.torchsparse._geometry import Geometry
+from spvox.torchsparse._sites import Sites
+from spvox.torchsparse._tensor import SparseBase
 
 Path = tuple[Window, ...]
 Output = tuple[Tensor, list[int], Tensor, Tensor]
 """Its values, and if they were asked for its grid, its indices and their count."""
 
 
-def _path_to(own: Pass, cells: Cells) -> Path | None:
-    path: list[Window] = []
+def _steps_to(own: Pass, cells: Cells) -> list[Any] | None:
+    """The keys by which they were reached from the input's, if they were."""
+    steps: list[Any] = []
     while cells.origin:
-        transposed, *sizes = next(k for k, made in cells.origin.reached.items() if made is cells)
-        path.insert(0, (TRANSPOSED if transposed else STRIDED, *sizes))  # type: ignore[arg-type]
+        steps.insert(0, next(key for key, made in cells.origin.reached.items() if made is cells))
         cells = cells.origin
-    return tuple(path) if cells is own.trace.cells else None
+    return steps if cells is own.trace.cells else None
+
+
+def _path_to(own: Pass, cells: Cells) -> Path | None:
+    if (steps := _steps_to(own, cells)) is None:
+        return None
+    return tuple((TRANSPOSED if transposed else STRIDED, *sizes) for transposed, *sizes in steps)
+
+
+def network_sites(x: SparseBase) -> Sites:
+    layout = torchsparse.layout_in_file(x, x.spatial_range is None)
+    return x._sites("optimize_for_inference", layout)
 
 
 def _in_order(cells: Cells | None) -> None:
@@ -45,15 +61,19 @@ class Plain:
         symbol = own.trace.symbol(y)
         cells = symbol.cells if isinstance(symbol, Rows) else None
         self.is_on_input = cells is own.trace.cells
-        self.is_by_sample = own.given.is_signed and isinstance(symbol, Rows) and cells is None
+        self.is_by_sample = isinstance(symbol, Rows) and cells is None
         if is_bounded and cells and not self.is_on_input:
             raise Unexportable("padded rows without their sparse tensor, which alone counts them")
 
     def needs_indices(self, x: object, is_bounded: bool) -> bool:
         return False
 
-    def made(self, x: SparseTensor, output: Output, known: object) -> Tensor:
-        return output[0][: len(x._key().cells.samples)] if self.is_by_sample else output[0]
+    def made(self, x: Sparse, output: Output, known: object) -> Tensor:
+        if not self.is_by_sample or isinstance(x, SparseConvTensor):
+            return output[0]
+        if isinstance(x, SparseBase):
+            return output[0][: network_sites(x).batch_size]
+        return output[0][: len(x._key().cells.samples)]
 
 
 class _Record(NamedTuple):
@@ -162,3 +182,29 @@ class OnSignedCells:
                 indices, self.stride, self.name, given.cells.samples, finer=lineage
             )
         return on_cells(x, known[name], features)
+
+
+class OnCoords:
+    """A result of TorchSparse's interface. The strided layers that lead to its cells leave their
+    way back in the input's maps, as they would have."""
+
+    def __init__(self, own: Pass, y: SparseBase, is_bounded: bool) -> None:
+        self.steps: list[Geometry] = _steps_to(own, torchsparse.rows_of(own.trace, y)[1]) or []
+        self.has_range = y.spatial_range is not None
+        if is_bounded and self.steps:
+            raise Unexportable("a padded result on other cells than its input's")
+
+    def needs_indices(self, x: SparseBase, is_bounded: bool) -> bool:
+        return False
+
+    def made(
+        self, x: SparseBase, output: Output, known: dict[tuple[Geometry, ...], SparseBase]
+    ) -> SparseBase:
+        for taken, layer in enumerate(self.steps, 1):
+            if (path := tuple(self.steps[:taken])) not in known:
+                known[path] = descended(x, layer)
+            x = known[path]
+            x._enter_in_cmaps()
+        y = x._on(output[0], x.coords, x.stride, x.spatial_range if self.has_range else None)
+        y._enter_in_cmaps()
+        return y

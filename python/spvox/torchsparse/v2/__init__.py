@@ -1,0 +1,37 @@
+"""TorchSparse 2.1.0's interface. Coordinates are the batch, then x, y, z divided by the stride."""
+
+from spvox.torchsparse._paths import submodules
+from spvox.torchsparse.v2 import backbones, backend, backends, nn, tensor, utils
+from spvox.torchsparse.v2._version import __version__
+from spvox.torchsparse.v2.tensor import PointTensor, SparseTensor, cat, generative_add
+from spvox.torchsparse.v2.utils import tune
+
+__all__ = [
+    "PointTensor",
+    "SparseTensor",
+    "__version__",
+    "backbones",
+    "backend",
+    "backends",
+    "cat",
+    "generative_add",
+    "nn",
+    "tensor",
+    "tune",
+    "utils",
+]
+
+_SUBMODULES = submodules(
+    __name__,
+    functions="activation conv count crop devoxelize hash pooling query voxelize",
+    layers="activation conv crop norm pooling",
+    utilities="collate quantize to_dense tune utils",
+) | {
+    "nn.functional.conv.conv_config": f"{__name__}._config",
+    "nn.functional.conv.conv_mode": f"{__name__}._config",
+    "utils.tensor_cache": f"{__name__}._caches",
+    **dict.fromkeys(
+        [f"backbones.{name}" for name in ("modules", "modules.blocks", "resnet", "unet")],
+        f"{__name__}.backbones",
+    ),
+}
