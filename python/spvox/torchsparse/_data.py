@@ -26,7 +26,7 @@ def ravel_hash(x: NDArray[Any]) -> NDArray[np.uint64]:
     return np.asarray(offsets, np.uint64)
 
 
-def quantize(
+def quantized(
     coords: ArrayLike, voxel_size: ArrayLike, wanted: tuple[bool, bool], from_zero: bool
 ) -> Any:  # noqa: ANN401
     """The sorted cells, and where `wanted`, the first point of each and the cell of each point."""

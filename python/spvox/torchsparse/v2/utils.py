@@ -7,7 +7,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from spvox.torchsparse._data import quantize, ravel_hash, sparse_collate, sparse_collate_fn
+from spvox.torchsparse._data import quantized, ravel_hash, sparse_collate, sparse_collate_fn
 from spvox.torchsparse._sizes import make_ntuple
 from spvox.torchsparse.v2 import _caches as tensor_cache
 from spvox.torchsparse.v2.tensor import SparseTensor
@@ -35,7 +35,7 @@ def sparse_quantize(
 ) -> Any:  # noqa: ANN401
     """The sorted cells `floor(coords / voxel_size)`. With the flags, a list of those, the first
     point of each cell, and the cell of each point."""
-    return quantize(coords, voxel_size, (return_index, return_inverse), from_zero=False)
+    return quantized(coords, voxel_size, (return_index, return_inverse), from_zero=False)
 
 
 def to_dense(feats: Tensor, coords: Tensor, spatial_range: Sequence[int]) -> Tensor:
