@@ -96,6 +96,10 @@ def changed(x, layer):
     return layer(x)
 
 
+def interpolated(x):
+    return v1.nn.functional.spdevoxelize(x.F, torch.zeros(1, 8).int(), torch.ones(1, 8))
+
+
 def restrided(x, layer):
     x.s = 2
     return layer(x)
@@ -111,6 +115,7 @@ def restrided(x, layer):
         (v1, Function(changed, v1.nn.Conv3d(2, 2)), None, "computed, copied or changed"),
         (v2, Function(restrided, v2.nn.Conv3d(2, 2)), None, "a stride that is not that of its"),
         (v1, Function(lambda x: x.F + v1.nn.functional.sphash(x.C)[:, None]), None, "coordinates"),
+        (v1, Function(interpolated), None, "a point operation of TorchSparse"),
         (v1, nn.Sequential(v1.nn.SparseCrop([0, 0, 0])), None, "coordinates in '0'"),
         (v1, nn.Sequential(v1.nn.GroupNorm(1, 2)), None, " in '0'"),
     ],
@@ -217,3 +222,21 @@ def test_capacities_bound_the_strided_layers(ts, extents, device):
     with pytest.raises(spvox.CapacityError):
         fast(scan(ts, device, 90, extents))
         spvox.pytorch.check_capacities(fast)
+
+
+@pytest.mark.parametrize(("ts", "extents"), [(v1, None), (v2, RANGE)])
+@torch.no_grad()
+def test_a_graph_replays_new_features_and_reports_new_coordinates(ts, extents, gpu, capture):
+    layers = ts.nn.Conv3d(2, 3, 2, 2), ts.nn.Conv3d(3, 2, 2, 2, transposed=True)
+    model, x = nn.Sequential(*layers).to(gpu), scan(ts, gpu, 20, extents)
+    fast = optimize_for_inference(model, x, capacities=20)
+    fast(x)
+    y, replay = capture(lambda: fast(x))
+    x.F.mul_(2)
+    replay()
+    close(y.F, model(x).F, 2e-5)
+    x.C.copy_(scan(ts, gpu, 20, extents).C)
+    replay()
+    y.F.cpu()
+    with pytest.raises(spvox.InvalidArgument, match="was changed"):
+        fast(x)

@@ -60,14 +60,14 @@ def _require_matrix(operation: str, feats: Tensor) -> None:
 
 
 def _within(indices: Tensor, count: int) -> Tensor:
-    return indices.where((indices >= 0) & (indices < count), -1).int().contiguous()
+    return indices.where((indices >= 0) & (indices < int(count)), -1).int().contiguous()
 
 
 def spcount(coords: Tensor, num: int) -> Tensor:
     """How often each of 0 to `num - 1` occurs among the indices `coords`, in int32."""
     _require_indices("spcount", coords, [len(coords)])
     ones = coords.new_ones(len(coords), 1, dtype=torch.int32)
-    counts: Tensor = sum_rows(ones, _within(coords, int(num)), int(num))
+    counts: Tensor = sum_rows(ones, _within(coords, num), int(num))
     return counts.flatten()
 
 

@@ -25,7 +25,7 @@ from spvox.pytorch._onnx.symbols import Dense, Indices, Merge, Opaque, Rows, Sym
 from spvox.pytorch._onnx.trace import Trace, memory_of
 from spvox.pytorch.conv import SparseConvolution
 from spvox.pytorch.core import SparseConvTensor
-from spvox.torchsparse import _convolution, _rows, v2
+from spvox.torchsparse import _convolution, _points, _rows, v2
 from spvox.torchsparse._tensor import SparseBase
 
 _LAYERS: tuple[tuple[object, str, Callable[..., Symbol]], ...] = (
@@ -46,6 +46,8 @@ _LAYERS: tuple[tuple[object, str, Callable[..., Symbol]], ...] = (
     (_convolution, "apply", torchsparse.convolution),
     (_rows, "pool_samples", torchsparse.global_pooling),
     (v2.SparseTensor, "dense", torchsparse.dense),
+    (_points, "blend", torchsparse.point_operation),
+    (_points, "sum_rows", torchsparse.point_operation),
 )
 _MINKOWSKI = ME.SparseTensor, ME.TensorField
 _PROPERTIES = {

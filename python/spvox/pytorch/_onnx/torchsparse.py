@@ -202,3 +202,7 @@ def dense(trace: Trace, y: Tensor, x: SparseBase) -> Dense:
     node = trace.node("ScatterDense", [rows.node], input_spatial_shape=cells.shape)
     extents = [[], *[[extent] for extent in y.shape[1:]]]
     return Dense(trace.node("Transpose", [node], dims=[0, 2, 3, 4, 1]), extents)
+
+
+def point_operation(trace: Trace, y: Tensor, *operands: object) -> Rows:
+    raise Unexportable("a point operation of TorchSparse")
