@@ -163,7 +163,8 @@ def _state_of(x: Sparse) -> list[object]:
         parts = [(id(tensor), tensor._version) for tensor in (x.feats, x.coords)]
         return [*parts, x.stride, id(x.spatial_range), id(x._kmaps)]
     tensors = [(id(tensor), tensor._version) for tensor in (x.features, x.indices)]
-    return [*tensors, list(x.spatial_shape), id(x.batch_size), list(x.indice_dict)]
+    keys = [key for key, data in x.indice_dict.items() if not getattr(data, "_is_shared", False)]
+    return [*tensors, list(x.spatial_shape), id(x.batch_size), keys]
 
 
 def compare_on(model: nn.Module, own: Pass, x: Voxels) -> Pass | None:
