@@ -182,7 +182,7 @@ def test_networks_serve_the_stages_between_point_operations(device):
     def forward(x, down, up):
         coarse = down(x)
         rows = torch.arange(len(coarse.F), device=device)
-        coarse.F = v1.nn.functional.spvoxelize(coarse.F, rows, rows % 2)
+        coarse.F = v1.nn.functional.spvoxelize(coarse.F, rows, rows)
         return {"y": up(coarse)}
 
     stage = nn.Sequential(v1.nn.Conv3d(2, 3, 2, 2), v1.nn.ReLU(), v1.nn.Conv3d(3, 3))

@@ -33,7 +33,7 @@ def test_the_hashes_of_each_version(device):
     assert [h % 2**64 for h in F2.sphash(coords).tolist()] == whole
     offsets = torch.tensor([[0, 0, 0], [1, 2, 3]]).int().to(device)
     for F, step in (F1, [1, 2, 3, 0]), (F2, [0, 1, 2, 3]):
-        moved = F.sphash(coords + coords.new_tensor(step))
+        moved = F.sphash(coords + torch.tensor(step).to(coords))
         assert F.sphash(coords, offsets).tolist() == [F.sphash(coords).tolist(), moved.tolist()]
 
 
@@ -56,7 +56,7 @@ def test_the_hash_table_lives_in_its_tensors(device):
     cells = torch.tensor([[2, 0, 1, 0], [2, 0, 0, 1], [3, 0, 0, 0]]).int().to(device)
     v2.backend.GPUHashTable(*stores).insert_coords(cells)
     size, stride = torch.full([3], 2), torch.tensor([2, 1, 1])
-    query = cells.new_tensor([[1, 0, 0, 0]])
+    query = torch.tensor([[1, 0, 0, 0]]).to(cells)
     found = v2.backend.GPUHashTable(*stores).lookup_coords(query, size, stride, 8)
     assert found.tolist() == [[0, 1, 0, 0, 3, 0, 0, 0]] + [[0] * 8] * 127
 

@@ -158,6 +158,6 @@ def generated(
     source = Sites(coarse.cells, UNIT, coarse.batch_size)
     source.first = coarse.first
     reached = _spread(operation, source, taps, UNIT, GENERATED)
-    last = reached.new_tensor([source.batch_size, *[max(n - 1, 0) for n in spatial_range[1:]]])
-    cells = reached.clamp(min=0).minimum(last).unique(dim=0)  # type: ignore[no-untyped-call]
+    last = torch.tensor([source.batch_size, *[max(n - 1, 0) for n in spatial_range[1:]]])
+    cells = reached.clamp(min=0).minimum(last.to(reached)).unique(dim=0)  # type: ignore[no-untyped-call]
     return source, coords_of(Sites(cells, UNIT, source.batch_size), True)

@@ -24,7 +24,7 @@ def hashes(coords: Tensor, offsets: Tensor | None, first_axis: int) -> Tensor:
             )
         words = words + nn.functional.pad(offsets.to(words), [first_axis, 1 - first_axis])[:, None]
     state = words.new_full((), _FNV_BASIS)
-    for word in (words & 0xFFFFFFFF).unbind(-1):
+    for word in (words % words.new_full((), 2**32)).unbind(-1):
         state = (state ^ word) * _FNV_PRIME
     return state
 

@@ -40,7 +40,7 @@ class Layout(NamedTuple):
         return positions // self._of(positions) if self.is_divided else positions.roll(-1, 1)
 
     def _of(self, like: Tensor) -> Tensor:
-        return like.new_tensor([1, *self.unit], dtype=torch.int32)
+        return torch.tensor([1, *self.unit], dtype=torch.int32, device=like.device)
 
 
 class Sites:

@@ -29,12 +29,12 @@ class _View(nn.Module):
         """As the batch index, the two axes of the view and the height; and the grid of those."""
         require_sparse(type(self).__name__, x, SparseTensor)
         batch_size, axes = x._samples(type(self).__name__)[1], [*self.bev_dims, self.dim]
-        steps = self.offset.new_tensor([*sizes(type(self).__name__, "stride", stride), 1])
+        steps = torch.tensor([*sizes(type(self).__name__, "stride", stride), 1]).to(self.offset)
         cells = ((x.coords - self.offset) // steps)[:, [3, *axes]]
         return cells, [batch_size, *self.shape[axes].tolist()]
 
     def _require_inside(self, cells: Tensor, grid: list[int]) -> None:
-        if bool(((cells < 0) | (cells >= cells.new_tensor(grid))).any()):
+        if bool(((cells < 0) | (cells >= torch.tensor(grid, device=cells.device))).any()):
             raise InvalidArgument(
                 f"spvox::{type(self).__name__}: a cell lies outside the shape "
                 f"{self.shape.tolist()}; crop the input, or change the offset"

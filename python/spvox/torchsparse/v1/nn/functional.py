@@ -78,7 +78,8 @@ def spdownsample(
 def sphash(coords: Tensor, offsets: Tensor | None = None) -> Tensor:
     """60 bits for each row, or with `[taps, 3]` offsets, `[taps, rows]` for the moved rows."""
     whole = hashes(coords, offsets, first_axis=0)
-    return (whole & 2**60 - 1) ^ (whole >> 60 & 15)
+    low, high = whole.new_full((), 2**60), whole.new_full((), 2**4)
+    return (whole % low) ^ (whole // low % high)
 
 
 def calc_ti_weights(coords: Tensor, idx_query: Tensor, scale: float = 1) -> Tensor:
