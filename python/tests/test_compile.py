@@ -38,6 +38,7 @@ def samples(repeats, device):
         ("check_indices", cells.long(), grid, cells, None),
         ("output_cells", cells, *strided[2:]),
         ("derive_cells", target, *signed, EXPANDED),
+        ("distinct_cells", cells, signed[0]),
         ("find_rows", target, signed[0], cells),
         ("convolve", coarse, weight, None, target, cells[:12].clone(), *signed, 1, 12),
         ("neighbors", *strided, outputs),

@@ -12,7 +12,8 @@ CHECKOUT = Path(__file__).parents[2]
 
 @pytest.mark.skipif(not (CHECKOUT / "pyproject.toml").exists(), reason="it needs the checkout")
 def test_the_blocks_run_in_order():
-    names = "README.md", "docs/pytorch.md", "docs/optimize.md", "docs/minkowski.md"
+    topics = "pytorch", "optimize", "minkowski", "torchsparse"
+    names = "README.md", *(f"docs/{topic}.md" for topic in topics)
     pages = [(CHECKOUT / name).read_text() for name in names]
     blocks = [re.findall(r"```python\n(.*?)```", page, re.DOTALL) for page in pages]
     assert all(blocks)

@@ -65,6 +65,7 @@ def test_drop_ins_install_under_the_old_names_and_versions(versions, published_a
     program = f"""
 import sys
 sys.path.insert(0, {str(site)!r})
+{"import MinkowskiEngineBackend._C" * ("MinkowskiEngine" in modules)}
 import {", ".join(modules)}, torchsparse.nn.functional
 for name, version in {modules}.items():
     assert sys.modules[name].__name__.startswith("spvox.")

@@ -375,3 +375,11 @@ def test_labels_and_colours_may_be_integers(dtype, device):
     for mode, expected in (modes.MAX_POOL, [250, 2]), (modes.UNWEIGHTED_AVERAGE, [225, 2]):
         x = ME.SparseTensor(labels, cells, quantization_mode=mode, device=device)
         assert (x.F.dtype, x.F.flatten().tolist()) == (dtype, expected)
+
+
+def test_new_weights_without_a_range_drop_the_old_range():
+    layer = ME.MinkowskiConvolution(2, 2, 3, dimension=2)
+    uncalibrated = layer.state_dict()
+    layer.input_range = 3.0
+    layer.load_state_dict(uncalibrated)
+    assert layer.input_range is None

@@ -86,6 +86,6 @@ class WeightedLayer(nn.Module):
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:  # noqa: ANN401
         saved = state_dict.pop(prefix + "input_range", None)
-        if saved is not None or prefix + "weight" in state_dict:
+        if saved is not None or {prefix + "weight", prefix + "kernel"} & state_dict.keys():
             self.input_range = None if saved is None else float(saved)
         super()._load_from_state_dict(state_dict, prefix, *rest)
