@@ -76,8 +76,8 @@ stage_package() {
   tools=$root/build/tools/nanobind-$("$python" -c 'import sys; print(sys.implementation.cache_tag)')
   [[ -d $tools ]] || "$python" -m pip install --quiet --target "$tools" 'nanobind==3.1.*' nanobind-backend
   obtain_dependencies
-  cmake -S "$root" --preset "$1" -DSPVOX_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python" \
-    -Dnanobind_DIR="$tools/nanobind/cmake"
+  cmake -S "$root" --preset "$1" -DSPVOX_BUILD_PYTHON=ON -DSPVOX_BUILD_ONNXRUNTIME=ON \
+    -DPython_EXECUTABLE="$python" -Dnanobind_DIR="$tools/nanobind/cmake"
   build "$1" spvox_python
   rm -rf "$staged"
   cmake --install "$root/build/$1" --component python --prefix "$staged"
@@ -90,6 +90,6 @@ torch_python() {
   local prefix
   prefix=$(conda_tools "torch-${2:-2.13.0}" "python=${1:-3.11}" "pytorch=${2:-2.13.0}=cpu*" pip) || return
   "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore \
-    nanobind-backend numpy onnx pytest safetensors shapely spconv==2.3.8 >&2 || return
+    nanobind-backend numpy onnx onnxruntime pytest safetensors shapely spconv==2.3.8 >&2 || return
   echo "$prefix/bin/python"
 }

@@ -36,6 +36,7 @@ struct Arguments {
   spvox::io::ReadPointsOptions reading;
   spvox::VoxelOptions voxels;
   std::array<double, 6> range{};
+  bool has_size = false;
   bool has_range = false;
   std::optional<spvox::AxisOrder> axis_order;
 };

@@ -20,6 +20,7 @@ struct Needs {
   std::vector<int> grid;  // none for signed cells
   int channels;
   std::optional<spvox::AxisOrder> axis_order;
+  std::optional<spvox::VoxelSettings> settings;
 };
 
 struct Input {
@@ -28,6 +29,7 @@ struct Input {
   int batch_size = 1;
   std::vector<std::string> notes{};
   std::array<double, 3> origin{};
+  std::vector<int> fitted_grid{};  // if the model's settings have no range
 };
 
 inline std::string listed(const auto& values) {
@@ -139,11 +141,22 @@ inline spvox::SparseTensor<float, 3, spvox::Cpu> voxels_on_grid(const Arguments&
 }
 
 inline Input voxelize_scan(const Arguments& arguments, const Needs& needs, const spvox::Cpu& cpu) {
+  if (!arguments.has_size && !needs.settings) reject(needs_voxels);
   std::vector<std::string> notes;
   const auto cloud = example::read_scan(arguments.input, arguments.reading, cpu, notes);
   notes.push_back("the fields are " + example::fields_of(arguments.input, arguments.reading));
   if (arguments.reading.origin != std::array<double, 3>{})
     notes.push_back("positions count from the origin " + example::listed_origin(cloud.origin));
+  if (!arguments.has_size) {
+    const spvox::VoxelSettings& settings = needs.settings.value();
+    const auto x = spvox::mean_voxels(cloud.points, settings).tensor;
+    notes.emplace_back("the voxel settings are those in the model's file");
+    const auto features = example::fit_channels(x.features(), needs.channels, notes);
+    Input input{x.indices(), features, 1, notes, cloud.origin};
+    if (!settings.range && !needs.grid.empty())
+      input.fitted_grid.assign(x.shape().begin(), x.shape().end());
+    return input;
+  }
   const auto voxels = needs.grid.empty()
                           ? signed_voxels(arguments, cloud.points, notes)
                           : voxels_on_grid(arguments, needs, cloud.points, cloud.origin, notes);

@@ -20,7 +20,7 @@ inline std::vector<CLI::Option*> add_scan_options(example::CommandLine& line,
   line.option_defaults()->group("For a scan, which is a .pcd, .ply, .las, .npy or .bin");
   std::vector<CLI::Option*> options{
       line.add_numbers("--voxel-size", arguments.voxels.voxel_size, "X,Y,Z",
-                       "as the model was trained with"),
+                       "as the model was trained with; default all voxel settings in its file"),
       line.add_numbers("--range", arguments.range, "X,Y,Z,X,Y,Z",
                        "its lower and its upper corner, from --origin or in the file's "
                        "coordinates; a model on signed cells takes none"),
@@ -67,8 +67,11 @@ inline std::optional<Arguments> parse_arguments(int argc, char** argv) {
       std::ranges::count(scans, std::filesystem::path(arguments.input).extension()) > 0;
   if (arguments.is_scan && arguments.input.ends_with(".safetensors"))
     reject(arguments.input + " holds voxels already; leave out the options for a scan");
-  if (arguments.is_scan && line.count("--voxel-size") == 0) reject(needs_voxels);
+  arguments.has_size = line.count("--voxel-size") > 0;
   arguments.has_range = line.count("--range") > 0;
+  if (!arguments.has_size &&
+      (arguments.has_range || arguments.voxels.max_points || arguments.axis_order))
+    reject(needs_voxels);
   example::check_outputs({{"the model", arguments.model}, {"--input", arguments.input}},
                          {{"--output", arguments.output}});
   return arguments;

@@ -82,7 +82,7 @@ Result run_as(const Job& job, const Device& device) {
       device, arguments.model,
       spvox::NetworkOptions{.any_shape = true, .int8 = arguments.type == Type::int8});
   const Needs needs{arguments.grid.empty() ? network.shape() : arguments.grid,
-                    network.in_channels(), network.axis_order()};
+                    network.in_channels(), network.axis_order(), network.voxel_settings()};
   if (network.shape().empty() && !needs.grid.empty())
     reject("the model takes signed cells, which have no grid; leave out --grid");
   if (needs.grid.size() != network.shape().size())
@@ -90,6 +90,8 @@ Result run_as(const Job& job, const Device& device) {
   Result result{arguments.is_scan ? voxelize_scan(arguments, needs, job.cpu)
                                   : read_voxels(arguments.input, job.cpu),
                 needs.grid};
+  if (arguments.grid.empty() && !result.input.fitted_grid.empty())
+    result.grid = result.input.fitted_grid;
   if (arguments.batch_size) result.input.batch_size = *arguments.batch_size;
   switch (std::max(needs.grid.size(), network.tensor_stride().size())) {
     case 1: run_passes<1>(network, arguments.repeat, result); break;

@@ -11,8 +11,8 @@
 #include "spvox/detail/inference.hpp"
 #include "spvox/detail/instances.hpp"
 #include "spvox/detail/ops/fold_norms.hpp"
-#include "spvox/detail/ops/grouped_points.hpp"
 #include "spvox/detail/ops/padded_pass.hpp"
+#include "spvox/detail/ops/row_functions.hpp"
 #include "spvox/train/all.hpp"
 
 #ifdef SPVOX_COMPILED_CUDA

@@ -56,6 +56,10 @@ class Network {
   [[nodiscard]] const std::vector<int>& tensor_stride() const { return loaded().tensor_stride; }
   /// The order of the axes, if the file names it.
   [[nodiscard]] std::optional<AxisOrder> axis_order() const { return loaded().program.axis_order; }
+  /// How the model's points become voxels, if the file says so. `mean_voxels` takes them.
+  [[nodiscard]] const std::optional<VoxelSettings>& voxel_settings() const {
+    return loaded().program.voxel_settings;
+  }
 
   /// Runs on the device of `x`, whose batch may have any size. Waits once for each node that finds
   /// rows and has no capacity.

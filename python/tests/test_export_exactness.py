@@ -104,7 +104,7 @@ def changed_through_a_buffer(x):
 
 
 def replaced_through_data(x):
-    x.features.data = x.features.clamp(max=2)
+    x.features.data = x.features.floor()
     return x
 
 
@@ -116,7 +116,7 @@ def changed_by_a_foreign_kernel(x):
 
 
 REFUSED = [
-    (spconv.SparseSequential(nn.Tanh(), spconv.SubMConv3d(3, 3, 3)), "tanh in 'layers.0.0'"),
+    (spconv.SparseSequential(nn.Mish(), spconv.SubMConv3d(3, 3, 3)), "mish in 'layers.0.0'"),
     (spconv.SparseSequential(nn.GELU("tanh")), "gelu with the approximation"),
     (spconv.SparseSequential(nn.BatchNorm1d(3, track_running_stats=False)), "running stat"),
     (spconv.SparseSequential(nn.Linear(3, 2**15 + 1)), "in 'layers.0.0'.*out_channels must be"),
@@ -150,7 +150,9 @@ REFUSED = [
     (lambda x: x.dense().view(-1, 3, 4, 6, 4, 4).transpose(1, 5), "splits an axis"),
     (changed_in_part, "setitem"),
     (changed_through_a_buffer, "getitem|amax"),
-    (replaced_through_data, "clamp"),
+    (replaced_through_data, "floor"),
+    (lambda x: x.features.softmax(0), "a softmax over the rows"),
+    (lambda x: x.features[1:, :2], "getitem"),
     (changed_by_a_foreign_kernel, "changed in place"),
 ]
 

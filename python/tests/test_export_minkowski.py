@@ -197,7 +197,7 @@ SHIFT = ME.MinkowskiConvolution(3, 3, kernel_generator=ONE_TAP)
         (lambda x: x.dense(min_coordinate=-99)[0], "coordinates|leaves PyTorch"),
         (lambda x: ME.SparseTensor(x.F, x.C + 1), "coordinates|leaves PyTorch"),
         (lambda x: x.decomposed_features[0], "coordinates|leaves PyTorch"),
-        (lambda x: ME.MinkowskiTanh()(x), "tanh"),
+        (lambda x: ME.MinkowskiSoftplus()(x), "softplus"),
         (lambda x: ME.MinkowskiSumPooling(kernel_generator=CROSS)(x), "the region HYPER_CROSS"),
         (lambda x: SHIFT(x), "the region CUSTOM"),
         (lambda x: x.F[x._batchwise_row_indices[0]], "coordinates|leaves PyTorch"),

@@ -1,17 +1,5 @@
 # spvox::c: the C interface, as a shared library that holds spvox::compiled and exports none of it.
 
-if(NOT TARGET spvox_compiled)
-  message(FATAL_ERROR "spvox: the C interface and the Python module need -DSPVOX_BUILD_COMPILED=ON")
-endif()
-
-# The kernels are in spvox::compiled, optimised, and what is left here only calls them.
-function(call_compiled target)
-  set_target_properties(${target} PROPERTIES
-    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 POSITION_INDEPENDENT_CODE ON)
-  target_link_libraries(${target} PRIVATE spvox::compiled)
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Og>)
-endfunction()
-
 # The part that the Python module holds too.
 add_library(spvox_c_core OBJECT
   boxes.cpp cells.cpp convolve.cpp devices.cpp library.cpp operators.cpp pairs.cpp watch.cpp)

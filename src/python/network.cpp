@@ -24,7 +24,7 @@ using Matrix = nb::ndarray<nb::ro, nb::ndim<2>, nb::c_contig>;
 detail::OnnxModel model_of(nb::handle nodes, nb::handle constants, nb::handle inputs,
                            const Names& outputs, std::map<std::string, std::int64_t> versions) {
   const auto text = [](const nb::bytes& bytes) { return std::string(bytes.c_str(), bytes.size()); };
-  detail::OnnxModel model{{}, {}, {}, {}, std::move(versions)};
+  detail::OnnxModel model{{}, {}, {}, {}, std::move(versions), {}};
   for (const nb::handle given : nodes) {
     using Parts = std::tuple<std::string, std::string, std::string, Names, Names, nb::handle>;
     const auto [name, type, domain, reads, writes, attributes] = nb::cast<Parts>(given);

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstdint>
 #include <exception>
+#include <map>
+#include <string>
 
 #include "binding.hpp"
 
@@ -62,6 +64,38 @@ void voxelize(const Device& d, nb::handle points, const std::vector<int>& shape,
   if (failure) std::rethrow_exception(failure);
 }
 
+/// `allocate(rows, shape)` gives the indices.
+void find_voxels(const Device& d, nb::handle points, const nb::dict& given, nb::handle point_rows,
+                 nb::handle members, const nb::callable& allocate) {
+  const Call named("Voxelize");
+  std::map<std::string, std::string> words;
+  for (const auto& [name, value] : given) words[nb::str(name).c_str()] = nb::str(value).c_str();
+  View indices;
+  std::exception_ptr failure;
+  call(
+      [&](const spvox_tensor* cloud, const spvox_tensor* rows, const spvox_tensor* counted) {
+        const spvox_status status = on_points(named, d, cloud, [&]<class X>(const X& x) {
+          const auto indices_for = [&](int voxels, const detail::Axes& shape) {
+            failure = locked([&] {
+              indices = d.view(allocate(voxels, std::vector<int>(shape.begin(), shape.end())));
+            });
+            if (failure) named.fail("there is no room for the voxels");
+            return static_cast<std::int32_t*>(indices.plain.data);
+          };
+          detail::find_voxels<typename X::value_type, typename X::device_type>(
+              named.operation(), x,
+              detail::read_voxel_settings(named.operation(),
+                                          [&](const std::string& name) { return words[name]; }),
+              {named.borrow<std::int64_t, 1>("the rows", x.device(), rows).data(),
+               named.borrow<std::int32_t, 1>("the rows", x.device(), counted).data()},
+              indices_for);
+        });
+        return failure ? SPVOX_OK : status;
+      },
+      d.view(points), d.view(point_rows), d.view(members));
+  if (failure) std::rethrow_exception(failure);
+}
+
 spvox_status find_corners(const spvox_device* device, const spvox_tensor* points,
                           const std::vector<int>& stride, const spvox_tensor* cells,
                           const spvox_tensor* weights) {
@@ -99,6 +133,7 @@ spvox_status blend(const spvox_device* device, const spvox_tensor* input, const 
 void bind_points(nb::class_<Device>& device) {
   using nb::handle;
   device.def("voxelize", voxelize);
+  device.def("find_voxels", find_voxels);
   device.def("corners", [](const Device& d, handle points, const std::vector<int>& stride,
                            handle cells, handle weights) {
     call(find_corners, d, d.view(points), stride, d.view(cells), d.view(weights));

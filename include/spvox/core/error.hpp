@@ -108,6 +108,15 @@ std::string text(const Parts&... parts) {
   return join({parts...});
 }
 
+/// Text from a file, made fit for a message: short, and on one line.
+inline std::string printable(std::string_view text, std::size_t most = 40) {
+  std::string shown(text.substr(0, most));
+  for (char& c : shown) c = ' ' <= c && c <= '~' ? c : '?';
+  return text.size() > most ? shown + "..." : shown;
+}
+
+inline std::string excerpt(std::string_view word) { return text('\'', printable(word), '\''); }
+
 template <class... Parts>
 std::string message(std::string_view operation, const Parts&... parts) {
   return text("spvox::", operation, ": ", parts...);

@@ -28,6 +28,7 @@
 #include "spvox/ops/dense/dense.hpp"
 #include "spvox/ops/map_rows.hpp"
 #include "spvox/ops/points/interpolate.hpp"
+#include "spvox/ops/points/mean_voxels.hpp"
 #include "spvox/ops/points/voxelize.hpp"
 #include "spvox/ops/rows/arithmetic.hpp"
 #include "spvox/ops/rows/gather_rows.hpp"

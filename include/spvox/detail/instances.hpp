@@ -76,6 +76,8 @@
   F(run_each<FindCorners<double>, Device>) \
   F(group_points<float, Device>) \
   F(group_points<double, Device>) \
+  F(find_voxels<float, Device>) \
+  F(find_voxels<double, Device>) \
   SPVOX_BEYOND_PYTHON( \
     F(kept_cells<Device>) \
     F(padded_cells<Device>) \
@@ -161,6 +163,8 @@
     SPVOX_INDEX_INSTANCES(F, T, std::int32_t, Device) \
     F(run_epilogue<T, Device>) \
     F(normalize_rows<T, Device>) \
+    F(softmax_rows<T, Device>) \
+    F(apply_row_function<T, Device>) \
     F(copy_rows<T, Device>) \
     F(merge_rows<T, Device>) \
     F(combine_rows<T, Device>)) \
@@ -177,7 +181,6 @@
     F(add_gathered<T, Device>) \
     F(unmerge_rows<T, Device>) \
     F(gather_from_dense<T, Device>) \
-    F(softmax_rows<T, Device>) \
     F(drop_values<T, Device>) \
     F(run_each<FindLargest<T>, Device>) \
     F(run_each<DecodeHead<T>, Device>) \

@@ -26,7 +26,7 @@ from spvox.pytorch.conv import (
     SubMConv4d,
 )
 from spvox.pytorch.core import ConvAlgo, SparseConvTensor
-from spvox.pytorch.export import export_onnx
+from spvox.pytorch.export import export_onnx, export_pipeline
 from spvox.pytorch.identity import Identity
 from spvox.pytorch.modules import (
     RemoveGrid,
@@ -53,6 +53,7 @@ from spvox.pytorch.pool import (
     SparseMaxPool4d,
 )
 from spvox.pytorch.tables import AddTable, ConcatTable, JoinTable
+from spvox.pytorch.voxelize import Voxelize
 
 __all__ = [
     "Activation",
@@ -97,11 +98,13 @@ __all__ = [
     "SubMConv3d",
     "SubMConv4d",
     "ToDense",
+    "Voxelize",
     "assign_name_for_sparse_modules",
     "boxes",
     "calibrate",
     "check_capacities",
     "export_onnx",
+    "export_pipeline",
     "functional",
     "network_report",
     "ops",

@@ -33,10 +33,15 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float, max_boxes: int | None =
     """
     if max_boxes is not None and max_boxes < 1:
         raise InvalidArgument(f"spvox::nms: max_boxes must be at least 1, got {max_boxes}")
-    room = max(min(scores.numel(), max_boxes or scores.numel()), 1)
-    kept = boxes.new_empty(room, dtype=torch.int32)
-    kernels_for(boxes).nms(*_reals(boxes), *_reals(scores), float(threshold), kept)
+    kept = _suppress(boxes, scores, float(threshold), max_boxes or 2**31 - 1)
     return kept[kept >= 0].long()
+
+
+def _suppress(boxes: Tensor, scores: Tensor, threshold: float, most: int) -> Tensor:
+    """Those rows, and then -1."""
+    kept = boxes.new_empty(max(min(scores.numel(), most), 1), dtype=torch.int32)
+    kernels_for(boxes).nms(*_reals(boxes), *_reals(scores), threshold, kept)
+    return kept
 
 
 def _reals(*tensors: Tensor) -> list[Tensor]:

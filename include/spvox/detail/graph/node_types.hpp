@@ -7,21 +7,12 @@
 #include <vector>
 
 #include "spvox/detail/graph/builder.hpp"
+#include "spvox/detail/graph/row_nodes.hpp"
 #include "spvox/detail/graph/signed_nodes.hpp"
 #include "spvox/ops/rows/combine.hpp"
 #include "spvox/ops/rows/norm_parameters.hpp"
 
 namespace spvox::detail {
-
-/// A step on the rows of the node's first input.
-inline Step row_step(const Builder& builder, const Node& node, Operation operation) {
-  return {operation, node.name, {builder.rows(node)}};
-}
-
-/// For a step whose output has the rows and the channels of its input.
-inline void add_alike(Builder& builder, const Node& node, const Step& step) {
-  builder.finish(node, step, builder.info(step.inputs[0]));
-}
 
 inline Window read_window(const Node& node, int dim) {
   node.confirm("ndim", dim);
@@ -94,20 +85,6 @@ void add_affine(Builder& builder, const Node& node) {
   step.shift = builder.vector(node, 2, channels);
   step.eps = node.real("epsilon", 1e-5F);
   check_eps(node.label, step.eps);
-  add_alike(builder, node, step);
-}
-
-inline void add_formula(Builder& builder, const Node& node) {
-  node.allow_only("approximate", "none");
-  Step step = row_step(builder, node, Operation::formula);
-  step.formula = node.saved.type;
-  add_alike(builder, node, step);
-}
-
-inline void add_relu(Builder& builder, const Node& node) {
-  Step step = row_step(builder, node, Operation::finish);
-  step.activation = ReLU{};
-  if (node.saved.type == "LeakyRelu") step.activation = LeakyReLU{node.real("alpha", 0.01F)};
   add_alike(builder, node, step);
 }
 
@@ -218,6 +195,14 @@ inline constexpr NodeType node_types[] = {
     {"Overlay", 1, OnnxModel::max_parts, add_overlay},
     {"Features", 1, 1, add_features},
     {"Mul", 2, 2, add_product},
+    {"Tanh", 1, 1, add_row_function<RowFunction::Kind::tanh>},
+    {"Exp", 1, 1, add_row_function<RowFunction::Kind::exp>},
+    {"Elu", 1, 1, add_row_function<RowFunction::Kind::elu>},
+    {"Clip", 1, 1, add_row_function<RowFunction::Kind::clip>},
+    {"Normalize", 1, 1, add_row_function<RowFunction::Kind::normalize>},
+    {"LogSoftmax", 1, 1, add_row_function<RowFunction::Kind::log_softmax>},
+    {"Softmax", 1, 1, add_softmax},
+    {"SliceChannels", 1, 1, add_slice},
     {"InstanceNorm", 3, 3, add_affine<Operation::instance_norm>},
     {"MinkowskiConvolution", 3, 4, add_signed_convolution},
     {"MinkowskiPooling", 2, 2, add_signed_pooling},

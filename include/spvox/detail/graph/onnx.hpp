@@ -89,6 +89,14 @@ class OnnxParser {
           if (!take(set, 1, domain) && !take(set, 2, version)) set.skip();
         }
         with_room(model.versions, max_parts, "operator sets")[domain] = version;
+      } else if (at(message, 14)) {
+        std::string key;
+        std::string value;
+        for (Message entry = message.get_message(); entry.next();) {
+          if (!take(entry, 1, key) && !take(entry, 2, value)) entry.skip();
+        }
+        if (key.starts_with("spvox."))
+          with_room(model.metadata, max_parts, "settings")[key] = value;
       } else {
         message.skip();
       }

@@ -47,6 +47,7 @@ struct OnnxModel {
   std::vector<OnnxPort> inputs;
   std::vector<OnnxPort> outputs;
   std::map<std::string, std::int64_t> versions;  // of each domain
+  std::map<std::string, std::string> metadata;
 };
 
 }  // namespace spvox::detail

@@ -27,16 +27,17 @@ class Pass {
 
  public:
   Pass(const LoadedProgram<T, Device>& loaded, const Features& input, const Cells<Device>& cells,
-       const std::vector<NetworkTarget<T, Device>>& targets)
+       const std::vector<NetworkTarget<T, Device>>& targets, OutputMemory<T> memory_for = {})
       : loaded_(loaded),
         operands_("Network", cells.device()),
         values_(loaded.program.values.size()),
+        targets_(loaded.program, std::move(memory_for)),
         checks_(cells.checks) {
     loaded.check_input(cells.distinct("Network").grid, input.extent(1));
     operands_.add("the network is", loaded.device);
     const bool aligned = operands_.read("its features are", input).data == input.data();
     values_[0] = {aligned ? input : input.to(device()), Cells<Device>{cells.set}};
-    for (const auto& target : targets) targets_.add(loaded.program, operands_, target);
+    for (const auto& target : targets) targets_.add(operands_, target);
     targets_.deliver(device(), 0, input);
     prepare_pairs(loaded.plan, cells);
   }
@@ -53,7 +54,7 @@ class Pass {
 
   [[nodiscard]] NetworkTensor<T, Device> tensor(int number) const {
     Value value = values_[number];
-    if (value.features) value.features = targets_.final_place(number, *value.features);
+    if (value.features) value.features = targets_.final_place(device(), number, *value.features);
     const ValueInfo& info = loaded_.program.values[number];
     std::vector<std::int64_t> shape = value.shape;
     if (shape.empty()) shape = {value.rows().capacity, info.channels};
@@ -235,14 +236,17 @@ class Pass {
       if (formula.node == step.formula) mapped = map_values(operands, formula);
     });
     if (mapped) return *mapped;
+    if (step.operation == Operation::softmax) return softmax_rows(operands, {});
     if (step.operation == Operation::product) {
       return combine_rows(device(), x.rows(), {true}, operands.input,
                           values_[step.inputs[1]].matrix());
     }
     Features y = allocate_output(step, x.rows());
     const NormView<Sum> norm{vector(step.scale), vector(step.shift), step.eps};
-    const Matrix<T> output{y.data(), operands.input.pitch};
-    if (step.operation == Operation::layer_norm) {
+    const Matrix<T> output{y.data(), output_of(step).channels};
+    if (step.operation == Operation::row_function) {
+      apply_row_function(device(), x.rows(), step.function, operands.input, output);
+    } else if (step.operation == Operation::layer_norm) {
       normalize_rows(operands, norm, output);
     } else if (step.operation == Operation::instance_norm) {
       normalize_groups<T>(device(), segments_of_samples(step.name, *x.cells.value()),
@@ -309,7 +313,7 @@ class Pass {
       map[axis] = places.extent(axis, x.matrix().pitch);
     const std::int64_t size = element_count(step.name, map);
     const auto shape = step.view.shape(step.name, map);
-    const Features y = targets_.allocate(device(), step.output, {1, size});
+    const Features y = targets_.allocate(device(), step.output, {1, size}, shape);
     write_planes(device(), places, x.matrix(), step.view.order(), y.data());
     return {y, std::nullopt, shape};
   }

@@ -12,6 +12,8 @@
 #include "spvox/detail/cells/offset_pairs.hpp"
 #include "spvox/detail/graph/dense_view.hpp"
 #include "spvox/detail/ops/overlay.hpp"
+#include "spvox/detail/ops/row_functions.hpp"
+#include "spvox/ops/points/voxel_settings.hpp"
 #include "spvox/ops/rows/activation.hpp"
 #include "spvox/ops/window/pooling.hpp"
 
@@ -24,6 +26,8 @@ enum class Operation : std::uint8_t {
   finish,
   /// One of `for_each_formula`.
   formula,
+  row_function,
+  softmax,
   layer_norm,
   instance_norm,
   product,
@@ -73,6 +77,7 @@ struct Step {
   float residual_range = 0;
 
   std::string formula{};
+  RowFunction function{};
   double eps = 0;
   Reduction reduction = Reduction::max;
   std::vector<Projection> projections{};
@@ -112,6 +117,7 @@ struct Program {
   /// The cells of each node that finds rows.
   std::map<std::string, int> finders;
   std::optional<AxisOrder> axis_order;
+  std::optional<VoxelSettings> voxel_settings;
 };
 
 /// A program's numbers, which are dropped once they are on a device.

@@ -17,6 +17,8 @@ namespace spvox::detail {
 inline const NodeType& type_of(const Node& node) {
   const OnnxNode& saved = node.saved;
   const NodeType* type = find_node_type(saved.type);
+  if (saved.type == "Voxelize" || saved.type == "SparseNetwork")
+    node.reject("this is a whole pipeline; run it in ONNX Runtime, or use export_onnx instead");
   const bool ours = saved.domain.empty() || saved.domain == "ai.onnx" || saved.domain == "spvox";
   if (!type || !ours) {
     node.reject("spvox has no such node", ours ? "" : " in the domain " + excerpt(saved.domain),
@@ -95,6 +97,13 @@ inline std::pair<Program, Constants> build_program(const InputFile& file, const 
   if (int8 && std::ranges::none_of(builder.program.steps, &Step::is_int8)) {
     file.reject("has no node whose precision is int8; calibrate the model before exporting it, or ",
                 "run it in floating point");
+  }
+  if (model.metadata.contains("spvox.voxel_size")) {
+    builder.program.voxel_settings =
+        read_voxel_settings("Network: " + file.name(), [&](const std::string& name) {
+          const auto found = model.metadata.find("spvox." + name);
+          return found == model.metadata.end() ? "" : found->second;
+        });
   }
   fuse_steps(builder.program);
   plan_int8(builder.program);

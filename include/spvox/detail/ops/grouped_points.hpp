@@ -49,7 +49,8 @@ struct KeyPositions {
     bool inside = true;
     for (int axis = 0; axis < max_dimensions; ++axis) {
       if (axis >= dim) continue;
-      const double cell = along(axis, points.data[point * points.pitch + dim - 1 - axis]);
+      double cell = along(axis, points.data[point * points.pitch + dim - 1 - axis]);
+      if (groups.grid.fitted) cell = ::floor(cell) - groups.grid.first[axis];
       inside &= is_finite(cell) && cell >= 0 && cell < groups.grid.shape[axis];
       key = key * groups.grid.shape[axis] + static_cast<std::int32_t>(inside ? cell : 0);
     }
@@ -72,6 +73,23 @@ struct Arrivals {
   std::int32_t* places;  // of each point in its voxel
   std::int32_t* totals;  // the points of each voxel
   Key* keys;             // of each voxel
+};
+
+template <class Key>
+struct ArrivalBuffers {
+  Buffer<std::int32_t> words;
+  Buffer<Key> keys;
+  std::int64_t count;
+
+  template <class Device>
+  ArrivalBuffers(const Device& device, std::int64_t points)
+      : words(allocate<std::int32_t>(device, 3 * points)),
+        keys(allocate<Key>(device, points)),
+        count(points) {}
+
+  [[nodiscard]] Arrivals<Key> view() const {
+    return {words.get(), words.get() + count, words.get() + 2 * count, keys.get()};
+  }
 };
 
 /// A call takes one point, in sorted order.
@@ -205,10 +223,8 @@ void group_points(const Device& device, Matrix<const Real> points, int count,
                   const PointGroups& groups,
                   const std::function<GroupedPoints<Real>(int)>& memory_for) {
   groups.grid.with_key_type([&]<class Key>(Key) {
-    const auto words = [&] { return allocate<std::int32_t>(device, count); };
-    const Buffer<std::int32_t> memory[] = {words(), words(), words()};
-    const auto keys = allocate<Key>(device, count);
-    const Arrivals<Key> found{memory[0].get(), memory[1].get(), memory[2].get(), keys.get()};
+    const ArrivalBuffers<Key> memory(device, count);
+    const Arrivals<Key> found = memory.view();
     const std::int64_t rows =
         lesser(number_points(device, points, count, groups, found), groups.max_voxels);
     const GroupedPoints<Real> output = memory_for(static_cast<int>(rows));

@@ -23,15 +23,6 @@ static_assert(std::endian::native == std::endian::little,
 
 inline std::string last_system_error() { return std::generic_category().message(errno); }
 
-/// Text from a file, made fit for a message: short, and on one line.
-inline std::string printable(std::string_view text, std::size_t most = 40) {
-  std::string shown(text.substr(0, most));
-  for (char& c : shown) c = ' ' <= c && c <= '~' ? c : '?';
-  return text.size() > most ? shown + "..." : shown;
-}
-
-inline std::string excerpt(std::string_view word) { return text('\'', printable(word), '\''); }
-
 class InputFile {
  public:
   InputFile(std::string_view operation, const std::filesystem::path& path)

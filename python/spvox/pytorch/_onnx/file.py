@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from spvox._errors import InvalidArgument
 from spvox.pytorch._onnx.symbols import Node, needed
 
-_DOMAIN, _VERSION = "spvox", 1
+DOMAIN, VERSION = "spvox", 1
 _PRODUCTS = "SparseConvolution", "MinkowskiConvolution", "Linear"
 _MOST_BYTES = 2**31 - 2**25
 
@@ -47,8 +47,15 @@ def _unique(name: str, taken: Counter[str]) -> str:
     return free
 
 
+def describe(model: onnx.ModelProto, entries: dict[str, str]) -> None:
+    helper.set_model_props(model, {f"spvox.{key}": text for key, text in entries.items() if text})
+
+
 def build_model(
-    source: Port, cells: dict[str, list[int]], outputs: dict[str, Port]
+    source: Port,
+    cells: dict[str, list[int]],
+    outputs: dict[str, Port],
+    settings: dict[str, str] | None = None,
 ) -> tuple[bytes, dict[str, Node]]:
     """Each output has a node of its own. `cells` is the attribute that describes the input's.
     Also gives the nodes by their names in the file."""
@@ -85,7 +92,7 @@ def build_model(
             ranges = node.constants[0].float().flatten(1).abs().amax(1).clamp(min=1e-30)
             node.attributes["weight_dynamic_ranges"] = ranges.tolist()
         result = [values.setdefault(node, name)]
-        proto = helper.make_node(node.type, inputs, result, name, domain=_DOMAIN)
+        proto = helper.make_node(node.type, inputs, result, name, domain=DOMAIN)
         proto.attribute.extend(helper.make_attribute(*item) for item in node.attributes.items())
         written.append(proto)
 
@@ -97,6 +104,7 @@ def build_model(
         helper.make_graph(written, "network", ports[:1], ports[1:], constants),
         producer_name="spvox",
         ir_version=8,
-        opset_imports=[helper.make_opsetid(_DOMAIN, _VERSION)],
+        opset_imports=[helper.make_opsetid(DOMAIN, VERSION)],
     )
+    describe(model, settings or {})
     return model.SerializeToString(), named

@@ -47,10 +47,89 @@ def _leaky_relu(
     return _on_rows("LeakyRelu", trace, input, alpha=float(negative_slope))
 
 
-def _clamp(trace: Trace, input: Tensor, min: object = None, max: object = None) -> Rows:
-    if isinstance(min, Tensor) or min != 0 or max is not None:
+def _clamp(trace: Trace, input: Tensor, min: float | None = None, max: float | None = None) -> Rows:
+    bounds = {name: bound for name, bound in (("min", min), ("max", max)) if bound is not None}
+    if any(isinstance(bound, Tensor) or math.isnan(bound) for bound in bounds.values()):
         raise Unexportable
-    return _on_rows("Relu", trace, input)
+    for name, unbounded in ("min", -math.inf), ("max", math.inf):
+        if bounds.get(name) == unbounded:
+            del bounds[name]
+    if bounds == {"min": 0}:
+        return _on_rows("Relu", trace, input)
+    return _on_rows("Clip", trace, input, **{name: float(bound) for name, bound in bounds.items()})
+
+
+def _hardtanh(
+    trace: Trace, input: Tensor, min_val: float = -1, max_val: float = 1, inplace: bool = False
+) -> Rows:
+    return _clamp(trace, input, min_val, max_val)
+
+
+def _elu(trace: Trace, input: Tensor, alpha: float = 1, inplace: bool = False) -> Rows:
+    return _on_rows("Elu", trace, input, alpha=float(alpha))
+
+
+def _softmax(
+    kind: str,
+    trace: Trace,
+    input: Tensor,
+    dim: int | None = None,
+    _stacklevel: int = 3,
+    dtype: torch.dtype | None = None,
+) -> Rows:
+    if dim not in (1, -1, None):
+        raise Unexportable("a softmax over the rows")
+    return _on_rows(kind, trace, input)
+
+
+def _normalize(
+    trace: Trace, input: Tensor, p: float = 2, dim: int = 1, eps: float = 1e-12, out: None = None
+) -> Rows:
+    if p != 2 or dim not in (1, -1) or out is not None:
+        raise Unexportable
+    return _on_rows("Normalize", trace, input, epsilon=float(eps))
+
+
+def _channels(trace: Trace, x: Tensor, picked: range) -> Rows:
+    if picked == range(x.shape[1]):
+        return trace.expect(Rows, x)
+    if not picked:
+        raise Unexportable
+    return _on_rows("SliceChannels", trace, x, start=picked[0], step=picked.step, count=len(picked))
+
+
+def _getitem(trace: Trace, x: Tensor, key: object) -> Rows:
+    trace.expect(Rows, x)
+    if not isinstance(key, tuple) or len(key) != 2 or not isinstance(key[1], slice):
+        raise Unexportable
+    ends = key[1].start, key[1].stop, key[1].step
+    whole = key[0] is Ellipsis or (isinstance(key[0], slice) and key[0] == slice(None))
+    if not whole or any(isinstance(end, Tensor) for end in ends):
+        raise Unexportable
+    return _channels(trace, x, range(x.shape[1])[key[1]])
+
+
+def _split(name: str, trace: Trace, x: Tensor, *sizes: Any, **options: Any) -> list[Rows]:  # noqa: ANN401
+    trace.expect(Rows, x)
+    numbered = torch.arange(x.shape[1], device="cpu").expand(2, -1)
+    if (*sizes[1:], options.get("dim"))[0] not in (1, -1):
+        raise Unexportable
+    parts = [part[0].tolist() for part in getattr(numbered, name)(*sizes, **options)]
+    if not all(parts):
+        raise Unexportable
+    return [_channels(trace, x, range(part[0], part[-1] + 1)) for part in parts]
+
+
+def _alike(trace: Trace, what: str, *terms: Tensor) -> list[Rows]:
+    """A term of one channel, such as a gate, is repeated to the channels of the other."""
+    rows = [trace.expect(Rows, term) for term in terms]
+    width = max(term.shape[1] for term in terms)
+    if terms[0].shape[0] != terms[1].shape[0]:
+        raise Unexportable(f"{what} that broadcasts")
+    return [
+        own if x.shape[1] == width else _on_rows("SliceChannels", trace, x, step=0, count=width)
+        for own, x in zip(rows, terms, strict=True)
+    ]
 
 
 def _gelu(trace: Trace, input: Tensor, approximate: str = "none") -> Rows:
@@ -63,7 +142,8 @@ def _per_channel(trace: Trace, x: Tensor, value: Tensor | float | None, absent: 
     if not isinstance(value, Tensor):
         value = torch.tensor(absent if value is None else value, dtype=torch.float64)
     if (
-        trace.constant(value).ndim > 2
+        x.ndim != 2
+        or trace.constant(value).ndim > 2
         or value.shape[:-1].numel() != 1
         or value.numel() not in (1, x.shape[-1])
     ):
@@ -144,30 +224,27 @@ def _add(trace: Trace, input: Tensor, other: Tensor | float) -> Symbol:
         return _scale_shift(trace, other, 1, input)
     if trace.symbol(other) is None:
         return _scale_shift(trace, input, 1, other)
-    if input.shape != other.shape:
-        raise Unexportable("a sum that broadcasts")
-    return add_rows(trace, [trace.expect(Rows, input), trace.expect(Rows, other)])
+    return add_rows(trace, _alike(trace, "a sum", input, other))
 
 
 def _multiply(trace: Trace, input: Tensor, other: Tensor | float) -> Rows:
     if trace.symbol(input) is None and isinstance(other, Tensor):
         input, other = other, input
     if isinstance(other, Tensor) and trace.symbol(other) is not None:
-        if input.shape != other.shape:
-            raise Unexportable("a product that broadcasts")
-        a, b = _side_by_side("a product", [trace.expect(Rows, x) for x in (input, other)])
+        a, b = _side_by_side("a product", _alike(trace, "a product", input, other))
         return Rows(trace.node("Mul", [a.node, b.node]), a.cells)
     return _scale_shift(trace, input, other, 0)
 
 
 def _subtract(trace: Trace, input: Tensor, other: Tensor | float) -> Symbol:
-    if trace.symbol(other) is not None:
-        negated = _scale_shift(trace, other, -1, input if trace.symbol(input) is None else 0)  # type: ignore[arg-type]
+    if isinstance(other, Tensor) and trace.symbol(other) is not None:
         if trace.symbol(input) is None:
-            return negated
-        if input.shape != other.shape:  # type: ignore[union-attr]
-            raise Unexportable("a sum that broadcasts")
-        return add_rows(trace, [trace.expect(Rows, input), negated])
+            return _scale_shift(trace, other, -1, input)
+        a, b = _side_by_side("a difference", _alike(trace, "a difference", input, other))
+        ones = torch.ones(max(input.shape[1], other.shape[1]), device="cpu")
+        return add_rows(
+            trace, [a, Rows(trace.node("ScaleShift", [b.node], -ones, 0 * ones), b.cells)]
+        )
     return _scale_shift(trace, input, 1, -_per_channel(trace, input, other, 0))
 
 
@@ -272,9 +349,13 @@ _COPIES = (
     "bfloat16 clone contiguous cpu cuda data detach double float half requires_grad to type_as"
 )
 
-FUNCTIONS: dict[str, Callable[..., Symbol]] = {
+FUNCTIONS: dict[str, Callable[..., Symbol | list[Rows]]] = {
     **dict.fromkeys(_COPIES.split(), _same),
-    **{name: partial(_activation, name.title()) for name in ("relu", "sigmoid", "silu")},
+    **{
+        name: partial(_activation, name.title())
+        for name in ("exp", "relu", "sigmoid", "silu", "tanh")
+    },
+    **{name: partial(_split, name) for name in ("chunk", "split")},
     **{
         name: partial(_reshape, name)
         for name in ("view", "reshape", "flatten", "squeeze", "unsqueeze")
@@ -292,7 +373,15 @@ FUNCTIONS: dict[str, Callable[..., Symbol]] = {
     **dict.fromkeys(("matmul", "mm"), lambda trace, x, weight: _linear(trace, x, weight.T)),
     "hstack": partial(_cat, dim=1),
     "vstack": _cat,
+    "clamp_max": lambda trace, input, max: _clamp(trace, input, None, max),
+    "elu": _elu,
     "gelu": _gelu,
+    "getitem": _getitem,
+    "hardtanh": _hardtanh,
+    "log_softmax": partial(_softmax, "LogSoftmax"),
+    "normalize": _normalize,
+    "relu6": lambda trace, input, inplace=False: _clamp(trace, input, 0, 6),
+    "softmax": partial(_softmax, "Softmax"),
     "index_add": _index_add,
     "layer_norm": _layer_norm,
     "leaky_relu": _leaky_relu,

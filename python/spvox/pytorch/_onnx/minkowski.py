@@ -26,12 +26,16 @@ _REDUCTIONS = {MAX: "max", MEAN: "mean", SUM: "sum"}
 def fresh_input(trace: Trace, given: Voxels) -> SparseTensor:
     own = CoordinateManager(len(given.shape))  # even where tensors share one
     x = SparseTensor(given.features, given.indices, given.shape, coordinate_manager=own)
+    bind_input(trace, x)
+    return x
+
+
+def bind_input(trace: Trace, x: SparseTensor) -> None:
     trace.cells.node, trace.cell_sets[x._key().cells] = trace.input, trace.cells
     trace.bind(x.F, Rows(trace.input, trace.cells))
     for numbers in x._places(), x.unique_index, x.inverse_mapping:
-        assert numbers is not None
-        trace.bind(numbers, COORDINATES)
-    return x
+        if numbers is not None:
+            trace.bind(numbers, COORDINATES)
 
 
 def watched_steps(trace: Trace) -> dict[str, Callable[..., Any]]:

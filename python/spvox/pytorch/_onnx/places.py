@@ -22,7 +22,10 @@ def model_line() -> str:
     """Such as `, at net.py:12 (y = x.relu())`. It is empty if only a library's modules run."""
     frame: FrameType | None = sys._getframe()
     while frame and is_library(frame):
-        if frame.f_globals["__name__"] == "spvox.pytorch._onnx.recording":
+        if frame.f_globals["__name__"] in (
+            "spvox.pytorch._onnx.recording",
+            "spvox.pytorch._pipeline.tracing",
+        ):
             return ""
         frame = frame.f_back
     if not frame:

@@ -50,13 +50,13 @@ _LAYERS: tuple[tuple[object, str, Callable[..., Symbol]], ...] = (
     (_points, "sum_rows", torchsparse.point_operation),
 )
 _MINKOWSKI = ME.SparseTensor, ME.TensorField
-_PROPERTIES = {
+PROPERTIES = {
     *("device", "dim", "dtype", "element_size", "get_device", "grad", "grad_fn", "is_complex"),
     *("is_contiguous", "is_cpu", "is_cuda", "is_floating_point", "is_leaf", "is_meta", "is_nested"),
     *("is_quantized", "is_sparse", "layout", "ndim", "ndimension", "repr", "requires_grad", "type"),
 }
 """They tell nothing of the values or of the number of rows."""
-_SIZES = {"len", "nelement", "numel", "shape", "size"}
+SIZES = {"len", "nelement", "numel", "shape", "size"}
 _TAKE_COUNTS = {"expand", "new_zeros", "repeat", "reshape", "view", "zeros"}
 _NEW = {"new_full", "new_ones", "new_tensor", "new_zeros"}
 
@@ -75,7 +75,7 @@ def _leaves(value: object) -> Iterator[object]:
         yield value
 
 
-def _tensors(value: object) -> list[Tensor]:
+def tensors_in(value: object) -> list[Tensor]:
     return [leaf for leaf in _leaves(value) if isinstance(leaf, Tensor)]
 
 
@@ -135,12 +135,12 @@ class Recorder(TorchFunctionMode):
         trace = self._trace
         # These take no more from a tensor than its type and its device.
         read = args[1:] if name in _NEW else args[:1] if name in ("to", "type_as") else args
-        operands = _tensors((read, kwargs))
+        operands = tensors_in((read, kwargs))
         symbols = [trace.symbol(operand) for operand in operands]
         counted = any(isinstance(leaf, Count) for leaf in _leaves((args, kwargs)))
         if not counted and all(symbol is None for symbol in symbols):
             return func(*args, **kwargs)
-        if name in _SIZES:
+        if name in SIZES:
             return self._size(name, symbols[0], func(*args, **kwargs), args, kwargs)
 
         if counted and name not in _TAKE_COUNTS:
@@ -165,12 +165,12 @@ class Recorder(TorchFunctionMode):
             trace.overwrite(
                 operand, before, found if isinstance(found, Symbol) else trace.opaque(name)
             )
-        results = _tensors(result)
+        results = tensors_in(result)
         for i, tensor in enumerate(results):
             if not any(tensor is operand for operand, _ in written):
                 self._bind_result(tensor, found[i] if isinstance(found, list) else found, operands)
         plain = result is not None and result is not NotImplemented and not results
-        if plain and name not in _PROPERTIES:
+        if plain and name not in PROPERTIES:
             trace.escape(f"a value that leaves PyTorch through {name}")
         return result
 
@@ -232,7 +232,7 @@ class Recorder(TorchFunctionMode):
                 if isinstance(y, SparseConvTensor):
                     self._trace.bind_sparse(y, symbol)
                 else:
-                    self._trace.bind(_tensors(y)[0], symbol)
+                    self._trace.bind(tensors_in(y)[0], symbol)
             finally:
                 self._in_layer = False
             return y
@@ -253,7 +253,7 @@ class Recorder(TorchFunctionMode):
                 return describe(self._trace, *args, **kwargs)
             except Unexportable as error:
                 cause = str(error) or f"this use of {name}"
-        symbols = map(self._trace.symbol, _tensors((args, kwargs)))
+        symbols = map(self._trace.symbol, tensors_in((args, kwargs)))
         return next((s for s in symbols if isinstance(s, Opaque)), self._trace.opaque(cause))
 
 
@@ -269,7 +269,7 @@ def _is_target(tensor: Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return (
         any(
             tensor is target
-            for target in _tensors((args[:1], kwargs.get("input"), kwargs.get("out")))
+            for target in tensors_in((args[:1], kwargs.get("input"), kwargs.get("out")))
         )
         or not args
     )

@@ -35,11 +35,13 @@ class Recording(NamedTuple):
     """That on the example."""
 
 
-def record(model: nn.Module, given: Voxels, prefix: str = "") -> Recording:
-    """The names of the nodes start with `prefix`."""
+def record(
+    model: nn.Module, given: Voxels, prefix: str = "", settings: dict[str, str] | None = None
+) -> Recording:
+    """The names of the nodes start with `prefix`. `settings` are those of a `Voxelize`."""
     from spvox.pytorch._onnx.file import Port, build_model  # onnx is slow to import
 
-    with torch.inference_mode(False), torch.no_grad(), LOCK, _evaluating(model):
+    with torch.inference_mode(False), torch.no_grad(), LOCK, evaluating(model):
         witness = own = Pass(model, given, is_probe=False, prefix=prefix)
         own.find_outputs()
         grid, batch = own.trace.cells.shape, max(given.batch_size, 1)
@@ -60,7 +62,7 @@ def record(model: nn.Module, given: Voxels, prefix: str = "") -> Recording:
         }
         source = Port(own.trace.input, ["rows", given.features.shape[1]])
         cells = {"input_tensor_stride" if given.is_signed else "input_spatial_shape": grid}
-        contents, nodes = build_model(source, cells, outputs)
+        contents, nodes = build_model(source, cells, outputs, settings)
         expected = {
             name: (y, witness.indices.get(name), own.outputs[name])
             for name, y in witness.values.items()
@@ -94,7 +96,7 @@ def voxels_of(x: Sparse) -> Voxels:
 
 
 @contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
+def evaluating(model: nn.Module) -> Iterator[None]:
     """Afterwards its modes and its buffers are as they were."""
     modes = {module: module.training for module in model.modules()}
     buffers = [(buffer, buffer.clone()) for buffer in model.buffers() if not buffer.is_inference()]
@@ -135,7 +137,7 @@ class Pass:
             saved = {name, f"{name}.indices", f"{name}.features"} if sparse else {name}
             if saved & names:
                 raise _error(f"the name '{name}' is taken; give that output another key")
-            self.outputs[name] = _output(self.trace, name, value, taken)
+            self.outputs[name] = output_node(self.trace, name, value, taken)
             taken.add(self.outputs[name])
             names |= saved
         if self.trace.escaped:
@@ -235,7 +237,7 @@ def _sparse_rows(trace: Trace, x: Sparse) -> Rows:
     )
 
 
-def _output(trace: Trace, name: str, value: Tensor | Sparse, taken: set[Node]) -> Node:
+def output_node(trace: Trace, name: str, value: Tensor | Sparse, taken: set[Node]) -> Node:
     """A node that is none of `taken`."""
     symbol = trace.symbol(values_of(value))
     try:

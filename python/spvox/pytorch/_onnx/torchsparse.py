@@ -62,14 +62,17 @@ def fresh_input(trace: Trace, given: Voxels) -> SparseBase:
         )
     layout = Layout(kind._is_divided, stride if given.is_signed else UNIT)
     x = kind._plain(given.features, layout.coords(given.indices), stride)
-    if given.is_signed:
-        trace.cells.node = trace.input
-    else:
+    if not given.is_signed:
         x.spatial_range = Count(given.batch_size, trace, SAMPLES), *given.shape
-    trace.cells.stride = stride
+    bind_input(trace, x)
+    return x
+
+
+def bind_input(trace: Trace, x: SparseBase) -> None:
+    trace.cells.node = trace.input if x.spatial_range is None else None
+    trace.cells.stride = tuple(x.stride)
     trace.bind(x.feats, Rows(trace.input, trace.cells))
     trace.bind_coords(x.coords, trace.cells)
-    return x
 
 
 def rows_of(trace: Trace, x: SparseBase) -> tuple[Rows, Cells]:
