@@ -1,7 +1,6 @@
 """Small whole models of the usual shapes, written as their projects write them."""
 
 import numpy as np
-import onnxruntime
 import torch
 from torch import nn
 
@@ -28,6 +27,8 @@ def cloud(count, low=(0, -4, -1), high=(8, 4, 1), seed=0):
 
 
 def session_of(path, threads=1):
+    import onnxruntime  # the tests of voxelizing run without it
+
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.add_session_config_entry("spvox.threads", str(threads))

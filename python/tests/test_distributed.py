@@ -1,6 +1,7 @@
 """Two processes over gloo, on this machine."""
 
 import copy
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -117,7 +118,9 @@ def train_wrapped(rank, store):
                 for parameter in model.parameters():
                     whole = getattr(parameter.grad, "full_tensor", parameter.grad.clone)()
                     assert whole.flatten().tolist() == [0, 2, 0], (how, kind)
-    dist.destroy_process_group()
+    # FSDP's mesh keeps gloo's threads alive, and one can abort the interpreter as it exits.
+    dist.barrier()
+    os._exit(0)
 
 
 def test_wrappers_find_the_features_of_a_sparse_result(tmp_path):

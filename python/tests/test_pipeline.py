@@ -192,6 +192,7 @@ def test_no_points_and_points_that_are_not_finite(path):
     model = with_statistics(pipelines.SmartTree())
     spconv.export_pipeline(model, cloud(300), path)
     assert [y.shape for y in run(path, torch.empty(0, 4))] == [(0, 1), (0, 3), (0, 2)]
+    assert not any(y.any() for y in run(path, torch.full((3, 4), torch.nan)))
     points = cloud(200)
     points[3, 0], points[7, 2] = torch.nan, torch.inf
     check(model, path, points)
@@ -258,3 +259,16 @@ def test_a_missing_library_says_how_to_get_it(monkeypatch, tmp_path):
     monkeypatch.setattr(spvox, "__file__", str(tmp_path / "__init__.py"))
     with pytest.raises(spvox.Error, match="libprotozero-dev"):
         spvox.onnxruntime_library()
+
+
+def test_equal_scores_are_no_reason_to_refuse(path):
+    model = Wrapped(lambda x, _: x.features[(x.features[:, 0] > 1).float().topk(9).indices])
+    spconv.export_pipeline(model, cloud(300), path)
+    means = model.voxelize(cloud(200, seed=1))[0].features
+    close(run(path, cloud(200, seed=1))[0], means[means[:, 0] > 1][:9], 1e-6)
+
+
+def test_a_range_may_hold_only_one_end_of_the_example(path):
+    model = Wrapped(lambda x, voxels: x.features[voxels], range=[-9, -9, -9, 2, 9, 9])
+    spconv.export_pipeline(model, cloud(300), path)
+    assert our_nodes(path)["Voxelize"] == 1

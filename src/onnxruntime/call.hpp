@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "abi.hpp"
@@ -81,7 +82,7 @@ struct Call {
     std::size_t rank = 0;
     require(api, element_type, described, &type);
     require(api, rank_of, described, &rank);
-    if (type != type_of<std::remove_const_t<T>> || rank != Rank) {
+    if (type != type_of<std::remove_const_t<T>> || std::cmp_not_equal(rank, Rank)) {
       detail::fail(node, "input ", position, " must have ", Rank, " axes and ONNX's type ",
                    static_cast<int>(type_of<std::remove_const_t<T>>), ", got ", rank, " and ",
                    static_cast<int>(type), "; export the model again");

@@ -23,7 +23,7 @@ struct BoundPositions {
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     std::uint32_t found[6] = {~0U, ~0U, ~0U, ~0U, ~0U, ~0U};
-    const std::int64_t end = lesser<std::int64_t>((i + 1) * points_per_call, count);
+    const auto end = lesser<std::int64_t>((i + 1) * points_per_call, count);
     for (std::int64_t point = i * points_per_call; point < end; ++point) {
       const Real* xyz = positions.points.data + point * positions.points.pitch;
       if (!is_finite(xyz[0]) || !is_finite(xyz[1]) || !is_finite(xyz[2])) continue;
@@ -90,7 +90,8 @@ inline PointGroups groups_of(std::string_view operation, const VoxelSettings& se
     const double size = settings.voxel_size[2 - axis];
     const double low = settings.range ? (*settings.range)[2 - axis] : 0;
     const double cells = settings.range ? ((*settings.range)[5 - axis] - low) / size + 0.5 : 1;
-    if (!(size > 1e-30 && size < 1e30 && cells >= 1 && cells <= 1 << 24)) {
+    const bool valid = size > 1e-30 && size < 1e30 && cells >= 1 && cells <= 1 << 24;
+    if (!valid) {
       fail(operation, "voxel_size must be above 0, and give a range 1 to 2^24 cells on each axis, ",
            "got ", settings.voxel_size, " and ", std::floor(cells), " cells");
     }

@@ -6,11 +6,33 @@ from typing import Any
 import onnx
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 import spvox
 from spvox.pytorch._pipeline.placeholders import error
 
 _MOST_MATCHED = 20_000
+
+
+class StableOrder(TorchFunctionMode):
+    """`topk` takes the first of equal values, as in ONNX. PyTorch leaves that open."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., object],
+        types: object,
+        args: tuple[object, ...] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
+        chosen: Callable[..., object] = _best if getattr(func, "__name__", "") == "topk" else func
+        return chosen(*args, **kwargs or {})
+
+
+def _best(
+    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> object:
+    values, rows = torch.sort(input, dim=dim, descending=largest, stable=True)
+    return torch.return_types.topk((values.narrow(dim, 0, k), rows.narrow(dim, 0, k)))
 
 
 def runner(model: onnx.ModelProto) -> Callable[[Tensor, str], list[Tensor]]:

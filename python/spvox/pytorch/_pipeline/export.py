@@ -28,9 +28,11 @@ def _listed(role: str, names: _Names, count: int | None) -> list[str]:
     return words
 
 
-def _part_of(points: Tensor) -> Tensor:
-    """It has another length and another extent."""
-    middle = points[:, 0].nanmedian()
+def _part_of(points: Tensor, model: nn.Module) -> Tensor:
+    """It has another length and another extent, and some points in the model's range."""
+    voxelizers = [module for module in model.modules() if isinstance(module, Voxelize)]
+    used = points[voxelizers[0](points)[1] >= 0] if voxelizers and voxelizers[0].range else points
+    middle = (used if len(used) else points)[:, 0].nanmedian()
     part = points[points[:, 0] >= middle]
     return part if 0 < len(part) < len(points) else points[: (len(points) + 1) // 2]
 
@@ -57,7 +59,8 @@ def _description(voxelizers: list[Voxelize], networks: list[Network]) -> dict[st
 
 
 def _declare_outputs(model: onnx.ModelProto, runs: list[tuple[Tensor, dict[str, Tensor]]]) -> None:
-    """Only a last extent that both runs share is fixed. One that is the points' has their name."""
+    """An extent that both runs share is fixed if it is the last, or lies within a point's values.
+    One that is the points' has their name."""
     for port in model.graph.output:
         shapes = [results[port.name].shape for _, results in runs]
         declared = port.type.tensor_type.shape
@@ -65,7 +68,11 @@ def _declare_outputs(model: onnx.ModelProto, runs: list[tuple[Tensor, dict[str, 
         for axis, extents in enumerate(zip(*shapes, strict=True)):
             if list(extents) == [len(points) for points, _ in runs] and len(set(extents)) > 1:
                 declared.dim.add(dim_param="points")
-            elif 0 < axis == len(shapes[0]) - 1 and len(set(extents)) == 1:
+            elif (
+                axis > 0
+                and len(set(extents)) == 1
+                and (axis == len(shapes[0]) - 1 or declared.dim[0].dim_param == "points")
+            ):
                 declared.dim.add(dim_value=extents[0])
             else:
                 declared.dim.add(dim_param=f"{port.name}.{axis}")
@@ -104,8 +111,9 @@ def pipeline_of(
 
     with torch.inference_mode(False), torch.no_grad(), LOCK, evaluating(model):
         clouds = {"the example": points.detach().clone()}
-        clouds["a part of the example"] = _part_of(clouds["the example"])
-        results = [results_of(model(cloud.clone())) for cloud in clouds.values()]
+        clouds["a part of the example"] = _part_of(clouds["the example"], model)
+        with check.StableOrder():
+            results = [results_of(model(cloud.clone())) for cloud in clouds.values()]
         names = _listed("output_names", output_names, len(results[0])) or list(results[0])
         if not names or "points" in names or list(results[0]) != list(results[1]):
             raise error(

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 import spvox.minkowski as ME
-from spvox._backend import rows
 from spvox.pytorch import boxes, core, utils
 from spvox.pytorch._onnx import minkowski, torchsparse
 from spvox.pytorch._onnx.overlay import sparse_rows
@@ -29,6 +28,11 @@ from spvox.pytorch._pipeline.values import ValueRecorder
 from spvox.pytorch.core import SparseConvTensor
 from spvox.pytorch.voxelize import Voxelize
 from spvox.torchsparse._tensor import SparseBase
+
+
+def _rows_or_zeros(table: Tensor, rows: Tensor) -> Tensor:
+    """With no branch on whether the table is empty. The row -1 is the one that is added."""
+    return torch.cat([table, table.new_zeros(1, table.shape[1])])[rows]
 
 
 class PipelineRecorder(ValueRecorder):
@@ -57,7 +61,7 @@ class PipelineRecorder(ValueRecorder):
             for owner, name, recording in replaced:
                 patched = self._in_place_of(getattr(owner, name), recording)
                 stack.enter_context(mock.patch.object(owner, name, patched))
-            stack.enter_context(mock.patch.object(utils, "take_rows", rows._take_rows.plain))
+            stack.enter_context(mock.patch.object(utils, "take_rows", _rows_or_zeros))
             yield stack.enter_context(super().watching(model, prefix))
 
     # Nodes of our own
