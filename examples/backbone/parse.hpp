@@ -39,7 +39,7 @@ inline std::optional<Arguments> parse_arguments(int argc, char** argv) {
                          {{"--output", arguments.output},
                           {"--save", arguments.save},
                           {"--dump", arguments.dump},
-                          {"--picture", arguments.picture}});
+                          {"--picture", arguments.picture, ".png"}});
   return arguments;
 }
 

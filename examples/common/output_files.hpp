@@ -14,7 +14,8 @@ namespace example {
 
 struct FileArgument {
   std::string option;
-  std::filesystem::path path;  // empty if it was not given
+  std::filesystem::path path;           // empty if it was not given
+  std::string suffix = ".safetensors";  // of an output, unless its name has none
 };
 
 [[noreturn]] inline void reject_output(const std::filesystem::path& path,
@@ -50,6 +51,10 @@ inline void check_outputs(std::vector<FileArgument> inputs,
         reject(output.option + " and " + other.option + " are both " + output.path.string() +
                "; choose another name");
       }
+    }
+    const std::string suffix = output.path.extension().string();
+    if (!suffix.empty() && suffix != output.suffix) {
+      reject(output.option + " writes no " + suffix + " file; end its name in " + output.suffix);
     }
     require_writable(output.path);
     inputs.push_back(output);

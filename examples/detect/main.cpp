@@ -43,8 +43,9 @@ std::optional<Arguments> parse_arguments(int argc, char** argv) {
   line.add_file("--picture", arguments.picture, "draws the boxes over the points");
   line.add_scan(arguments.scan, arguments.reading);
   if (!line.read(argc, argv)) return std::nullopt;
-  example::check_outputs({{"the scan", arguments.scan}, {"--weights", arguments.weights}},
-                         {{"--output", arguments.output}, {"--picture", arguments.picture}});
+  example::check_outputs(
+      {{"the scan", arguments.scan}, {"--weights", arguments.weights}},
+      {{"--output", arguments.output}, {"--picture", arguments.picture, ".png"}});
   return arguments;
 }
 

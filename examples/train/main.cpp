@@ -110,7 +110,7 @@ void report(const AnyTrainer& trainer, const Dataset& data, const Arguments& arg
 /// The checkpoint may replace the one that the run resumes from.
 void check_outputs(const Arguments& arguments) {
   const bool guesses_labels = arguments.labels.empty() && !arguments.scan.empty();
-  const example::FileArgument picture{"--picture", arguments.picture};
+  const example::FileArgument picture{"--picture", arguments.picture, ".png"};
   example::check_outputs({{"--resume", arguments.resume}}, {picture});
   example::check_outputs(
       {{"the scan", arguments.scan},

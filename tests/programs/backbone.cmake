@@ -44,6 +44,7 @@ run(0 "3 points, 2 in range\nfields: x,y,z,intensity .assumed" ${samples}/kitti.
 file(COPY_FILE ${samples}/kitti.bin ${WORK}/v.bin)
 run(1 "--output and the scan are both" v.bin --output ./v.bin)
 run(0 "3 points" v.bin)
+run(1 "--picture writes no .jpg file" empty.bin --picture a.jpg)
 run(1 "--dump and --output are both" --output same --dump same)
 run(1 "--weights has an empty value" --weights=)
 run(1 "--output has an empty value" --output= v.bin)
