@@ -90,6 +90,7 @@ torch_python() {
   local prefix
   prefix=$(conda_tools "torch-${2:-2.13.0}" "python=${1:-3.11}" "pytorch=${2:-2.13.0}=cpu*" pip) || return
   "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore \
-    nanobind-backend numpy onnx onnxruntime pytest safetensors shapely spconv==2.3.8 >&2 || return
+    nanobind-backend numpy onnx onnxruntime pytest safetensors shapely spconv==2.3.8 \
+    'laspy[lazrs,pyproj]' pillow psutil tqdm types-psutil types-tqdm >&2 || return
   echo "$prefix/bin/python"
 }

@@ -1,8 +1,7 @@
-"""Says what this build of spvox holds."""
+"""`python -m spvox` is the command `spvox`."""
 
-import spvox
+import sys
 
-architectures = spvox.cuda_architectures()
-print(f"spvox {spvox.__version__}")
-print(f"back ends: {'cpu, cuda' if architectures else 'cpu'}")
-print(f"CUDA architectures: {' '.join(architectures) or 'none; install it with nvcc on the PATH'}")
+from spvox._cli.main import main
+
+sys.exit(main())

@@ -40,6 +40,19 @@ class Calibration:
 class Model:
     def __init__(self, *parts: Iterable[object]) -> None: ...
 
+class CloudChunks:
+    count: int
+    header_bytes: int
+    is_text: bool
+    fields: list[tuple[bytes, int, int, bool]]
+    point_bytes: list[int]
+    def __init__(
+        self, path: object, raw_fields: list[str], raw_type: int | None, point_axis: int | None
+    ) -> None: ...
+    def next(self, wanted: int, room: int) -> Any: ...  # noqa: ANN401
+
+def map_origin(positions: list[list[float]]) -> list[float]: ...
+
 class Network:
     in_channels: int
     shape: list[int]

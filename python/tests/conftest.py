@@ -9,6 +9,7 @@ import importlib
 import importlib.util
 import os
 import subprocess
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -164,5 +165,37 @@ def infer(example, tmp_path):
         save_file({"indices": x.indices, "features": x.features.detach()}, tmp_path / "input")
         example("infer", "model.onnx", "--input", "input", "--output", "output", *options)
         return load_file(tmp_path / "output")
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def labeller(tmp_path_factory):
+    from command import FIELDS, Labeller, exported
+
+    torch.manual_seed(0)
+    path = tmp_path_factory.mktemp("models") / "labeller.onnx"
+    return exported(Labeller(), path, fields=FIELDS, class_names=["wood", "leaf", "$ky"])
+
+
+@pytest.fixture
+def spvox_run(capsys, tmp_path, monkeypatch):
+    """Gives what the command prints. With `room`, it believes that only so many bytes are left."""
+    from spvox._cli.main import main
+    from spvox._cli.memory import Budget
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, status=0, room=None, chunk=97):
+        with monkeypatch.context() as patch:
+            patch.setattr(Budget, "chunk", lambda *_: chunk)
+            if room:
+                patch.setattr(Budget, "room", lambda _: room)
+                patch.setattr(Budget, "require_start", lambda _: None)
+                patch.setattr(Budget, "enforced", lambda _: nullcontext())
+            ended = main([str(word) for word in words])
+        printed = "".join(capsys.readouterr())
+        assert ended == status, printed
+        return printed
 
     return run

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "nodes.hpp"
+#include "spvox/detail/cpu/algorithms.hpp"
 
 namespace spvox::ort {
 namespace {
@@ -42,7 +43,14 @@ class OnCpu {
   using Device = Cpu;
   static constexpr const char* provider = "CPUExecutionProvider";
 
-  explicit OnCpu(int threads) : cpu_(shared_device<Cpu>(threads, [=] { return Cpu(threads); })) {}
+  explicit OnCpu(int threads) : cpu_(shared_device<Cpu>(threads, [=] { return Cpu(threads); })) {
+    detail::run_tasks(*cpu_, 2, [](std::int64_t) {});  // its threads start with the session
+  }
+  OnCpu(const OnCpu&) = delete;
+  OnCpu& operator=(const OnCpu&) = delete;
+  ~OnCpu() {
+    if (cpu_.use_count() == 1) cpu_->release_cached_memory();
+  }
 
   [[nodiscard]] Cpu device_for(const Call& /*call*/) const { return *cpu_; }
 

@@ -8,8 +8,8 @@ endif()
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(spvox_python BACKEND_MODULE nanobind_backend NOMINSIZE NB_SUPPRESS_WARNINGS
-  calibration.cpp cells.cpp device.cpp layers.cpp memory.cpp module.cpp network.cpp points.cpp
-  programs.cpp rows.cpp tensors.cpp windows.cpp $<TARGET_OBJECTS:spvox_c_core>)
+  calibration.cpp cells.cpp clouds.cpp device.cpp layers.cpp memory.cpp module.cpp network.cpp
+  points.cpp programs.cpp rows.cpp tensors.cpp windows.cpp $<TARGET_OBJECTS:spvox_c_core>)
 call_compiled(spvox_python)
 set_target_properties(spvox_python PROPERTIES OUTPUT_NAME _native)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)

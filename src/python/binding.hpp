@@ -162,6 +162,7 @@ void bind_layers(nb::module_& module, nb::class_<Device>& device);
 void bind_rows(nb::class_<Device>& device);
 void bind_points(nb::class_<Device>& device);
 void bind_calibration(nb::module_& module);
+void bind_clouds(nb::module_& module);
 void bind_network(nb::module_& module);
 void bind_programs(nb::module_& module);
 

@@ -15,6 +15,7 @@ NB_MODULE(_native, module) {  // NOLINT: nanobind's macro
   bind_rows(device);
   bind_points(device);
   bind_calibration(module);
+  bind_clouds(module);
   bind_network(module);
   bind_programs(module);
 }

@@ -1,6 +1,7 @@
 // Reads the records that follow a point cloud's header.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -16,6 +17,7 @@ namespace spvox::detail {
 
 /// Each encoding finds where a record's fields start, and `store` takes the channels from there.
 /// The other elements are walked too, so that a file cut short is always noticed.
+template <class Real>
 class CloudBody {
  public:
   /// Loads the data, and unpacks it if it is compressed.
@@ -29,9 +31,10 @@ class CloudBody {
 
   /// Fills `target[points, channels]`. Gives the values of each channel at some hundred points, as
   /// they were before rounding.
-  std::vector<std::vector<double>> read(float* target) {
+  std::vector<std::vector<double>> read(Real* target) {
     next_ = target;
     until_sample_ = 0;
+    point_bytes_.fill(header_.bytes);
     samples_.resize(channels_.size());
     if (header_.encoding == CloudEncoding::text) {
       read_text();
@@ -43,12 +46,20 @@ class CloudBody {
     return std::exchange(samples_, {});
   }
 
+  /// Where in the file the points start and end, once they have been read record by record.
+  [[nodiscard]] std::array<std::uint64_t, 2> point_bytes() const { return point_bytes_; }
+
  private:
+  void note_end(const CloudElement& element, std::uint64_t position) {
+    if (&element < &header_.points()) point_bytes_[0] = header_.bytes + position;
+    if (&element == &header_.points()) point_bytes_[1] = header_.bytes + position;
+  }
+
   /// Appends a point, whose channels are `value(channel)`.
   template <class Value>
   void store(const Value& value) {
     for (const CloudChannel& channel : channels_)
-      *next_++ = static_cast<float>(channel.from(value(channel)));
+      *next_++ = static_cast<Real>(channel.from(value(channel)));
     if (until_sample_-- > 0) return;
     until_sample_ = header_.points().records / 512;
     for (std::size_t i = 0; i < channels_.size(); ++i)
@@ -61,7 +72,7 @@ class CloudBody {
   }
 
   [[noreturn]] void reject_excess() const {
-    file_.reject("has more data than the ", header_.points().records,
+    file_.reject("has more data than the ", header_.earlier_points + header_.points().records,
                  " points that its header promises; correct the header");
   }
 
@@ -81,6 +92,7 @@ class CloudBody {
           return as_bits ? bit_cast<std::uint32_t>(static_cast<float>(value)) : value;
         });
       }
+      note_end(element, lines.position());
     }
     if (lines.next()) reject_excess();
   }
@@ -133,6 +145,7 @@ class CloudBody {
         }
         rest.remove_prefix(size);
       }
+      note_end(element, bytes_.size() - rest.size());
     }
     if (header_.allows_trailer && rest.size() % header_.points().bytes() != 0) return;
     const std::string_view blank_line = rest.size() == 2 ? "\r\n" : "\n";
@@ -205,7 +218,8 @@ class CloudBody {
   const std::vector<CloudChannel>& channels_;
   std::string bytes_;
   std::vector<std::uint64_t> starts_;  // of each field, in words or bytes
-  float* next_ = nullptr;
+  std::array<std::uint64_t, 2> point_bytes_{};
+  Real* next_ = nullptr;
   std::vector<std::vector<double>> samples_;
   std::uint64_t until_sample_ = 0;
 };

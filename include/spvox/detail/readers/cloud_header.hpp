@@ -120,6 +120,8 @@ struct CloudHeader {
   bool reads_all = false;
   /// Whether anything but whole records may follow the last one.
   bool allows_trailer = false;
+  /// If it describes only a later part of a file, the points ahead of that.
+  std::uint64_t earlier_points = 0;
 
   [[nodiscard]] const CloudElement& points() const { return elements[point_element]; }
 };

@@ -76,7 +76,7 @@ io::Cloud load_cloud(const std::filesystem::path& path, const io::ReadPointsOpti
       choose_channels(file, header.points(), chosen_fields(header, options.fields), options.origin);
 
   return file.within_memory([&] {
-    CloudBody body(file, header, channels);
+    CloudBody<float> body(file, header, channels);
     io::Cloud cloud{
         {cpu, {static_cast<std::int64_t>(header.points().records), std::ssize(channels)}},
         options.origin};

@@ -1,0 +1,1 @@
+"""The command `spvox`. It needs no PyTorch. docs/command.md describes it."""
