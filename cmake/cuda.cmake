@@ -30,23 +30,20 @@ if(NOT SPVOX_REQUIRE_CUDA)
   endif()
 endif()
 
+include(${CMAKE_CURRENT_LIST_DIR}/local_architectures.cmake)
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  # "native" is an error on a machine with no GPU, and leaves out the instructions of sm_90a. A library
-  # may be moved to any machine, so it gets machine code for each generation, and PTX for those to
-  # come. A Jetson Orin, sm_87, does not run sm_80's machine code.
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-    RESULT_VARIABLE no_gpu OUTPUT_VARIABLE spvox_capabilities ERROR_QUIET)
-  if(NOT SPVOX_DEVELOP)
+  # A build that stays on this machine is for its GPUs, with PTX for later ones. A library may be moved
+  # to any machine, so it gets machine code for each generation, and PTX for those to come. A Jetson
+  # Orin, sm_87, does not run sm_80's machine code.
+  spvox_local_architectures(spvox_architectures "${spvox_nvcc}")
+  if(NOT spvox_architectures OR NOT (SPVOX_DEVELOP OR SKBUILD))
     set(spvox_architectures 75-real 80 90a)
-  elseif(no_gpu EQUAL 0 AND spvox_capabilities MATCHES "^(9\\.0\n)+$")
-    set(spvox_architectures 90a)
-  elseif(no_gpu EQUAL 0)
-    set(spvox_architectures native)
-  else()
-    set(spvox_architectures 80)
-  endif()
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND NOT spvox_architectures STREQUAL native)
-    list(APPEND spvox_architectures 87-real)
+    if(SPVOX_DEVELOP)
+      set(spvox_architectures 80)
+    endif()
+    if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+      list(APPEND spvox_architectures 87-real)
+    endif()
   endif()
   set(CMAKE_CUDA_ARCHITECTURES ${spvox_architectures} CACHE STRING "CUDA architectures")
 endif()

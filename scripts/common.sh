@@ -14,8 +14,8 @@ install_packages() {
       missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  echo "Installing ${missing[*]}"
   ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]} with ${as_root:+sudo }apt-get"
   "${as_root[@]}" apt-get update -qq &&
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
       apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null

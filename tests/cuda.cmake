@@ -53,6 +53,8 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
 
   add_test(NAME toolkits COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DNVCC=${CMAKE_CUDA_COMPILER}
     -DWORK=${CMAKE_CURRENT_BINARY_DIR}/toolkits -P ${CMAKE_CURRENT_SOURCE_DIR}/programs/configure.cmake)
+  add_test(NAME local_architectures COMMAND ${CMAKE_COMMAND}
+    -DWORK=${CMAKE_CURRENT_BINARY_DIR}/gpus -P ${CMAKE_CURRENT_SOURCE_DIR}/programs/local_architectures.cmake)
 endif()
 
 # These programs are only compiled, and no further than it takes to check them.
