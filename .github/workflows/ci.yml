@@ -23,6 +23,7 @@ jobs:
           - scripts/test sanitize
           - scripts/test threads
           - scripts/test_python
+          - scripts/docs build/site
           - scripts/check_portability
           - scripts/check_packages
     steps:

@@ -263,7 +263,8 @@ _SUBMODULES = dict.fromkeys(
     "spvox.minkowski._old_modules",
 )
 
-cudart_version, set_memory_manager_backend = cuda_version, set_gpu_allocator
+cudart_version = cuda_version
+set_memory_manager_backend = set_gpu_allocator
 
 
 class MinkowskiNetwork(nn.Module):
