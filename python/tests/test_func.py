@@ -11,6 +11,10 @@ import spvox.minkowski as ME
 import spvox.pytorch as spconv
 from support import close, line, minkowski_net, ones, random_tensor
 
+pytestmark = pytest.mark.skipif(
+    torch.__version__ < "2.5", reason="PyTorch 2.4 has no torch.func on custom operators"
+)
+
 
 def on_spconv():
     x = random_tensor([4, 4], 8, 2, repeats=2)

@@ -15,7 +15,7 @@ from spvox._backend.operators import are_plain
 
 _log = logging.getLogger("torch.utils.flop_counter")  # its import warns where Triton is absent
 _log.addFilter(_silent := lambda _: False)
-from torch.utils.flop_counter import register_flop_formula  # noqa: E402
+from torch.utils.flop_counter import flop_registry  # noqa: E402
 
 _log.removeFilter(_silent)
 
@@ -36,12 +36,15 @@ def _operations(
     return 2 * int((table >= 0).sum()) * weight.shape[0] * weight.shape[-1]
 
 
-@register_flop_formula(torch.ops.spvox.convolve, get_raw=True)
-def _(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any, **result: Any) -> int:  # noqa: ANN401
+def _forward(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any, **result: Any) -> int:  # noqa: ANN401
     return _operations(weight, rest[-1], *rest[:4])
 
 
-@register_flop_formula(torch.ops.spvox.convolve_backward, get_raw=True)
-def _(x: Tensor, weight: Tensor, dy: Tensor, *rest: Any, **result: Any) -> int:  # noqa: ANN401
+def _backward(x: Tensor, weight: Tensor, dy: Tensor, *rest: Any, **result: Any) -> int:  # noqa: ANN401
     products: int = sum(rest[-1][:2])
     return products * _operations(weight, dy.shape[0], *rest[:4])
+
+
+# `register_flop_formula` has no effect in PyTorch 2.4.
+flop_registry[torch.ops.spvox.convolve] = _forward
+flop_registry[torch.ops.spvox.convolve_backward] = _backward

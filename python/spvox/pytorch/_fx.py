@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from torch import fx, nn
+from torch.compiler import is_compiling
 
 from spvox._errors import InvalidArgument
 
@@ -40,6 +41,8 @@ class _Traced(fx.Proxy):
 
 def proxy_among(values: Iterable[object]) -> fx.Proxy | None:
     """One among them, in their lists, or as the features of a sparse tensor."""
+    if is_compiling():
+        return None
     for value in values:
         for member in value if isinstance(value, (list, tuple)) else (value,):
             member = member.features if hasattr(type(member), "shadow_copy") else member

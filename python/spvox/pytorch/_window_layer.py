@@ -170,7 +170,6 @@ class WindowLayer(SparseModule):
             source = _Checked(_public_copy(source.cells), source.grid, source.cells)
         y = x._on(source, x.features, x.indice_dict)
         if source is not data._source:  # so that a tensor made from its parts finds the pairs
-            y.indice_dict = x.indice_dict | {
-                key: IndiceData(source, data._target, data._window, data.algo)
-            }
+            own = IndiceData(source, data._target, data._window, data.algo)
+            y.indice_dict = {**x.indice_dict, key: own}
         return (source.cells, cells, source.grid, [INVERSE, *data._window[1:]]), y

@@ -12,7 +12,9 @@ def _logical(kind: str) -> Callable[..., Any]:
     return lambda graph, a, b: graph.op(kind, a, b)
 
 
-def _diff(graph: Any, x: Any, order: Any, dim: Any, before: Any, after: Any) -> Any:  # noqa: ANN401
+def _diff(context: object, x: Any, order: Any, dim: Any, before: Any, after: Any) -> Any:  # noqa: ANN401
+    graph: Any = context  # PyTorch 2.4 needs a class as the type of the first argument
+
     def constant(value: int) -> Any:  # noqa: ANN401
         return graph.op("Constant", value_t=torch.tensor([value]))
 
