@@ -132,7 +132,8 @@ def adopt(indices: Tensor) -> Tensor:
 
 def _built_from(cells: Tensor) -> _Built:
     storage = cells.untyped_storage()
-    whole = cells.is_contiguous() and cells.nbytes == storage.nbytes()
+    size = cells.numel() * cells.element_size()  # PyTorch 2.4's compiler fails on `nbytes`
+    whole = cells.is_contiguous() and size == storage.nbytes()
     return _cache.get(storage, {}) if whole else {}
 
 
