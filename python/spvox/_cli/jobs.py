@@ -20,9 +20,8 @@ _JOURNAL = ".spvox-done"
 
 
 def _checked_suffix(suffix: str, model: Model) -> str:
-    fitting = [*CLOUD_WRITERS] * bool(model.point_outputs) + [*BOX_WRITERS] * bool(
-        box_output(model)
-    )
+    fitting = [*CLOUD_WRITERS] if model.point_outputs else []
+    fitting += [*BOX_WRITERS] if box_output(model) else []
     if not fitting:
         raise InvalidArgument(
             f"{model.path} gives neither a value for each point nor boxes of [count, 7 or more]; "
@@ -42,6 +41,10 @@ def _in_folder(source: Path, folder: Path, options: Namespace, model: Model) -> 
     return folder / (source.stem + _checked_suffix("." + suffix.removeprefix("."), model))
 
 
+def _written(target: Path, options: Namespace) -> list[Path]:
+    return [target, target.with_suffix(".png")] if options.picture else [target]
+
+
 def _identity(path: Path) -> object:
     return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
@@ -49,7 +52,7 @@ def _identity(path: Path) -> object:
 def _check_outputs(pairs: list[tuple[Path, Path]], options: Namespace) -> None:
     roles = {_identity(path): f"the input {path}" for path in (options.model, *options.inputs)}
     for source, target in pairs:
-        for path in [target, *[target.with_suffix(".png")] * options.picture]:
+        for path in _written(target, options):
             if role := roles.get(_identity(path)):
                 raise InvalidArgument(f"{path} would replace {role}; choose another output")
             if path.is_dir():
@@ -62,7 +65,7 @@ def _check_outputs(pairs: list[tuple[Path, Path]], options: Namespace) -> None:
 
 def _stamp(model: Model, source: Path, target: Path, options: Namespace) -> str | None:
     """It changes with anything that would change the output, and with the output itself."""
-    files = [source, target, *[target.with_suffix(".png")] * options.picture]
+    files = [source, *_written(target, options)]
     if not all(path.is_file() for path in files):
         return None
     reading = options.fields, options.origin, options.raw_fields, options.raw_type

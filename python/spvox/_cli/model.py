@@ -122,8 +122,6 @@ class Model:
         return self._gpu is not None
 
     def class_name(self, label: int) -> str:
-        if not self.class_names:
-            return str(label)
         if not 0 <= label < len(self.class_names):
             raise InvalidArgument(
                 f"the model gives the label {label}, but names {len(self.class_names)} classes; "

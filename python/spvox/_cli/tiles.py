@@ -69,9 +69,11 @@ class Tiles:
         )
 
     def _results(self, part: Part, pieces: _Pieces, count: int) -> Results:
-        if count and (part.cost is None or part.cost * self._caution > self._room):
+        if not count:
+            return
+        if part.cost is None or part.cost * self._caution > self._room:
             self._plan(part, pieces, count)
-        while count and not part.sides:
+        if not part.sides:
             try:
                 found = self._of_tile(part, pieces, count)
             except OutOfMemory:
@@ -86,7 +88,7 @@ class Tiles:
         with Spill(self._folder) as spill:
             for numbers, values in pieces():
                 self._deal(part, numbers, values, spill)
-            for leaf in part.leaves() if part.sides else ():
+            for leaf in part.leaves():
                 yield from self._results(leaf, partial(spill.read, id(leaf)), spill.count(id(leaf)))
 
     def _plan(self, part: Part, pieces: _Pieces, count: int) -> None:
