@@ -69,26 +69,47 @@ run_example() {
   "$root/build/$preset/bin/$1" "${@:2}"
 }
 
-# stage_package PRESET PYTHON: puts the package, with that build's module, in build/PRESET/python.
-stage_package() {
-  local python tools staged=$root/build/$1/python
+nanobind_for() { echo "$root/build/tools/nanobind-$("$1" -c 'import sys; print(sys.implementation.cache_tag)')"; }
+
+# configure_package PRESET PYTHON: adds the native module and the operator library to that build.
+configure_package() {
+  local python tools
   python=$(command -v "$2")
-  tools=$root/build/tools/nanobind-$("$python" -c 'import sys; print(sys.implementation.cache_tag)')
+  tools=$(nanobind_for "$python")
   [[ -d $tools ]] || "$python" -m pip install --quiet --target "$tools" 'nanobind==3.1.*' nanobind-backend
   obtain_dependencies
   cmake -S "$root" --preset "$1" -DSPVOX_BUILD_PYTHON=ON -DSPVOX_BUILD_ONNXRUNTIME=ON \
     -DPython_EXECUTABLE="$python" -Dnanobind_DIR="$tools/nanobind/cmake"
+}
+
+# stage_package PRESET PYTHON: puts the package, with that build's module, in build/PRESET/python.
+stage_package() {
+  local staged=$root/build/$1/python
+  configure_package "$@"
   build "$1" spvox_python
   rm -rf "$staged"
   cmake --install "$root/build/$1" --component python --prefix "$staged"
-  cp -r "$root/python/spvox" "$tools/nanobind_backend" "$staged"
+  cp -r "$root/python/spvox" "$(nanobind_for "$2")/nanobind_backend" "$staged"
 }
 
-# torch_python [PYTHON_VERSION TORCH_VERSION]: prints an interpreter that has PyTorch's CPU build and
-# what the package's tests need, after installing them once.
+# test_package PRESET PYTHON [PYTEST_OPTION...]: it must be staged, and the examples built.
+test_package() {
+  PYTHONPATH=$root/build/$1/python${PYTHONPATH:+:$PYTHONPATH} SPVOX_EXAMPLES=$root/build/$1/bin \
+    "$2" -m pytest --quiet "$root/python/tests" "${@:3}"
+}
+
+# torch_python [PYTHON_VERSION TORCH_VERSION]: prints an interpreter that has PyTorch and what the
+# package's tests need, after installing them once. conda-forge has a small build for the CPU and a
+# choice of Pythons. Without micromamba, the machine's Python gets PyPI's build.
 torch_python() {
-  local prefix
-  prefix=$(conda_tools "torch-${2:-2.13.0}" "python=${1:-3.11}" "pytorch=${2:-2.13.0}=cpu*" pip) || return
+  local prefix=$root/build/tools/venv
+  if (($#)) || command -v micromamba >/dev/null; then
+    prefix=$(conda_tools "torch-${2:-2.13.0}" "python=${1:-3.11}" "pytorch=${2:-2.13.0}=cpu*" pip) || return
+  elif ! "$prefix/bin/python" -m pip show --quiet torch 2>/dev/null; then
+    ! command -v apt-get >/dev/null || install_packages python3-dev python3-venv >&2 || return
+    echo "Installing PyTorch in $prefix; to use your own, name its interpreter in PYTHON" >&2
+    python3 -m venv "$prefix" && "$prefix/bin/python" -m pip install --quiet --no-compile torch==2.13.0 >&2 || return
+  fi
   "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore \
     nanobind-backend numpy onnx onnxruntime pytest safetensors shapely spconv==2.3.8 \
     'laspy[lazrs,pyproj]' pillow psutil tqdm types-psutil types-tqdm >&2 || return

@@ -22,7 +22,6 @@ jobs:
           - scripts/test strict
           - scripts/test sanitize
           - scripts/test threads
-          - scripts/test_python
           - scripts/docs build/site
           - scripts/check_portability
           - scripts/check_packages

@@ -12,10 +12,11 @@ namespace {
 
 using spvox::Cpu;
 
-bench::Suite<Cpu> cpu_suite(const Cpu& cpu, const std::string& type) {
+bench::Suite<Cpu> cpu_suite(const Cpu& cpu, const std::string& type,
+                            bench::Products products = bench::Products::fp32) {
   const std::string title = "cpu/" + type + "/" + std::string(name(cpu.instruction_set())) +
                             "/threads:" + std::to_string(cpu.threads());
-  return {title, cpu, 1, [cpu] { return bench::peak_flops(cpu, 5); }};
+  return {title, cpu, 1, [=] { return bench::peak_flops(cpu, 5, products); }};
 }
 
 }  // namespace
@@ -34,7 +35,7 @@ int main(int argc, char** argv) try {
   for (const int threads : std::set{1, all.threads()}) {
     const auto suite = cpu_suite(Cpu{threads}, "f32");
     suite.add_backbone<float>(scan);
-    suite.add_int8<float>(scan);
+    cpu_suite(Cpu{threads}, "f32", bench::Products::int8).add_int8<float>(scan);
     bench::add_scaling<float>(suite, scan,
                               [=](const auto& allocator) { return Cpu{threads, allocator}; });
   }
@@ -42,7 +43,7 @@ int main(int argc, char** argv) try {
     cpu_suite(Cpu{1, spvox::InstructionSet::avx2}, "f32").add_backbone<float>(scan);
   }
   cpu_suite(Cpu{1}, "f16").add_backbone<spvox::Half>(scan);
-  cpu_suite(Cpu{1}, "bf16").add_backbone<spvox::BFloat16>(scan);
+  cpu_suite(Cpu{1}, "bf16", bench::Products::bf16).add_backbone<spvox::BFloat16>(scan);
 #ifdef BENCH_HAS_CUDA
   bench::add_gpu_benchmarks(scan);
 #endif

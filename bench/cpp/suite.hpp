@@ -25,6 +25,13 @@ double seconds(const Device& device, const Work& work) {
   return stopwatch.laps().front() / 1000;
 }
 
+/// The useful operations of a layer on that input.
+template <class Conv, class Sparse>
+double flop_of(const Conv& conv, const Sparse& input) {
+  return 2.0 * static_cast<double>(conv.pairs(input.coordinates()).count()) *
+         conv.options().in_channels * conv.options().out_channels;
+}
+
 template <class Device>
 struct Suite {
   std::string name;
@@ -73,17 +80,24 @@ struct Suite {
     const auto x = spvox::voxelize(scan.to(device), model.kitti_voxels()).tensor.template cast<T>();
     spvox::calibrate(model, std::vector{x});
     spvox::use_int8(model);
+    double total_flop = 0;
     static_cast<void>(
         model(x, [&](const std::string& layer, const auto& conv, const auto& in, const auto&) {
+          const double flop = flop_of(conv, in);
+          total_flop += flop;
           if (!conv.input_range()) return;
-          add("int8/layer/" + layer,
-              [conv, in] { static_cast<void>(conv(in, {.activation = spvox::ReLU{}})); });
+          add(
+              "int8/layer/" + layer,
+              [conv, in] { static_cast<void>(conv(in, {.activation = spvox::ReLU{}})); }, flop);
         }));
-    add("int8/backbone/cached_pairs", [model, x] { static_cast<void>(model(x)); });
-    add("int8/backbone/with_pairs", [model, input = x.to(device)] {
-      input.coordinates().release_pairs();
-      static_cast<void>(model(input));
-    });
+    add("int8/backbone/cached_pairs", [model, x] { static_cast<void>(model(x)); }, total_flop);
+    add(
+        "int8/backbone/with_pairs",
+        [model, input = x.to(device)] {
+          input.coordinates().release_pairs();
+          static_cast<void>(model(input));
+        },
+        total_flop);
   }
 
   template <class T>
@@ -102,8 +116,7 @@ struct Suite {
     std::string previous;
     static_cast<void>(
         model(x, [&](const std::string& layer, const auto& conv, const auto& in, const auto&) {
-          const double flop = 2.0 * static_cast<double>(conv.pairs(in.coordinates()).count()) *
-                              conv.options().in_channels * conv.options().out_channels;
+          const double flop = flop_of(conv, in);
           total_flop += flop;
           constexpr bool strided = requires { conv.options().stride; };
           const std::string kind = (strided ? "strided/" : "subm/") + layer + "/";

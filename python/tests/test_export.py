@@ -81,12 +81,15 @@ def test_a_trained_network_keeps_its_accuracy_in_int8(infer, data, tmp_path):
     report = spconv.calibrate(model, [other])
     assert [line.range for line in report[:3]] == [None] * 3  # the first, and two that see zeros
     spconv.export_onnx(model, x, tmp_path / "model.onnx")
-    exact, rounded = (infer(x, "--dtype", dtype)["class"] for dtype in ("f32", "int8"))
+    plain, in_int8 = (infer(x, "--dtype", dtype) for dtype in ("f32", "int8"))
+    for name, most in {"radius": 0.01, "direction": 0.07, "class": 0.08}.items():
+        assert (in_int8[name] - plain[name]).norm() < most * plain[name].norm(), name
+    exact, rounded = plain["class"], in_int8["class"]
     labels = stored("truth")["label"].flatten()
     before, after = ((scores.argmax(1) == labels).float().mean() for scores in (exact, rounded))
     print(f"class accuracy: {before:.2%} in fp32, {after:.2%} in int8")
     assert not torch.equal(exact, rounded)
-    assert after > before - 0.01
+    assert after > before - 0.005
 
 
 def test_calibration_reports_the_error_that_int8_then_has(infer, tmp_path):

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -70,6 +71,24 @@ TEST_SUITE("core") {
     for (const std::uint32_t nan : {0x7f800001U, 0xffffffffU}) {
       CHECK(std::isnan(through<T>({std::bit_cast<float>(nan)})[0]));
     }
+  }
+
+  TEST_CASE_TEMPLATE("runs convert as their single values do", T, spvox::Half, spvox::BFloat16,
+                     spvox::Tf32) {
+    // Each upper half of a float, with lower halves on and around the ties of every type.
+    std::vector<float> values;
+    for (const std::uint32_t low : {0U, 1U, 0x1000U, 0x3000U, 0x7fffU, 0x8000U, 0x8001U, 0xffffU}) {
+      for (std::uint32_t high = 0; high < 1 << 16; ++high)
+        values.push_back(std::bit_cast<float>(high << 16 | low));
+    }
+    std::vector<float> singly(values.size());
+    std::ranges::transform(values, singly.begin(), [](float value) { return float{T{value}}; });
+    using Run = spvox::detail::Pack<float, 16>;
+    for (std::size_t i = 0; i < values.size(); i += 16) {
+      const auto narrow = spvox::detail::convert_each<T>(Run::load(&values[i]));
+      spvox::detail::convert_each<float>(narrow).store(&values[i]);
+    }
+    CHECK(same_bits(values, singly));
   }
 
   TEST_CASE("Half keeps overflow and NaN visible") {

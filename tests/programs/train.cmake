@@ -5,6 +5,8 @@ require_png(train.png)
 run(0 "after 2 steps\nstep 3 " --steps 4 --resume train.safetensors --checkpoint resumed --threads 2)
 run(0 "step 4.*mean IoU: [0-9.]+%, and in int8 [0-9.]+%" --int8 99.9 --steps 4 --checkpoint unbroken --threads 7)
 require_same_files(resumed unbroken)
+# A whole run learns the scenes, and keeps that in int8.
+run(0 "mean IoU: 9[6-9][.0-9]*%, and in int8 9[6-9][.0-9]*%" --int8 100)
 
 run(0 "usage" --help)
 run(1 "train.png .*no safetensors" --resume train.png --picture other.png)

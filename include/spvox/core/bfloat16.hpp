@@ -8,14 +8,21 @@
 namespace spvox {
 namespace detail {
 
-/// The bits of `value`, rounded to nearest even so that the low `Dropped` are zero.
+/// Rounds the bits of floats to nearest even, so that the low `Dropped` are zero.
+template <int Dropped, class Words>
+SPVOX_HOST_DEVICE SPVOX_INLINE void shorten(Words& bits) {
+  constexpr std::uint32_t unit = 1U << Dropped;
+  const Words rounded = bits + (unit / 2 - 1) + (bits >> Dropped & 1);
+  // Rounding could make a NaN infinite, or zero.
+  const Words nan = 0U - ((0x7f800000U - (bits & 0x7fffffffU)) >> 31);
+  bits = ((rounded & ~nan) | nan >> 1) & ~(unit - 1);
+}
+
 template <int Dropped>
 SPVOX_HOST_DEVICE SPVOX_INLINE std::uint32_t shortened(float value) {
-  constexpr std::uint32_t unit = 1U << Dropped;
-  const auto bits = bit_cast<std::uint32_t>(value);
-  const std::uint32_t rounded = bits + (unit / 2 - 1) + (bits >> Dropped & 1);
-  const bool nan = (bits & 0x7fffffffU) > 0x7f800000U;  // rounding could make it infinite, or zero
-  return (nan ? 0x7fffffffU : rounded) & ~(unit - 1);
+  auto bits = bit_cast<std::uint32_t>(value);
+  shorten<Dropped>(bits);
+  return bits;
 }
 
 }  // namespace detail

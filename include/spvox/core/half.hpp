@@ -4,8 +4,48 @@
 #include <cstdint>
 
 #include "spvox/core/portable.hpp"
+#include "spvox/core/vector.hpp"
 
 namespace spvox {
+namespace detail {
+
+/// The host's conversions between the bits of floats and those of halves, each in a word. They
+/// compute every case and then select, so that they serve vectors too.
+template <int Bytes>
+struct HalfBits {
+  using Words = typename Vector<std::uint32_t, Bytes>::Type;
+
+  // As bits of a float: the difference between the two exponent biases, and 2^-14.
+  static constexpr std::uint32_t exponent_gap = (127U - 15U) << 23;
+  static constexpr std::uint32_t smallest_normal = (127U - 14U) << 23;
+  /// Floats just above this 0.5 lie 2^-24 apart, as subnormal halves do.
+  static constexpr std::uint32_t one_half = 126U << 23;
+
+  static SPVOX_INLINE void narrow(Words& bits) {
+    const Words magnitude = bits & 0x7fffffffU;
+    const Words infinity = Words{} + 0x7c00U;
+    Words normal = (magnitude - exponent_gap + 0xfffU + (magnitude >> 13 & 1)) >> 13;
+    keep_if_less<Words>(normal, normal, infinity, infinity);
+    Words result = magnitude;
+    add_as_floats<Bytes>(result, 0.5F);
+    result -= one_half;
+    keep_if_less<Words>(result, magnitude, Words{} + smallest_normal, normal);
+    keep_if_less<Words>(result, magnitude, Words{} + 0x7f800001U, Words{} + 0x7fffU);
+    bits = (bits >> 16 & 0x8000U) | result;
+  }
+
+  static SPVOX_INLINE void widen(Words& bits) {
+    const Words magnitude = bits & 0x7fffU;
+    Words normal = (magnitude << 13) + exponent_gap;
+    keep_if_less<Words>(normal, magnitude, Words{} + 0x7c00U, normal + exponent_gap);
+    Words result = magnitude | one_half;
+    add_as_floats<Bytes>(result, -0.5F);
+    keep_if_less<Words>(result, magnitude, Words{} + 0x400U, normal);
+    bits = (bits & 0x8000U) << 16 | result;
+  }
+};
+
+}  // namespace detail
 
 /// IEEE 754 binary16, with the layout of CUDA's `__half`. Arithmetic happens in `float`.
 class Half {
@@ -19,24 +59,15 @@ class Half {
   SPVOX_HOST_DEVICE SPVOX_INLINE operator float() const { return widen(bits_); }
 
  private:
-  // The host versions compute every case and then select, so that loops over them vectorise.
   SPVOX_HOST_DEVICE static SPVOX_INLINE std::uint16_t narrow(float value) {
 #ifdef __CUDA_ARCH__
     std::uint16_t bits;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
     return bits;
 #else
-    const auto bits = detail::bit_cast<std::uint32_t>(value);
-    const std::uint32_t magnitude = bits & 0x7fffffffU;
-    const std::uint32_t odd = (magnitude >> 13) & 1;
-    const std::uint32_t normal = (magnitude - exponent_gap + 0xfffU + odd) >> 13;
-    // Floats just above 0.5 lie 2^-24 apart, as subnormal halves do, so the addition rounds.
-    const std::uint32_t subnormal =
-        detail::bit_cast<std::uint32_t>(detail::bit_cast<float>(magnitude) + 0.5F) - 0x3f000000U;
-    const std::uint32_t number =
-        detail::choose(magnitude < smallest_normal, subnormal, detail::lesser(normal, 0x7c00U));
-    return static_cast<std::uint16_t>(((bits >> 16) & 0x8000U) |
-                                      detail::choose(magnitude > 0x7f800000U, 0x7fffU, number));
+    auto bits = detail::bit_cast<std::uint32_t>(value);
+    detail::HalfBits<0>::narrow(bits);
+    return static_cast<std::uint16_t>(bits);
 #endif
   }
 
@@ -46,19 +77,11 @@ class Half {
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
 #else
-    const std::uint32_t magnitude = bits & 0x7fffU;
-    const std::uint32_t normal =
-        (magnitude << 13) + detail::choose(magnitude >= 0x7c00U, 2 * exponent_gap, exponent_gap);
-    const auto subnormal =
-        detail::bit_cast<std::uint32_t>(static_cast<float>(static_cast<int>(magnitude)) * 0x1p-24F);
-    return detail::bit_cast<float>(((bits & 0x8000U) << 16) |
-                                   detail::choose(magnitude < 0x400U, subnormal, normal));
+    std::uint32_t word = bits;
+    detail::HalfBits<0>::widen(word);
+    return detail::bit_cast<float>(word);
 #endif
   }
-
-  // As bits of a float: the difference between the two exponent biases, and 2^-14.
-  static constexpr std::uint32_t exponent_gap = (127U - 15U) << 23;
-  static constexpr std::uint32_t smallest_normal = (127U - 14U) << 23;
 
   std::uint16_t bits_;
 };

@@ -124,6 +124,21 @@ SPVOX_HOST_DEVICE inline bool is_finite(double value) {
   return (bit_cast<std::uint64_t>(value) >> 52 & 0x7ff) != 0x7ff;
 }
 
+enum class Cache : std::uint8_t { second = 2, first = 3 };
+
+/// A hint to the host, so the address need not be valid.
+template <Cache Level>
+SPVOX_HOST_DEVICE SPVOX_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
+#if defined(SPVOX_GNU_EXTENSIONS) && !defined(__CUDA_ARCH__)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(Level));
+#endif
+}
+
+template <Cache Level>
+SPVOX_HOST_DEVICE SPVOX_INLINE void prefetch(const void* address) {
+  prefetch<Level>(reinterpret_cast<std::uintptr_t>(address));
+}
+
 /// libc++ has no `std::atomic_ref` before version 19, and MSVC has no builtins.
 inline bool compare_exchange(std::uint32_t& target, std::uint32_t& seen, std::uint32_t value) {
 #ifdef SPVOX_GNU_EXTENSIONS

@@ -84,15 +84,21 @@ class CandidateOutputs {
     int count;
   };
 
+  /// Nearly every stride is 1 or 2, and a division would be a third of the work.
+  [[nodiscard]] SPVOX_HOST_DEVICE int strides_in(int length, int axis) const {
+    const int stride = window_.stride[axis];
+    return stride <= 2 ? length >> (stride - 1) : length / stride;
+  }
+
   /// The outputs on `axis` that an input reaches within the grid.
   [[nodiscard]] SPVOX_HOST_DEVICE Reach reach(int axis, int input) const {
     if (!spreads_ && window_.dilation[axis] == 1) {
       // With no branch on the input's parity, which a CPU cannot predict.
       const int padded = input + window_.padding[axis];
       if (padded < 0) return {0, 0};
-      const int last = lesser(padded / window_.stride[axis], output_.shape[axis] - 1);
+      const int last = lesser(strides_in(padded, axis), output_.shape[axis] - 1);
       const int past = padded - window_.kernel[axis];
-      const int before = past < 0 ? -1 : past / window_.stride[axis];
+      const int before = past < 0 ? -1 : strides_in(past, axis);
       return {last, greater(last - before, 0)};
     }
     Reach found{0, 0};

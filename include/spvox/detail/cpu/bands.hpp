@@ -40,8 +40,11 @@ struct Band {
   }
 
   [[nodiscard]] std::span<const Pair> of_tap(int tap) const {
-    return {pairs.get() + starts.get()[tap], pairs.get() + starts.get()[tap + 1]};
+    return {end_of(tap), end_of(tap + 1)};
   }
+
+  /// Of the pairs of the first `taps`.
+  [[nodiscard]] const Pair* end_of(int taps) const { return pairs.get() + starts.get()[taps]; }
 };
 
 template <>

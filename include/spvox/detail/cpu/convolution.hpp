@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "spvox/detail/cpu/bands.hpp"
+#include "spvox/detail/cpu/block_tile.hpp"
 #include "spvox/detail/cpu/register_tile.hpp"
 #include "spvox/detail/cpu/runs.hpp"
 #include "spvox/detail/kernel/conv_problem.hpp"
@@ -36,8 +37,13 @@ struct Panels {
   }
 };
 
-/// Already widened. Where `has_bfloat16_pairs`, the same weights follow with two in a word, so that
-/// they serve every `Cpu`.
+#ifdef SPVOX_ARM_VECTORS
+inline constexpr bool bfloat16_in_blocks = true;
+#else
+inline constexpr bool bfloat16_in_blocks = false;
+#endif
+
+/// Already widened. Where `has_bfloat16_pairs`, the same weights follow with two in a word.
 template <class Types>
 struct FilterLayout<Types, Cpu> : Panels {
   using Element = typename Types::Sum;
@@ -45,8 +51,8 @@ struct FilterLayout<Types, Cpu> : Panels {
   explicit FilterLayout(const FilterShape& shape) : Panels(shape, 1) {}
 
   [[nodiscard]] bool has_bfloat16_pairs() const {
-    static const bool dots = dot_products(supported_instruction_sets().back()).bfloat16;
-    return std::is_same_v<typename Types::Weight, BFloat16> && depth % 2 == 0 && dots;
+    return std::is_same_v<typename Types::Weight, BFloat16> &&
+           depth % (bfloat16_in_blocks ? 4 : 2) == 0 && all_dot_products().bfloat16;
   }
 };
 
@@ -67,9 +73,7 @@ struct BandProduct {
 
   template <class Registers>
   SPVOX_INLINE void run() const {
-    TapProduct<Sum> product;
-    product.depth = panels.depth;
-    product.width = panels.width;
+    TapProduct<Sum> product{input, {sums, panels.width}, panels.depth, band.end_of(panels.taps)};
     for (int tap = first_tap; tap < end_tap; ++tap) {
       if (band.of_tap(tap).empty()) continue;
       product.weights = weights + (panels.offset(tap, group, 0, 0) - skipped);
@@ -77,8 +81,14 @@ struct BandProduct {
         product.corrections =
             weights + panels.size() + (std::int64_t{group} * panels.taps + tap) * panels.width;
       }
-      product.aim(band.of_tap(tap), input, sums);
-      cover_width<Registers, Sum>(panels.width, MultiplyTap<Dot>{product});
+      product.pairs = band.of_tap(tap);
+      if constexpr (Dot::in_blocks) {
+        using Tile = BlockTile<Dot>;
+        for (int channel = 0; channel < panels.width; channel += panel_width)
+          multiply_tap<Tile>(product, channel, std::make_integer_sequence<int, Tile::height>{});
+      } else {
+        cover_width<Registers, Sum>(panels.width, MultiplyTap<Dot>{product});
+      }
     }
   }
 };
@@ -158,16 +168,19 @@ void multiply_windows(const Cpu& cpu, const ConvProblem<Types, Cpu>& problem,
   using Sum = typename Types::Sum;
   const FilterLayout<Types, Cpu> layout(shape);
   const auto* weights = static_cast<const Sum*>(filter);
-#ifdef SPVOX_X86_VECTORS
   if constexpr (std::is_same_v<typename Types::Weight, BFloat16>) {
-    if (multiplies_pairs(cpu, layout)) {
-      return multiply_bands<BFloat16Pairs>(
-          cpu, problem, shape, Panels(shape, 2), reinterpret_cast<const float*>(problem.input.data),
-          packer ? nullptr : weights + layout.size(), [](const auto& band) { run_avx512(band); },
-          packer);
-    }
-  }
+    [[maybe_unused]] const auto with = [&]<class Dot>(Dot, const auto& run) {
+      multiply_bands<Dot>(cpu, problem, shape, Panels(shape, 2),
+                          reinterpret_cast<const float*>(problem.input.data),
+                          packer ? nullptr : weights + layout.size(), run, packer);
+    };
+#ifdef SPVOX_X86_VECTORS
+    if (multiplies_pairs(cpu, layout))
+      return with(BFloat16Pairs{}, [](const auto& band) { run_avx512(band); });
+#elif defined(SPVOX_ARM_VECTORS) && defined(__linux__)
+    if (multiplies_pairs(cpu, layout)) return with(Bfmmla{}, RunOn<Registers<16, 32>>{});
 #endif
+  }
   const auto input = widened<Sum>(cpu, problem.input, problem.input_rows);
   multiply_bands<MultiplyAdd<Sum>>(
       cpu, problem, shape, layout, input.get(), weights,

@@ -14,7 +14,7 @@
 
 namespace spvox::detail {
 
-enum class Int8Dots : std::uint8_t { scalar, vectors, avx2, avx_vnni, avx512_vnni, arm };
+enum class Int8Dots : std::uint8_t { scalar, vectors, avx2, avx_vnni, avx512_vnni, sdot, smmla };
 
 struct DotProducts {
   /// Slowest first.
@@ -39,10 +39,21 @@ inline DotProducts dot_products([[maybe_unused]] InstructionSet set) {
   if (set == InstructionSet::avx512 && has(0, 2, 11)) found.int8.push_back(Int8Dots::avx512_vnni);
   found.bfloat16 = set == InstructionSet::avx512 && has(1, 0, 5);
 #elif defined(SPVOX_ARM_VECTORS) && defined(__linux__)
-  if (set == InstructionSet::neon && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
-    found.int8.push_back(Int8Dots::arm);
+  if (set != InstructionSet::neon) return found;
+  // By their numbers, since older headers lack the names.
+  const auto has = [](int word, int bit) { return (getauxval(word) >> bit & 1) != 0; };
+  const bool sdot = has(AT_HWCAP, 20);
+  if (sdot) found.int8.push_back(Int8Dots::sdot);
+  if (sdot && has(AT_HWCAP2, 13)) found.int8.push_back(Int8Dots::smmla);
+  found.bfloat16 = has(AT_HWCAP2, 14);
 #endif
   return found;
+}
+
+/// The most that this processor has. Weights are packed for these, so that they serve every `Cpu`.
+inline const DotProducts& all_dot_products() {
+  static const DotProducts all = dot_products(supported_instruction_sets().back());
+  return all;
 }
 
 }  // namespace spvox::detail

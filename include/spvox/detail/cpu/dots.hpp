@@ -28,6 +28,8 @@ struct WholeWords {
   static constexpr int parts = 1;
   /// Whether its inputs are shifted, so that each tap needs a correction.
   static constexpr bool shifted = false;
+  /// Whether it takes two words of two rows at once, in a `BlockTile`.
+  static constexpr bool in_blocks = false;
 
   template <int Part, class Lanes>
   static SPVOX_INLINE void unpack(Lanes& /*weights*/) {}
@@ -39,10 +41,21 @@ struct MultiplyAdd : WholeWords<T> {
   static SPVOX_INLINE void add(Lanes& sums, const T* input, const Lanes& weights) {
     sums += *input * weights;
   }
+
+#ifdef SPVOX_ARM_VECTORS
+  // Here and below, `volatile` keeps GCC from loading all of a tile's inputs first, for which it
+  // would spill the sums.
+  static SPVOX_INLINE void add(Vector<float, 16>::Type& sums, const float* input,
+                               const Vector<float, 16>::Type& weights) {
+    auto own = sums;
+    asm volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(own) : "w"(weights), "w"(*input));
+    sums = own;
+  }
+#endif
 };
 
-// The dots of int8 have four channels in a word. `input_word(word, part)` is how they want those
-// of the input.
+// The dots of int8 have four channels in a word. One that does not take the input's words as they
+// are has `input_word(word, part)`.
 
 /// One byte at a time, for any processor.
 struct SingleBytes : MultiplyAdd<std::int32_t> {
@@ -91,8 +104,6 @@ struct BytePairs : WholeWords<std::int32_t> {
 struct PositiveBytes : WholeWords<std::int32_t> {
   using Lanes = Vector<std::int32_t, 32>::Type;
 
-  static std::int32_t input_word(std::int32_t word, int /*part*/) { return word; }
-
   SPVOX_DOT(SPVOX_AVX2)
   static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
     alignas(Lanes) static constexpr std::int16_t ones[16] = {1, 1, 1, 1, 1, 1, 1, 1,
@@ -107,13 +118,10 @@ struct PositiveBytes : WholeWords<std::int32_t> {
   }
 };
 
-/// VNNI takes its inputs without a sign, so they are 128 too large.
+/// For inputs from 0 on: the instruction takes them without a sign.
 struct Vnni : WholeWords<std::int32_t> {
   using Lanes = Vector<std::int32_t, 32>::Type;
   using WideLanes = Vector<std::int32_t, 64>::Type;
-  static constexpr bool shifted = true;
-
-  static std::int32_t input_word(std::int32_t word, int /*part*/) { return word ^ ~0x7f7f7f7f; }
 
   SPVOX_DOT(SPVOX_AVX2)
   static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
@@ -130,6 +138,13 @@ struct Vnni : WholeWords<std::int32_t> {
     asm("vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+v"(own) : "v"(WideLanes{} + *input), "v"(weights));
     sums = own;
   }
+};
+
+/// For any inputs, which it makes 128 too large.
+struct ShiftedVnni : Vnni {
+  static constexpr bool shifted = true;
+
+  static std::int32_t input_word(std::int32_t word, int /*part*/) { return word ^ ~0x7f7f7f7f; }
 };
 
 /// Two channels of bf16 in a word. The instruction takes subnormal numbers for zero.
@@ -149,24 +164,57 @@ struct BFloat16Pairs : WholeWords<float> {
 #endif
 
 #if defined(SPVOX_ARM_VECTORS) && defined(__linux__)
+/// An instruction on three vectors, by its encoding: an assembler for plain Armv8 refuses its name.
+template <unsigned Encoding, class Lanes, class Right>
+SPVOX_INLINE void accumulate(Lanes& sums, const Lanes& left, const Right& right) {
+  Lanes own = sums;
+  asm volatile(
+      ".irp "
+      "n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+      ".set .Lspvox_v\\n, \\n\n"
+      ".endr\n"
+      ".inst %c3 | .Lspvox_%0 | (.Lspvox_%1 << 5) | (.Lspvox_%2 << 16)"
+      : "+w"(own)
+      : "w"(left), "w"(right), "i"(Encoding));
+  sums = own;
+}
+
 struct ArmDot : WholeWords<std::int32_t> {
   using Lanes = Vector<std::int32_t, 16>::Type;
+  static constexpr unsigned sdot = 0x4f80e000;  // by the first word of its last operand
 
-  static std::int32_t input_word(std::int32_t word, int /*part*/) { return word; }
-
-  /// `sdot`, by its encoding: an assembler for plain Armv8 refuses the name.
   static SPVOX_INLINE void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
-    Lanes own = sums;
-    asm(".irp "
-        "n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
-        ".set .Lspvox_v\\n, \\n\n"
-        ".endr\n"
-        ".inst 0x4e809400 | .Lspvox_%0 | (.Lspvox_%1 << 5) | (.Lspvox_%2 << 16)"
-        : "+w"(own)
-        : "w"(Lanes{} + *input), "w"(weights));
-    sums = own;
+    float word = 0;  // a type that is loaded straight into a vector register
+    load_vector(word, input);
+    accumulate<sdot>(sums, weights, word);
   }
 };
+
+/// Adds two words of two rows, times those of two outputs, to a block of 2 by 2 sums.
+template <class Word, unsigned Encoding>
+struct ArmBlocks : WholeWords<Word> {
+  using Lanes = typename Vector<Word, 16>::Type;
+  static constexpr bool in_blocks = true;
+
+  static SPVOX_INLINE void add(Lanes& sums, const Lanes& inputs, const Lanes& weights) {
+    accumulate<Encoding>(sums, inputs, weights);
+  }
+
+  /// Swaps the upper half of the first with the lower half of the second. GCC would use memory.
+  static SPVOX_INLINE void exchange(Lanes& first, Lanes& second) {
+    Lanes lower;
+    Lanes upper;
+    asm volatile("zip1 %0.2d, %2.2d, %3.2d\n zip2 %1.2d, %2.2d, %3.2d"
+                 : "=&w"(lower), "=w"(upper)
+                 : "w"(first), "w"(second));
+    first = lower;
+    second = upper;
+  }
+};
+
+using Smmla = ArmBlocks<std::int32_t, 0x4e80a400>;
+/// It takes subnormal numbers for zero, and rounds its sums to odd.
+using Bfmmla = ArmBlocks<float, 0x6e40ec00>;
 #endif
 
 }  // namespace spvox::detail

@@ -99,8 +99,11 @@ void pack_tap(const Cpu& cpu, const FilterShape& shape, WeightSource<Stored> sou
       cpu.instruction_set(),
       FillPanels<T, Stored, Element>{source, shape.group_inputs, shape.group_outputs, panels});
   if constexpr (std::is_same_v<T, BFloat16>) {
-    const int count = ceil_div(shape.group_outputs, panel_width);
-    if (pairs) pair_lines(panels, std::int64_t{count} * shape.group_inputs, pairs);
+    if (!pairs) return;
+    const auto lines =
+        std::int64_t{ceil_div(shape.group_outputs, panel_width)} * shape.group_inputs;
+    pair_lines(panels, lines, pairs);
+    if constexpr (bfloat16_in_blocks) interleave_lines(pairs, lines / 2, pairs);
   }
 }
 

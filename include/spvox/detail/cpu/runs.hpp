@@ -101,7 +101,16 @@ Buffer<const Sum> widened(const Cpu& cpu, Matrix<const T> input, Rows rows) {
     return {Buffer<void>(), input.data};
   } else {
     const auto wide = allocate<Sum>(cpu, std::int64_t{rows.count()} * input.pitch);
-    for_each_run<T>(cpu, rows, input.pitch, Transfer{input, Matrix<Sum>{wide.get(), input.pitch}});
+    const auto widen = [&](std::int64_t first, int count, int pitch) {
+      for_each_run<T>(cpu, Rows{count}, pitch,
+                      Transfer{Matrix<const T>{input.data + first, pitch},
+                               Matrix<Sum>{wide.get() + first, pitch}});
+    };
+    // As long rows, so that few channels still make whole vectors.
+    constexpr int length = 1024;
+    const std::int64_t size = std::int64_t{rows.count()} * input.pitch;
+    widen(0, static_cast<int>(size / length), length);
+    widen(size - size % length, 1, static_cast<int>(size % length));
     return wide;
   }
 }

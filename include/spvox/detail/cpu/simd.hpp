@@ -1,11 +1,9 @@
 // Compiles one piece of code for every instruction set, and picks among them at run time.
 #pragma once
 
-#include <cstdint>
-#include <cstring>
-
 #include "spvox/core/error.hpp"
 #include "spvox/core/portable.hpp"
+#include "spvox/core/vector.hpp"
 #include "spvox/devices/instruction_set.hpp"
 
 namespace spvox::detail {
@@ -16,45 +14,6 @@ struct Registers {
   static constexpr int bytes = Bytes;
   static constexpr int count = Count;
 };
-
-template <class T, int Bytes>
-struct Vector {
-#ifdef SPVOX_GNU_EXTENSIONS
-  // An alias declaration would drop the attribute under nvcc.
-  typedef T Type __attribute__((vector_size(Bytes)));  // NOLINT(modernize-use-using)
-#endif
-  static constexpr int lanes = Bytes / sizeof(T);
-};
-
-template <class T>
-struct Vector<T, 0> {
-  using Type = T;
-  static constexpr int lanes = 1;
-};
-
-// Through a local, so that an array of vectors whose address they take can stay in registers.
-template <class Lanes, class T>
-SPVOX_INLINE void load_vector(Lanes& vector, const T* source) {
-  Lanes loaded;
-  std::memcpy(&loaded, source, sizeof loaded);
-  vector = loaded;
-}
-
-template <class Lanes, class T>
-SPVOX_INLINE void store_vector(T* target, const Lanes& vector) {
-  const Lanes stored = vector;
-  std::memcpy(target, &stored, sizeof stored);
-}
-
-enum class Cache : std::uint8_t { second = 2, first = 3 };
-
-/// A hint, so the address need not be valid.
-template <Cache Level>
-SPVOX_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
-#ifdef SPVOX_GNU_EXTENSIONS
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(Level));
-#endif
-}
 
 #ifdef SPVOX_X86_VECTORS
 #define SPVOX_AVX512 __attribute__((target("avx512f,avx512bw,fma")))

@@ -1,5 +1,5 @@
 // The gradient of a convolution's weights on the CPU: for each tap, the sum over its pairs of input
-// times output gradient. A task takes one tap of a fixed stretch of bands, and the stretches are
+// times output gradient. A task takes some taps of a fixed stretch of bands, and the stretches are
 // added in order, so threads never change a bit.
 #pragma once
 
@@ -22,7 +22,9 @@ struct PairRows {
 
   const Sum* inputs[most];
   const Sum* gradients[most];
+  const Sum* next[2][most];  // the same two, of the pairs that follow
   int count;
+  unsigned tiles;  // how many have read them
 };
 
 /// Keeps the sums of `Height` input channels by `Width` vectors of output channels in registers
@@ -32,19 +34,23 @@ struct OuterTile {
   using Lanes = typename Vector<Sum, Bytes>::Type;
   static constexpr int lanes = Vector<Sum, Bytes>::lanes;
 
-  static SPVOX_INLINE void add(const PairRows<Sum>& rows, int in, int out, Matrix<Sum> totals) {
+  static SPVOX_INLINE void add(PairRows<Sum>& rows, int in, int out, Matrix<Sum> totals) {
     step(rows, in, out, totals, std::make_integer_sequence<int, Width>{},
          std::make_integer_sequence<int, Height * Width>{});
   }
 
   template <int... Col, int... Cell>
-  static SPVOX_INLINE void step(const PairRows<Sum>& rows, int in, int out, Matrix<Sum> totals,
+  static SPVOX_INLINE void step(PairRows<Sum>& rows, int in, int out, Matrix<Sum> totals,
                                 std::integer_sequence<int, Col...>,
                                 std::integer_sequence<int, Cell...>) {
     Lanes sums[Height * Width];
     (load_vector(sums[Cell], totals.data + Cell / Width * totals.pitch + Cell % Width * lanes),
      ...);
+    // Each tile fetches one line of each input or gradient that comes next.
+    const Sum* const* next = rows.next[rows.tiles % 2];
+    const std::uintptr_t line = rows.tiles++ / 2 * cache_line;
     for (int pair = 0; pair < rows.count; ++pair) {
+      prefetch<Cache::first>(reinterpret_cast<std::uintptr_t>(next[pair]) + line);
       const Sum* input = rows.inputs[pair] + in;
       Lanes factors[Width];
       (load_vector(factors[Col], rows.gradients[pair] + out + Col * lanes), ...);
@@ -72,15 +78,14 @@ struct BandOuterProducts {
     const std::span<const Pair> pairs = band.of_tap(tap);
     PairRows<Sum> rows;
     const auto count = static_cast<int>(pairs.size());
+    const auto in_band = static_cast<int>(band.end_of(shape.taps) - pairs.data());
     for (int first = 0; first < count; first += rows.count) {
       rows.count = (count - first) / ceil_div(count - first, rows.most);  // no short last turn
+      rows.tiles = 0;
       for (int i = 0; i < rows.count; ++i) {
-        const Pair pair = pairs[first + i];
-        rows.inputs[i] = input.data + std::int64_t{pair.input} * input.pitch;
-        rows.gradients[i] =
-            gradient.data + std::int64_t{band.output_row(pair.slot)} * gradient.pitch;
-        fetch(rows.inputs[i], input.pitch);
-        fetch(rows.gradients[i], gradient.pitch);
+        const Pair* const pair = pairs.data() + first + i;
+        locate(*pair, rows.inputs[i], rows.gradients[i]);
+        locate(pair[lesser(rows.count, in_band - 1 - first - i)], rows.next[0][i], rows.next[1][i]);
       }
       if (shape.depthwise()) {
         visit_runs<Sum, Registers>(ChannelProducts{rows, totals}, 0, shape.groups);
@@ -92,10 +97,9 @@ struct BandOuterProducts {
     }
   }
 
-  /// The first tile would wait for these lines one after another.
-  static SPVOX_INLINE void fetch(const Sum* row, int channels) {
-    for (int i = 0; i < lesser(channels, 64); i += cache_line / sizeof(Sum))
-      prefetch<Cache::first>(reinterpret_cast<std::uintptr_t>(row + i));
+  SPVOX_INLINE void locate(Pair pair, const Sum*& input_row, const Sum*& gradient_row) const {
+    input_row = input.data + std::int64_t{pair.input} * input.pitch;
+    gradient_row = gradient.data + std::int64_t{band.output_row(pair.slot)} * gradient.pitch;
   }
 
   struct ChannelProducts {
@@ -106,6 +110,9 @@ struct BandOuterProducts {
     SPVOX_INLINE void visit(std::int64_t /*row*/, int channel) const {
       auto sums = Pack<Sum, N>::load(totals + channel);
       for (int pair = 0; pair < rows.count; ++pair) {
+        if constexpr (N > 1) {
+          for (const auto& next : rows.next) prefetch<Cache::first>(next[pair] + channel);
+        }
         const auto values = Pack<Sum, N>::load(rows.inputs[pair] + channel);
         const auto factors = Pack<Sum, N>::load(rows.gradients[pair] + channel);
         for (int i = 0; i < N; ++i) sums[i] += values[i] * factors[i];
@@ -116,7 +123,7 @@ struct BandOuterProducts {
 
   struct GroupProducts {
     const BandOuterProducts& all;
-    const PairRows<Sum>& rows;
+    PairRows<Sum>& rows;
     int group;
 
     /// Covers the group's input channels from `first` on, with ever shorter tiles.
@@ -167,35 +174,45 @@ void weight_gradient(const Cpu& cpu, const WeightGradientProblem<T, Cpu>& proble
   const auto input = widened<Sum>(cpu, problem.input, problem.input_rows);
   const auto gradient = in_whole_panels(cpu, problem, width);
 
-  // The taps of a stretch follow one another, so that its rows stay in the second-level cache.
   // Large filters get fewer stretches, since each has sums of its own.
   const std::int64_t tap_size = std::int64_t{shape.in_channels()} * width;
   const auto most_stretches = std::clamp<std::int64_t>((1 << 23) / (tap_size * shape.taps), 1, 64);
   const auto length = greater<std::int64_t>(4, ceil_div<std::int64_t>(bands, most_stretches));
-  const std::int64_t tasks = ceil_div<std::int64_t>(bands, length) * shape.taps;
-  const auto partial = allocate<Sum>(cpu, tasks * tap_size);
-  run_tasks(cpu, tasks, [&](std::int64_t task) {
-    Sum* totals = partial.get() + task * tap_size;
-    std::fill_n(totals, tap_size, Sum{0});
-    const std::int64_t first = task / shape.taps * length;
-    for (std::int64_t i = first; i < lesser<std::int64_t>(first + length, bands); ++i) {
+  const auto stretches = ceil_div<std::int64_t>(bands, length);
+  const std::int64_t parts = stretches * shape.taps;
+  const auto partial = allocate<Sum>(cpu, parts * tap_size);
+  // A band's rows stay in the second-level cache while a task goes through its taps. It takes as
+  // many as leave room for their sums, and leave each thread several tasks.
+  const auto room =
+      lesser<std::int64_t>((1 << 18) / (tap_size * sizeof(Sum)), parts / 8 / cpu.threads());
+  const auto turns = ceil_div<std::int64_t>(shape.taps, greater<std::int64_t>(room, 1));
+  run_tasks(cpu, stretches * turns, [&](std::int64_t task) {
+    const std::int64_t stretch = task / turns;
+    const auto first_tap = static_cast<int>(task % turns * shape.taps / turns);
+    const auto end_tap = static_cast<int>((task % turns + 1) * shape.taps / turns);
+    Sum* totals = partial.get() + stretch * shape.taps * tap_size;
+    std::fill(totals + first_tap * tap_size, totals + end_tap * tap_size, Sum{0});
+    const auto end = lesser<std::int64_t>((stretch + 1) * length, bands);
+    for (std::int64_t i = stretch * length; i < end; ++i) {
       with_band(problem.pairs, problem.output_rows, i, [&](const Band& band) {
-        run_vectorized(cpu.instruction_set(),
-                       BandOuterProducts<Sum>{band,
-                                              static_cast<int>(task % shape.taps),
-                                              shape,
-                                              {input.get(), problem.input.pitch},
-                                              {gradient.get(), shape.groups * width},
-                                              width,
-                                              totals});
+        for (int tap = first_tap; tap < end_tap; ++tap) {
+          run_vectorized(cpu.instruction_set(),
+                         BandOuterProducts<Sum>{band,
+                                                tap,
+                                                shape,
+                                                {input.get(), problem.input.pitch},
+                                                {gradient.get(), shape.groups * width},
+                                                width,
+                                                totals + tap * tap_size});
+        }
       });
     }
   });
 
   run_tasks(cpu, shape.taps, [&](std::int64_t tap) {
     Sum* totals = partial.get() + tap * tap_size;
-    for (std::int64_t task = tap + shape.taps; task < tasks; task += shape.taps) {
-      std::transform(totals, totals + tap_size, partial.get() + task * tap_size, totals, Plus{});
+    for (std::int64_t part = tap + shape.taps; part < parts; part += shape.taps) {
+      std::transform(totals, totals + tap_size, partial.get() + part * tap_size, totals, Plus{});
     }
     const std::int64_t depth = shape.group_inputs;
     for (int out = 0; out < shape.out_channels(); ++out) {

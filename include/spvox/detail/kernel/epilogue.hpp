@@ -15,8 +15,10 @@ template <class Sum, int N>
 SPVOX_HOST_DEVICE SPVOX_INLINE void activate(Pack<Sum, N>& sums, Activation activation,
                                              Sum negative_slope) {
   if (activation == Activation::relu) {
+    SPVOX_AS_VECTOR
     for (int i = 0; i < N; ++i) sums[i] = choose(sums[i] < 0, Sum{0}, sums[i]);  // keeps NaN
   } else if (activation == Activation::leaky_relu) {
+    SPVOX_AS_VECTOR
     for (int i = 0; i < N; ++i) sums[i] *= choose(sums[i] < 0, negative_slope, Sum{1});
   }
 }
@@ -46,15 +48,18 @@ struct Epilogue {
     const std::int64_t offset = row * channels + channel;
     if (bias) {
       const auto terms = Pack<Sum, N>::load(bias + channel);
+      SPVOX_AS_VECTOR
       for (int i = 0; i < N; ++i) sums[i] += terms[i];
     }
     if (scale) {
       const auto factors = Pack<Sum, N>::load(scale + channel);
       const auto terms = Pack<Sum, N>::load(shift + channel);
+      SPVOX_AS_VECTOR
       for (int i = 0; i < N; ++i) sums[i] = sums[i] * factors[i] + terms[i];
     }
     if (residual) {
       const auto terms = Pack<T, N>::load(residual + offset);
+      SPVOX_AS_VECTOR
       for (int i = 0; i < N; ++i) sums[i] += convert<Sum>(terms[i]);
     }
     activate(sums, activation, negative_slope);

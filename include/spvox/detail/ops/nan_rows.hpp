@@ -44,6 +44,7 @@ SPVOX_HOST_DEVICE SPVOX_INLINE bool has_nan(const Pack<float, N>& values) {
   return found != 0;
 #else
   std::int32_t margins = 0;  // by the bits, so that fast-math cannot drop the test
+  SPVOX_AS_VECTOR
   for (int i = 0; i < N; ++i)
     margins |= 0x7f800000 - (bit_cast<std::int32_t>(values[i]) & INT32_MAX);
   return margins < 0;

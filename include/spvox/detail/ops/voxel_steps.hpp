@@ -235,6 +235,8 @@ struct FillVoxels {
 
   SPVOX_HOST_DEVICE void operator()(std::int64_t i) const {
     const SortedPoints<Key>& sorted = cap.sorted;
+    constexpr int lead = 32;  // neighbouring cells have points from all over the scan
+    if (i + lead < sorted.count) prefetch<Cache::first>(points.start(sorted.order[i + lead]));
     const int voxel = voxels_so_far[i] - 1;
     const bool kept = sorted.in_grid(i) && voxel < capacity && cap.keeps(i);
     point_to_voxel[sorted.order[i]] = kept ? voxel : -1;

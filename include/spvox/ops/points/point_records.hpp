@@ -29,13 +29,18 @@ struct PointLayout {
 
 namespace detail {
 
-/// A view of points has `channels`, and gives `(point, channel)` as a float.
+/// A view of points has `channels`, and gives `(point, channel)` as a float. `start` is
+/// where a point lies.
 struct FloatPoints {
   const float* values;
   int channels;
 
   SPVOX_HOST_DEVICE float operator()(std::int64_t point, int channel) const {
-    return values[point * channels + channel];
+    return start(point)[channel];
+  }
+
+  [[nodiscard]] SPVOX_HOST_DEVICE const float* start(std::int64_t point) const {
+    return values + point * channels;
   }
 };
 
@@ -51,11 +56,14 @@ struct RecordPoints {
   PointField fields[max_fields]{};  // NOLINT(bugprone-invalid-enum-default-initialization)
 
   SPVOX_HOST_DEVICE float operator()(std::int64_t point, int channel) const {
-    const std::int64_t padding = row_padding == 0 ? 0 : point / width * row_padding;
     const PointField& field = fields[channel];
-    const std::byte* value = bytes + point * point_step + padding + field.offset;
+    const std::byte* value = start(point) + field.offset;
     return static_cast<float>((load_number(value, field.type, big_endian) - field.origin) *
                               field.scale);
+  }
+
+  [[nodiscard]] SPVOX_HOST_DEVICE const std::byte* start(std::int64_t point) const {
+    return bytes + point * point_step + (row_padding == 0 ? 0 : point / width * row_padding);
   }
 };
 
