@@ -95,7 +95,8 @@ stage_package() {
 # test_package PRESET PYTHON [PYTEST_OPTION...]: it must be staged, and the examples built.
 test_package() {
   PYTHONPATH=$root/build/$1/python${PYTHONPATH:+:$PYTHONPATH} SPVOX_EXAMPLES=$root/build/$1/bin \
-    "$2" -m pytest --quiet "$root/python/tests" "${@:3}"
+    "$2" -m pytest --quiet --numprocesses $((jobs < 8 ? jobs : 8)) --dist worksteal \
+    "$root/python/tests" "${@:3}"
 }
 
 # torch_python [PYTHON_VERSION TORCH_VERSION]: prints an interpreter that has PyTorch and what the
@@ -108,10 +109,10 @@ torch_python() {
   elif ! "$prefix/bin/python" -m pip show --quiet torch 2>/dev/null; then
     ! command -v apt-get >/dev/null || install_packages python3-dev python3-venv >&2 || return
     echo "Installing PyTorch in $prefix; to use your own, name its interpreter in PYTHON" >&2
-    python3 -m venv "$prefix" && "$prefix/bin/python" -m pip install --quiet --no-compile torch==2.13.0 >&2 || return
+    python3 -m venv "$prefix" && "$prefix/bin/python" -m pip install --quiet torch==2.13.0 >&2 || return
   fi
   "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore \
-    nanobind-backend numpy onnx onnxruntime pytest safetensors shapely spconv==2.3.8 \
+    nanobind-backend numpy onnx onnxruntime pytest pytest-xdist safetensors shapely spconv==2.3.8 \
     'laspy[lazrs,pyproj]' pillow psutil tqdm types-psutil types-tqdm >&2 || return
   echo "$prefix/bin/python"
 }

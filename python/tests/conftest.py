@@ -64,6 +64,12 @@ def data():
 
 
 @pytest.fixture
+def large():
+    if "SPVOX_TEST_LARGE" not in os.environ:
+        pytest.skip("it takes a minute; set SPVOX_TEST_LARGE")
+
+
+@pytest.fixture
 def gpu():
     if not GPUS:
         pytest.skip("it needs a GPU")

@@ -205,6 +205,7 @@ def test_compiled_blocks_follow_one_another(fullgraph):
 
 @pytest.mark.parametrize("name", ["VoxelResBackBone8x", "SpUNet"])
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+@pytest.mark.usefixtures("large")
 def test_one_graph_holds_a_real_network(name):
     if name == "SpUNet":
         path = Path(__file__).parents[2] / "examples/pytorch/sp_unet.py"

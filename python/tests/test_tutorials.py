@@ -14,6 +14,7 @@ INSTALLS = re.compile(r"^(python3 -m venv|pip install|sudo apt-get) .*", re.MULT
 
 @pytest.mark.skipif(not (CHECKOUT / "pyproject.toml").exists(), reason="it needs the checkout")
 @pytest.mark.parametrize("pages", [["switch", "ship"], ["cpp"]])
+@pytest.mark.usefixtures("large")
 def test_a_reader_gets_through(pages, tmp_path):
     """A block with a title goes into that file, a shell's is run, and a text must be its output."""
     paths = str(CHECKOUT / "packaging/drop-in/spconv"), os.environ.get("PYTHONPATH", "")

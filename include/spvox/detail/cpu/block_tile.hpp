@@ -32,6 +32,7 @@ class BlockTile {
   static constexpr int height = 6;
   static constexpr int cells = height / 2 * across;
   static constexpr int parts = 1;
+  static constexpr bool wide = false;
 
   template <int... Row, int... Cell>
   static SPVOX_INLINE void step(const TapProduct<T>& product, TilePairs pairs,

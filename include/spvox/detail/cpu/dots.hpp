@@ -106,8 +106,8 @@ struct PositiveBytes : WholeWords<std::int32_t> {
 
   SPVOX_DOT(SPVOX_AVX2)
   static void add(Lanes& sums, const std::int32_t* input, const Lanes& weights) {
-    alignas(Lanes) static constexpr std::int16_t ones[16] = {1, 1, 1, 1, 1, 1, 1, 1,
-                                                             1, 1, 1, 1, 1, 1, 1, 1};
+    alignas(sizeof(Lanes)) static constexpr std::int16_t ones[16] = {1, 1, 1, 1, 1, 1, 1, 1,
+                                                                     1, 1, 1, 1, 1, 1, 1, 1};
     [[maybe_unused]] Lanes products;
     Lanes own = sums;
     asm("vpmaddubsw {%3, %2, %1|%1, %2, %3}\n vpmaddwd {%4, %1, %1|%1, %1, %4}\n"

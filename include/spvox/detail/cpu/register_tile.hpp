@@ -20,6 +20,8 @@ class RegisterTile {
  public:
   static constexpr int cells = Height * Width;
   static constexpr int parts = Dot::parts;
+  /// Of at least three quarters of the widest. A second loop would slow the others on short rows.
+  static constexpr bool wide = Height < 8 || Width > 2;
 
   template <int... Row, int... Cell>
   static SPVOX_INLINE void step(const TapProduct<T>& product, TilePairs pairs,
@@ -32,7 +34,7 @@ class RegisterTile {
     if constexpr (Dot::shifted) correct(sums, product.corrections, columns, all);
     const T* const inputs[] = {product.input_of(pairs.own[Row])...};
     std::int64_t k = 0;
-    if (depth >= product.deep) {
+    if (wide && depth >= product.deep) {
       // A wide filter outgrows the second-level cache, so each tile asks for an eighth of the
       // weights that come next.
       constexpr int share = Width * lanes * sizeof(T) / 8;  // in bytes, for each input channel

@@ -20,14 +20,15 @@ inline constexpr int panel_width = 16;
 /// `sums[pair.slot] += input[pair.input] * weights` for the pairs of one tap.
 template <class T>
 struct TapProduct {
-  /// From this many words on, a tile takes long enough to fetch the next one's rows as it goes.
+  /// From this many words on, a wide tile takes long enough to fetch the next one's rows as it
+  /// goes.
   static constexpr int deep = 64;
 
   Matrix<const T> input;
   Matrix<T> sums;
   std::int64_t depth;    // in words
   const Pair* band_end;  // of the pairs of all taps
-  /// Shallower rows are fetched this many pairs ahead, which hides a miss of every cache.
+  /// Other rows are fetched this many pairs ahead, which hides a miss of every cache.
   std::int64_t lead = std::clamp<std::int64_t>((1 << 15) / (depth * sums.pitch), 8, 64);
 
   std::span<const Pair> pairs{};
@@ -71,7 +72,8 @@ SPVOX_INLINE void multiply_tap(TapProduct<T> product, int channel,
   const Pair last[] = {pairs[lesser(whole + Row, count - 1)]...};
   // Looking ahead runs on into the next tap's pairs.
   const std::ptrdiff_t farthest = product.band_end - pairs - height;
-  const bool leads = channel == 0 && product.depth < product.deep;
+  const bool leads = channel == 0 && !(Tile::wide && product.depth >= product.deep);
+  const auto lead_words = lesser<std::int64_t>(product.depth * Tile::parts, product.deep);
   for (std::ptrdiff_t first = 0; first < count; first += height) {
     prefetch<Cache::first>(reinterpret_cast<std::uintptr_t>(pairs + first) + 16 * cache_line);
     if (leads && first + product.lead <= farthest) {
@@ -79,7 +81,7 @@ SPVOX_INLINE void multiply_tap(TapProduct<T> product, int channel,
       std::int64_t word = 0;
       do {
         (prefetch<Cache::first>(product.input_of(ahead[Row]) + word), ...);
-      } while ((word += cache_line / sizeof(T)) < product.depth * Tile::parts);
+      } while ((word += cache_line / sizeof(T)) < lead_words);
     }
     const TilePairs tile{first == whole ? last : pairs + first,
                          first + height <= farthest ? pairs + first + height : last,
