@@ -220,6 +220,10 @@ def test_one_graph_holds_a_real_network(name):
     check_compiled(model.double(), [lambda x=x: fresh(x) for x in inputs], 1e-7)
 
 
+@pytest.mark.skipif(
+    torch.__version__ < "2.5",
+    reason="Inductor 2.4 writes invalid C++ for a batch norm on rows that depend on the data",
+)
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
 def test_the_default_compiler_trains_a_network_with_norms():
     inputs = [random_tensor([7, 9, 11], rows, 3) for rows in (40, 57)]
