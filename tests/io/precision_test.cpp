@@ -40,8 +40,9 @@ void check_kept(const std::string& name, const std::string& bytes,
 TEST_SUITE("io") {
   TEST_CASE("map coordinates get an origin, or a message that names one") {
     const std::vector<double> values{0, 5000000.05, 0, 0, 5000000.10, 0, 0, 5000000.20, 0};
-    for (const auto& [name, bytes] : in_each_format(values)) {
-      INFO(name);
+    for (const auto& file : in_each_format(values)) {
+      INFO(file.first);
+      const auto& [name, bytes] = file;
       check_refused(name, bytes, "the origin 0,5000000,0 ");
       check_kept(name, bytes, values, 1e-7);
     }

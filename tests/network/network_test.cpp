@@ -139,8 +139,9 @@ TEST_SUITE("network") {
                              spvox::Tensor<float, 1, Device>::zeros(on, {end}).slice(start, end));
       }
       const auto outputs = network.run_into(x, targets);
-      for (const auto& [name, memory] : targets) {
-        INFO(name);
+      for (const auto& target : targets) {
+        INFO(target.name);
+        const auto& [name, memory] = target;
         std::vector<double> values = expected.at(name);
         values.resize(values.size() + 5);
         CHECK(relative_error(values_of(memory), values) < 1e-5);

@@ -77,9 +77,9 @@ TEST_SUITE("functional") {
     const Device on = device();
     Random random(31);
     const double offset = std::is_same_v<T, float> ? 3000 : 30;
-    for (const auto& [rows, channels] :
-         {std::pair(1, 8), {4500, 3}, {700, 96}, {300, 136}, {130, 37}}) {
-      INFO(rows, " by ", channels);
+    for (const auto& shape : {std::pair(1, 8), {4500, 3}, {700, 96}, {300, 136}, {130, 37}}) {
+      INFO(shape.first, " by ", shape.second);
+      const auto& [rows, channels] = shape;
       auto input = random_input<T, 1>(random, 9000, rows, channels);
       for (float& value : input.features) value += static_cast<float>(offset);
       const auto x = input.template on<T>(on);
