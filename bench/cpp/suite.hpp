@@ -72,6 +72,20 @@ struct Suite {
         ->Unit(benchmark::kMillisecond);
   }
 
+  /// A forward pass on cached pairs, and one that builds them.
+  template <class Model, class Sparse>
+  void add_passes(const std::string& title, const Model& model, const Sparse& x,
+                  double flop) const {
+    add(title + "/cached_pairs", [model, x] { static_cast<void>(model(x)); }, flop);
+    add(
+        title + "/with_pairs",
+        [model, input = x.to(device)] {
+          input.coordinates().release_pairs();
+          static_cast<void>(model(input));
+        },
+        flop);
+  }
+
   /// Beside `add_backbone`, and with features of `T` between the layers.
   template <class T>
   void add_int8(const Points& scan) const {
@@ -90,14 +104,7 @@ struct Suite {
               "int8/layer/" + layer,
               [conv, in] { static_cast<void>(conv(in, {.activation = spvox::ReLU{}})); }, flop);
         }));
-    add("int8/backbone/cached_pairs", [model, x] { static_cast<void>(model(x)); }, total_flop);
-    add(
-        "int8/backbone/with_pairs",
-        [model, input = x.to(device)] {
-          input.coordinates().release_pairs();
-          static_cast<void>(model(input));
-        },
-        total_flop);
+    add_passes("int8/backbone", model, x, total_flop);
   }
 
   template <class T>
@@ -144,14 +151,7 @@ struct Suite {
               3 * flop);
         }));
 
-    add("backbone/cached_pairs", [model, x] { static_cast<void>(model(x)); }, total_flop);
-    add(
-        "backbone/with_pairs",
-        [model, input = x.to(device)] {
-          input.coordinates().release_pairs();
-          static_cast<void>(model(input));
-        },
-        total_flop);
+    add_passes("backbone", model, x, total_flop);
     // Batch norm is in training mode, and the pairs and their reverses are built each time.
     add(
         "backbone/forward_and_backward",
